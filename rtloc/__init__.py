@@ -1,0 +1,34 @@
+"""Real-time binaural talker localization: an azimuth every 10 ms from two ear microphones."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from rtloc.errors import RtlocError
+    from rtloc.estimates import Estimates
+    from rtloc.grid import AZIMUTHS
+    from rtloc.localizer import Localizer, locate
+    from rtloc.model import Model
+
+__all__ = ["AZIMUTHS", "Estimates", "Localizer", "Model", "RtlocError", "locate"]
+
+# Loaded on first use, so that `import rtloc` and `rtloc --help` do not wait for numba and ONNX Runtime.
+_HOMES = {
+    "AZIMUTHS": "grid",
+    "Estimates": "estimates",
+    "Localizer": "localizer",
+    "Model": "model",
+    "RtlocError": "errors",
+    "locate": "localizer",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'rtloc' has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"rtloc.{_HOMES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

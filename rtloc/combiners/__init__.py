@@ -1,0 +1,1 @@
+"""Combiners turn the front end's evidence into estimates. Each method is one."""

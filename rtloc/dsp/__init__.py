@@ -1,0 +1,1 @@
+"""Numba kernels over arrays that the caller owns. They allocate nothing."""

@@ -1,0 +1,78 @@
+"""All of a hop's signal processing in one compiled call."""
+
+import numpy as np
+
+from rtloc.dsp import channels, correlation, gammatone, nmf, resample, spectrum
+from rtloc.dsp.jit import kernel, record
+from rtloc.dsp.lanes import WIDTH, load, store
+from rtloc.grid import BANDS, BINS, FFT_SIZE, FRAME, HOP, HOPS_PER_SECOND, MAX_LAG, Floats, Records
+
+STATE = record(
+    history=(2, resample.MAX_TAPS + resample.MAX_HOP),
+    frame=(2, FRAME),
+    filters=(2, gammatone.ORDER, 2, BANDS),
+    filter_work=(HOP, 2, BANDS),
+    bands=(2, MAX_LAG + HOP, BANDS),
+    halves=(2, *correlation.SUMS_SHAPE),
+    fft_work=np.dtype((np.complex64, (2, FFT_SIZE))),
+    offset=np.dtype((np.float64, (2,))),
+    channel_sums=np.dtype((np.float64, (3,))),
+    hop=np.int64,
+    rate=np.int64,
+    check_channels=np.bool_,
+)
+
+FRAME_RECORD = record(
+    audio=(2, HOP),  # the hop at 16 kHz
+    spectrum=(2, 2, BINS),  # by ear, then real and imaginary
+    power=(2, BINS),
+    magnitudes=(2, BANDS),
+    energy=(2, BANDS),  # of the rectified gammatone bands, less their mean
+    target=(BANDS,),  # online NMF's magnitudes, summed over the ears
+    masker=(BANDS,),
+    time=np.float64,
+    heard=np.bool_,  # false in digital silence
+    condition=np.uint8,
+)
+
+
+@kernel
+def analyse(
+    state: Records, nmf_state: Records, filters: Floats, block: Floats, filled: int, frames: Records, cues: Floats
+) -> int:
+    """Fill `frames` (hops,) and `cues` (hops, 34, bands) from the first `filled` frames of `block` (frames, 2).
+
+    What is left of the block moves to its start; the number of those frames is returned.
+    """
+    s = state[0]
+    used = 0
+    for t in range(len(frames)):
+        out = frames[t]
+        first = s.hop % HOPS_PER_SECOND * HOP
+        count = resample.frames_until(first + HOP, s.rate) - resample.frames_until(first, s.rate)
+        resample.remove_dc(block, used, count, s.rate, s.hop == 0, s.offset, s.history)
+        resample.resample_hop(s.history, s.hop, s.rate, filters, out.audio)
+        used += count
+        s.hop += 1
+        out.time = s.hop / HOPS_PER_SECOND
+        out.heard, condition = channels.check_hop(out.audio, s.channel_sums)
+        out.condition = condition if s.check_channels else channels.OK
+
+        for ear in range(2):
+            gammatone.filter_hop(out.audio[ear], s.filters[ear], s.filter_work, s.bands[ear])
+            for n in range(0, HOP, WIDTH):
+                store(s.frame, (ear, n), load(s.frame, (ear, HOP + n)))
+                store(s.frame, (ear, HOP + n), load(out.audio, (ear, n)))
+        correlation.sum_hop(s.bands, s.halves[s.hop % 2])
+        correlation.frame_cues(s.halves, cues[t], out.energy)
+
+        spectrum.transform(s.frame, s.fft_work, out.spectrum)
+        spectrum.band_magnitudes(out.spectrum, out.power, out.magnitudes)
+        if out.heard and nmf_state[0].count:
+            nmf.separate_online(nmf_state[0], out.magnitudes, out.target, out.masker)
+        else:
+            store(out.target, 0, 0.0)
+            store(out.masker, 0, load(out.magnitudes, 0) + load(out.magnitudes, 1))
+    for n in range(filled - used):
+        block[n, 0], block[n, 1] = block[used + n, 0], block[used + n, 1]
+    return filled - used

@@ -1,0 +1,147 @@
+"""What the tracker reads each hop. Nothing here depends on the level, on left and right, or on a particular head.
+
+The constants that scale and centre the features are part of a trained tracker: changing one needs a new model format.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from rtloc.dsp import novelty, voicing
+from rtloc.dsp.jit import kernel, part, record
+from rtloc.dsp.lanes import Lanes, blend, load, log, maximum, minimum, spread, store, total
+from rtloc.grid import BANDS, DIRECTIONS, LAGS, Floats, Records
+
+(
+    LEVEL,  # against the running level of all bands
+    CONTRAST,  # against the band's running mean
+    ONSET,  # against the last few hops
+    NOVELTY,
+    RISE,
+    ENTROPY,
+    FAMILIARITY,  # agreement with the band's running mean posterior
+    TARGET_SHARE,  # from online NMF
+    COHERENCE,
+    PERSISTENCE,  # agreement with the previous hop
+    COMMONNESS,  # agreement with all bands' running mean posterior
+    RISE_ENTROPY,
+    RISE_FAMILIARITY,
+    RISE_CONSENSUS,  # agreement with the other bands that rise
+    HARMONICITY,
+    RESTLESSNESS,  # how much the band's level usually varies
+) = range(16)
+PER_BAND = 16
+PER_HOP = voicing.OUTPUTS + 3
+_MEAN_RATE = 0.01  # running means span 1 s; until then they are plain means
+_FLOOR = 1e-3  # added to probabilities, so that no band can veto a direction
+
+STATE = record(
+    mean=(BANDS,),
+    lately=(BANDS,),
+    restlessness=(BANDS,),
+    mean_posterior=(DIRECTIONS, BANDS),
+    last_posterior=(DIRECTIONS, BANDS),
+    novelty=novelty.STATE,
+    voicing=voicing.STATE,
+    level=np.float64,
+    hops=np.int64,
+)
+
+
+@part
+def _bounded(value: Lanes) -> Lanes:
+    return minimum(maximum(value, -4.0), 4.0)
+
+
+@part
+def _agreement(overlap: Lanes) -> Lanes:
+    return 0.7 * log(overlap * DIRECTIONS + 0.05)
+
+
+@part
+def _describe_levels(s: Any, frame: Any, rate: float, bands: Floats) -> float:
+    """Write the features of level, and return the whole frame's level against its running mean."""
+    left, right = load(frame.magnitudes, 0), load(frame.magnitudes, 1)
+    power = left * left + right * right
+    s.level += (total(power) - s.level) * rate
+    level = log(power)
+    contrast = level - blend(s.mean, 0, level, rate)
+    store(bands, LEVEL, _bounded(0.25 * (level - np.log(s.level / BANDS)) + 0.6))
+    store(bands, CONTRAST, _bounded(0.5 * contrast))
+    store(bands, ONSET, _bounded(1.2 * (level - blend(s.lately, 0, level, max(rate, 0.3)))))
+    store(bands, RESTLESSNESS, _bounded(blend(s.restlessness, 0, maximum(contrast, 1e-6 - contrast), rate) - 1.0))
+    target, masker = load(frame.target, 0), load(frame.masker, 0)
+    store(bands, TARGET_SHARE, (target * target - masker * masker) / (target * target + masker * masker + 1e-30))
+    return max(0.5 * np.log(total(power) / s.level), -4.0)
+
+
+@part
+def _describe_directions(s: Any, plain: Floats, rise: Floats, rate: float, bands: Floats, evidence: Floats) -> None:
+    rising = minimum(maximum(load(bands, RISE), 0.0), 1.0)
+    others = total(rising) - rising + 0.01
+    entropy = familiar = persistent = common = spread(0.0)
+    rise_entropy = rise_familiar = consensus = spread(0.0)
+    for d in range(DIRECTIONS):
+        p, q = load(plain, d) + _FLOOR, load(rise, d) + _FLOOR
+        log_p, log_q = log(p * DIRECTIONS), log(q * DIRECTIONS)
+        store(evidence, (0, d), log_p)
+        store(evidence, (1, d), log_q)
+        mean = blend(s.mean_posterior, d, p, rate)
+        entropy, rise_entropy = entropy + p * log_p, rise_entropy + q * log_q
+        familiar, rise_familiar = familiar + p * mean, rise_familiar + q * mean
+        persistent += p * load(s.last_posterior, d)
+        common += p * total(mean)
+        consensus += q * (total(q * rising) - q * rising)
+        store(s.last_posterior, d, p)
+    store(bands, ENTROPY, 1.5 * entropy - 1.2)
+    store(bands, RISE_ENTROPY, 1.5 * rise_entropy - 1.2)
+    store(bands, FAMILIARITY, _agreement(familiar))
+    store(bands, RISE_FAMILIARITY, _agreement(rise_familiar))
+    store(bands, PERSISTENCE, _agreement(persistent))
+    store(bands, COMMONNESS, _agreement(common * (1 / BANDS)))
+    store(bands, RISE_CONSENSUS, _agreement(maximum(consensus, 0.0) / others))
+
+
+@kernel
+def describe(
+    state: Records,
+    frames: Records,
+    cues: Floats,
+    plain: Floats,
+    rise: Floats,
+    strength: Floats,
+    per_band: Floats,
+    per_hop: Floats,
+    evidence: Floats,
+) -> None:
+    """Write `per_band` (hops, 16, bands), `per_hop` (hops, 72) and `evidence` (hops, 2, 37, bands).
+
+    `plain` and `rise` are the posteriors of the two per-band networks; the evidence is their logarithm against a flat
+    posterior. Digital silence gives zeros, and leaves the running means alone.
+    """
+    s = state[0]
+    for t in range(len(frames)):
+        frame, bands = frames[t], per_band[t]
+        if not frame.heard:
+            for k in range(PER_BAND):
+                store(bands, k, 0.0)
+            for k in range(PER_HOP):
+                per_hop[t, k] = 0.0
+            for d in range(DIRECTIONS):
+                store(evidence, (t, 0, d), 0.0)
+                store(evidence, (t, 1, d), 0.0)
+            per_hop[t, -1] = 2.0
+            continue
+        s.hops += 1
+        rate = max(1 / s.hops, _MEAN_RATE)
+        per_hop[t, -3] = _describe_levels(s, frame, rate, bands)
+        per_hop[t, -2] = 0.5 * np.log(rate / _MEAN_RATE)
+        per_hop[t, -1] = 0.0
+        store(bands, HARMONICITY, _bounded(1.5 * voicing.describe(s.voicing, frame.audio, rate, per_hop[t])))
+        store(bands, NOVELTY, _bounded(0.7 * novelty.novelty(s.novelty, frame.spectrum, frame.power, rate, s.hops > 10)))
+        store(bands, RISE, _bounded(0.8 * load(strength, t)))
+        peak = spread(0.0)
+        for lag in range(LAGS):
+            peak = maximum(peak, load(cues, (t, lag)))
+        store(bands, COHERENCE, -0.7 * log(maximum(1.01 - peak, 0.01)) - 1.2)
+        _describe_directions(s, plain[t], rise[t], rate, bands, evidence[t])

@@ -1,0 +1,57 @@
+"""Fourth-order gammatone filters: 32 bands from 80 Hz to 8 kHz, evenly spaced on the ERB scale."""
+
+import numpy as np
+
+from rtloc.dsp.jit import part
+from rtloc.dsp.lanes import load, maximum, spread, store
+from rtloc.grid import BANDS, BINS, FFT_SIZE, HOP, MAX_LAG, RATE, Floats
+
+ORDER = 4
+_EAR_Q, _MIN_BANDWIDTH = 9.26449, 24.7  # Glasberg and Moore 1990
+_KNEE = _EAR_Q * _MIN_BANDWIDTH
+
+CENTRES = np.geomspace(80 + _KNEE, 8000 + _KNEE, BANDS) - _KNEE
+_BANDWIDTHS = 1.019 * (CENTRES / _EAR_Q + _MIN_BANDWIDTH)
+POLES = np.exp(2 * np.pi * (1j * CENTRES - _BANDWIDTHS) / RATE)
+GAINS = 2 * (1 - np.abs(POLES)) ** ORDER
+_COEFFICIENTS = np.array([POLES.real, POLES.imag, GAINS], np.float32)
+
+# Far below any recording. It keeps a filter that rings out in digital silence clear of slow subnormal numbers.
+_BIAS = 1e-12
+
+
+def power_response(frequencies: Floats) -> Floats:
+    """Each band's power gain at `frequencies` in Hz, as (frequencies, bands); 1 at its centre."""
+    delay = np.exp(-2j * np.pi * frequencies[:, None] / RATE)
+    return (np.abs((1 - np.abs(POLES)) / (1 - POLES * delay)) ** (2 * ORDER) + 1e-12).astype(np.float32)
+
+
+BIN_WEIGHTS = power_response(np.arange(1, BINS + 1) * RATE / FFT_SIZE)
+
+
+@part
+def filter_hop(samples: Floats, state: Floats, work: Floats, out: Floats) -> None:
+    """Filter one ear's hop through four complex one-pole stages (Hohmann 2002), and half-wave rectify.
+
+    `samples` is (hop,), `state` (4, 2, bands), `work` (hop, 2, bands). `out` is (16 + hop, bands): the hop follows the
+    previous hop's last 16 samples, which the cross-correlation needs.
+    """
+    cosine, sine, gain = load(_COEFFICIENTS, 0), load(_COEFFICIENTS, 1), load(_COEFFICIENTS, 2)
+    for n in range(MAX_LAG):
+        store(out, n, load(out, HOP + n))
+    for n in range(HOP):
+        store(work, (n, 0), gain * (samples[n] + np.float32(_BIAS)))
+        store(work, (n, 1), spread(0.0))
+    for stage in range(ORDER):
+        real, imaginary = load(state, (stage, 0)), load(state, (stage, 1))
+        for n in range(HOP):
+            real, imaginary = (
+                load(work, (n, 0)) + cosine * real - sine * imaginary,
+                load(work, (n, 1)) + sine * real + cosine * imaginary,
+            )
+            store(work, (n, 0), real)
+            store(work, (n, 1), imaginary)
+        store(state, (stage, 0), real)
+        store(state, (stage, 1), imaginary)
+    for n in range(HOP):
+        store(out, MAX_LAG + n, maximum(load(work, (n, 0)), 0.0))

@@ -1,0 +1,56 @@
+"""How kernels are compiled and cached."""
+
+import hashlib
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numba
+import numpy as np
+
+from rtloc.grid import Records
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# numba renews a cached kernel when its own file changes, but not when a kernel or constant that it uses does.
+# With a digest of every kernel's source in its name, an edited checkout never runs stale code.
+_HERE = Path(__file__).parent
+_SOURCES = [_HERE.parent / "grid.py", *sorted(_HERE.glob("*.py"))]
+_DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:8]
+
+# Everything in fastmath but "nnan" and "ninf": kernels test for NaN and write it.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "reassoc", "arcp", "nsz"}}
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls, and keep the machine code on disk."""
+    function.__qualname__ += _DIGEST
+    compiled = numba.njit(**_OPTIONS)(function)
+    with suppress(RuntimeError):  # neither the install nor the user's cache folder can be written
+        compiled.enable_caching()
+    return compiled
+
+
+def part(function: Function) -> Function:
+    """Mark a function that kernels call. It is compiled into them; called from Python, it is compiled on its own."""
+    return numba.njit(**_OPTIONS)(function)
+
+
+def record(**fields: Any) -> np.dtype[Any]:
+    """The layout of a kernel's state or result. A shape stands for a float32 array of that shape.
+
+    One record crosses from Python into a kernel faster than several arrays, and its sizes are compile-time constants.
+    """
+    return np.dtype(
+        [(name, np.float32, kind) if isinstance(kind, tuple) else (name, kind) for name, kind in fields.items()],
+        align=True,
+    )
+
+
+def new_state(layout: np.dtype[Any], **values: Any) -> Records:
+    """One record of zeros, apart from `values`."""
+    state = np.zeros(1, layout)
+    for name, value in values.items():
+        state[name] = value
+    return state

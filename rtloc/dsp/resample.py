@@ -1,0 +1,92 @@
+"""Input conditioning: bad samples to zero, DC removed, and any rate to 16 kHz, one hop at a time."""
+
+import math
+from functools import lru_cache
+
+import numpy as np
+
+from rtloc.dsp.jit import part
+from rtloc.dsp.lanes import WIDTH, load, spread, total
+from rtloc.grid import HOP, HOPS_PER_SECOND, RATE, Floats
+
+MIN_RATE, MAX_RATE = 8_000, 192_000
+MAX_HOP = MAX_RATE // HOPS_PER_SECOND
+MAX_TAPS = 512
+DC_CUTOFF = 20.0  # Hz
+_SPAN = 0.0026  # seconds of filter, before rounding up to whole lanes
+_MAX_PHASES = 512  # rates that need more use the nearest, in both ears alike
+_LOUDEST = 1e5  # 100 dB over full scale, and still safe to square in float32
+
+
+@lru_cache(maxsize=8)
+def design(rate: int) -> Floats:
+    """Kaiser-windowed sinc filters from `rate` to 16 kHz, as (phases + 1, taps). At 16 kHz there are no taps."""
+    if rate == RATE:
+        return np.zeros((1, 0), np.float32)
+    taps = WIDTH * math.ceil(rate * _SPAN / WIDTH)
+    phases = min(RATE // math.gcd(rate, RATE), _MAX_PHASES)
+    offset = np.arange(taps) - (taps / 2 - np.arange(phases + 1)[:, None] / phases)
+    window = np.i0(6.0 * np.sqrt(np.maximum(1 - (2 * offset / taps) ** 2, 0)))
+    filters = window * np.sinc(0.95 * min(rate, RATE) / rate * offset)
+    return (filters / filters.sum(axis=1, keepdims=True)).astype(np.float32)
+
+
+def delay(rate: int) -> float:
+    """Seconds by which resampling from `rate` delays the sound."""
+    return max(design(rate).shape[1] / 2 - 1, 0) / rate
+
+
+@part
+def _finite(sample: float) -> float:
+    return min(max(np.float64(sample), -_LOUDEST), _LOUDEST) if math.isfinite(sample) else 0.0
+
+
+@part
+def remove_dc(block: Floats, start: int, count: int, rate: int, fresh: bool, offset: Floats, out: Floats) -> None:
+    """High-pass `count` frames of `block` (frames, 2) into `out` (2, samples), after its 512 samples of history.
+
+    `offset` (2,) is the running DC. A `fresh` stream takes its first sample for that, so an offset makes no click.
+    """
+    gain = 2 * np.pi * DC_CUTOFF / rate
+    left_dc, right_dc = (_finite(block[start, 0]), _finite(block[start, 1])) if fresh else (offset[0], offset[1])
+    for n in range(count):
+        left, right = _finite(block[start + n, 0]) - left_dc, _finite(block[start + n, 1]) - right_dc
+        left_dc += gain * left
+        right_dc += gain * right
+        out[0, MAX_TAPS + n] = left if abs(left) > 1e-15 else 0.0
+        out[1, MAX_TAPS + n] = right if abs(right) > 1e-15 else 0.0
+    offset[0] = left_dc if abs(left_dc) > 1e-30 else 0.0
+    offset[1] = right_dc if abs(right_dc) > 1e-30 else 0.0
+
+
+@part
+def frames_until(sample: int, rate: int) -> int:
+    """How many input frames have arrived when this many 16 kHz samples are due."""
+    return (sample * rate + RATE - 1) // RATE
+
+
+@part
+def resample_hop(history: Floats, hop: int, rate: int, filters: Floats, out: Floats) -> None:
+    """Write hop number `hop` to `out` (2, 160) from what `remove_dc` put in `history`, then move the history on."""
+    phases, taps = filters.shape[0] - 1, filters.shape[1]
+    if taps == 0:
+        for ear in range(2):
+            for n in range(HOP):
+                out[ear, n] = history[ear, MAX_TAPS + n]
+        return
+    first = hop % HOPS_PER_SECOND * HOP  # the two clocks meet every second
+    before = frames_until(first, rate)
+    for n in range(HOP):
+        arrived = frames_until(first + n + 1, rate)
+        phase = ((arrived * RATE - (first + n + 1) * rate) * phases + RATE // 2) // RATE
+        oldest = MAX_TAPS + arrived - before - taps
+        left = right = spread(0.0)
+        for tap in range(0, taps, WIDTH):
+            weights = load(filters, (phase, tap))
+            left += weights * load(history, (0, oldest + tap))
+            right += weights * load(history, (1, oldest + tap))
+        out[0, n], out[1, n] = total(left), total(right)
+    count = frames_until(first + HOP, rate) - before
+    for ear in range(2):
+        for n in range(MAX_TAPS - taps, MAX_TAPS):
+            history[ear, n] = history[ear, n + count]

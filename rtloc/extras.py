@@ -1,0 +1,17 @@
+"""Optional dependencies."""
+
+from importlib.util import find_spec
+
+from rtloc.errors import RtlocError
+
+_MODULES = {
+    "plot": ["matplotlib"],
+    "eval": ["distributed", "joblib", "matplotlib", "optuna", "sofar"],
+    "train": ["joblib", "onnx", "onnxscript", "optuna", "sofar", "torch"],
+}
+
+
+def require(extra: str) -> None:
+    """Refuse to go on, before any work, unless an extra is installed."""
+    if missing := [module for module in _MODULES[extra] if find_spec(module) is None]:
+        raise RtlocError(f'this needs {", ".join(missing)}. In the rtloc folder, run: pip install ".[{extra}]"')

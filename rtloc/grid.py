@@ -1,0 +1,32 @@
+"""The grids of time, frequency and direction that every part shares."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Floats = NDArray[np.floating[Any]]
+Records = NDArray[Any]
+
+RATE = 16_000
+HOP = 160
+FRAME = 2 * HOP
+HOPS_PER_SECOND = RATE // HOP
+
+BANDS = 32
+FFT_SIZE = 512
+BINS = FFT_SIZE // 2  # bins 1 to 256: DC is left out
+MAX_LAG = 16
+LAGS = 2 * MAX_LAG + 1
+CUES = LAGS + 1  # the cross-correlation, then the level difference
+
+STEP = 5.0
+DIRECTIONS = 37
+AZIMUTHS = np.linspace(-90.0, 90.0, DIRECTIONS)
+AZIMUTHS.flags.writeable = False
+MAX_TALKERS = 3
+
+
+def grid_error(estimate: ArrayLike, truth: ArrayLike) -> Floats:
+    """Degrees between an estimate, rounded to the grid, and the truth. No estimate (NaN) is 180 degrees off."""
+    return np.nan_to_num(np.abs(np.round(np.divide(estimate, STEP)) * STEP - np.asarray(truth)), nan=180.0)

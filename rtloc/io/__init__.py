@@ -1,0 +1,1 @@
+"""Audio and SOFA files, and outputs that are never left half written."""

@@ -1,0 +1,144 @@
+"""Two-ear impulse responses of the horizontal plane, from a SOFA file."""
+
+import logging
+from dataclasses import dataclass
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import sofar
+from scipy import fft, signal
+
+from rtloc.errors import RtlocError
+from rtloc.grid import RATE, Floats
+
+MAX_VALUES = 100_000_000
+MAX_SECONDS = 30
+_LEVEL = 1.0  # degrees of elevation that still count as horizontal
+
+
+@dataclass(frozen=True)
+class Responses:
+    """A head's or a room's responses at 16 kHz."""
+
+    name: str
+    azimuths: Floats
+    """(directions,) degrees in (-180, 180], rising; positive is left."""
+    impulses: Floats
+    """(directions, 2, samples), left ear first."""
+    mirrored: bool = False
+    """The file had left and right the other way round, which is corrected here."""
+
+
+def wrap(azimuth: Any) -> Floats:
+    """The same direction in (-180, 180]."""
+    return 180 - (180 - np.asarray(azimuth, float)) % 360
+
+
+def read_sofa(path: Path) -> Responses:
+    """Read the horizontal directions of a SOFA file, checking left against right from the responses themselves."""
+    if not path.is_file():
+        raise RtlocError(f"{path} is not a file")
+    try:
+        with sofar.SofaStream(str(path)) as file:
+            azimuths, impulses = _read(path, file)
+    except RtlocError:
+        raise
+    except (OSError, AttributeError, IndexError, RuntimeError, TypeError, ValueError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise RtlocError(f"{path} is not a SOFA file of impulse responses: {cause}") from error
+    mirrored = _is_mirrored(path, azimuths, impulses)
+    if mirrored:
+        logging.getLogger("rtloc").warning("%s is mirrored: its left is the listener's right. Corrected that", path)
+        azimuths = wrap(-azimuths)
+    order = np.argsort(azimuths)
+    return Responses(path.stem, azimuths[order], impulses[order].astype(np.float32), mirrored)
+
+
+def _read(path: Path, file: Any) -> tuple[Floats, Floats]:
+    stored = file.Data_IR
+    if stored.ndim != 3:
+        raise RtlocError(f"{path} has {stored.ndim}-dimensional responses. Export it as SimpleFreeFieldHRIR")
+    count, receivers, length = stored.shape
+    if receivers != 2:
+        raise RtlocError(f"{path} has {receivers} receivers. Export the left and the right ear alone")
+    rate = float(file.Data_SamplingRate[:].flat[0])
+    if not 8_000 <= rate <= 768_000:
+        raise RtlocError(f"{path} has a sample rate of {rate:g} Hz. Use 8 to 768 kHz")
+    if count * receivers * length > MAX_VALUES or length > MAX_SECONDS * rate:
+        raise RtlocError(f"{path} has over {MAX_VALUES:,} samples, or responses over {MAX_SECONDS} s. Export less")
+
+    rows, azimuths = _horizontal(file, count)
+    if len(rows) < 2:
+        raise RtlocError(f"{path} has {len(rows)} horizontal direction(s). Measure around the head at elevation 0")
+    impulses = np.ma.filled(stored[rows], np.nan).astype(float)
+    delays = np.broadcast_to(np.asarray(file.Data_Delay[:]), (count, 2))[rows]
+    if not np.isfinite(impulses).all() or not impulses.any(axis=2).all():
+        raise RtlocError(f"{path} has responses that are empty or not numbers. Export it again")
+    if not np.ptp(delays) < rate:
+        raise RtlocError(f"{path} has delays that are over a second or not numbers. Export it again")
+    return azimuths, _delay_and_resample(impulses, delays - delays.min(), round(rate))
+
+
+def _points(file: Any, name: str, count: int, default: tuple[int, int, int]) -> Floats:
+    """A position or view as (count, 3) Cartesian points."""
+    if not hasattr(file, name):
+        return np.broadcast_to(np.array(default, float), (count, 3))
+    points = np.broadcast_to(np.asarray(getattr(file, name)[:], float).reshape(-1, 3), (count, 3))
+    if getattr(file, f"{name}_Type", "cartesian") != "spherical":
+        return points
+    azimuth, elevation = np.radians(points[:, :2]).T
+    unit = np.stack([np.cos(azimuth) * np.cos(elevation), np.sin(azimuth) * np.cos(elevation), np.sin(elevation)], 1)
+    return unit * np.where(points[:, 2:] > 0, points[:, 2:], 1.0)
+
+
+def _horizontal(file: Any, count: int) -> tuple[Any, Floats]:
+    """The rows at elevation 0, one an azimuth (the farthest), and their azimuths as seen from the listener's nose."""
+    source = _points(file, "SourcePosition", count, (1, 0, 0))
+    if file.SourcePosition_Type != "spherical":  # spherical positions are published around the listener
+        source = source - _points(file, "ListenerPosition", count, (0, 0, 0))
+    view = _points(file, "ListenerView", count, (1, 0, 0))
+    azimuths = wrap(np.degrees(np.arctan2(source[:, 1], source[:, 0]) - np.arctan2(view[:, 1], view[:, 0])).round(1))
+    tilts = [np.degrees(np.arctan2(p[:, 2], np.hypot(p[:, 0], p[:, 1]))) for p in (source, view)]
+    level = np.flatnonzero((np.abs(tilts) < _LEVEL).all(axis=0) & np.isfinite(azimuths))
+    level = level[np.argsort(-np.linalg.norm(source[level], axis=1).round(2), kind="stable")]
+    rows = np.sort(level[np.unique(azimuths[level].round(1), return_index=True)[1]])
+    return rows, azimuths[rows].round(1)
+
+
+def _delay_and_resample(impulses: Floats, delays: Floats, rate: int) -> Floats:
+    if rate != RATE or delays.any():
+        margin = round(0.001 * rate)  # room for the ringing of both steps
+        impulses = np.pad(impulses, ((0, 0), (0, 0), (margin, margin + int(delays.max()))))
+        length = impulses.shape[2]
+        impulses = fft.irfft(fft.rfft(impulses) * np.exp(-2j * np.pi * fft.rfftfreq(length) * delays[..., None]), length)
+    ratio = Fraction(RATE, rate).limit_denominator(2000)
+    return signal.resample_poly(impulses, ratio.numerator, ratio.denominator, axis=2)
+
+
+def direct_sound(impulses: Floats, before: int, after: int) -> Floats:
+    """Cut each direction's first arrival out of (directions, 2, samples), keeping the delay between the ears."""
+    envelope = np.abs(impulses).max(axis=1)
+    onsets = (envelope > 0.3 * envelope.max(axis=1, keepdims=True)).argmax(axis=1)
+    padded = np.pad(impulses, ((0, 0), (0, 0), (before, after)))
+    return np.stack([pair[:, onset : onset + before + after] for pair, onset in zip(padded, onsets, strict=True)])
+
+
+def _is_mirrored(path: Path, azimuths: Floats, impulses: Floats) -> bool:
+    """The nearer ear hears a source first, and louder. Timing decides; level decides when the ears hear it at once."""
+    side = np.sin(np.radians(azimuths))
+    lateral = np.abs(side) > 0.25
+    if not lateral.any():
+        raise RtlocError(f"{path} has no direction to the side, so left cannot be told from right. Measure further")
+    direct = direct_sound(impulses[lateral], 16, 48)
+    left, right = fft.rfft(direct, 256).transpose(1, 0, 2)
+    correlation = fft.irfft((right * left.conj())[:, :33], 2048)  # below 2 kHz, in eighths of a sample
+    lead = ((correlation.argmax(axis=1) + 1024) % 2048 - 1024) / 8
+    energy = np.square(direct).sum(axis=2) + 1e-30
+    louder = 10 * np.log10(energy[:, 0] / energy[:, 1])
+    for cue, least in ((lead, 0.2), (louder, 1.0)):
+        votes = np.mean(np.sign(cue * side[lateral]) * (np.abs(cue) > least))
+        if abs(votes) > 0.6:
+            return bool(votes < 0)
+    raise RtlocError(f"{path} is not a head: neither ear hears a source at its side first or louder. Check its labels")

@@ -1,0 +1,43 @@
+"""Running an ONNX graph on buffers that stay in place."""
+
+from functools import partial
+
+import numpy as np
+import onnxruntime
+
+from rtloc.grid import BANDS, DIRECTIONS, Floats
+
+Session = onnxruntime.InferenceSession
+
+
+def open_session(graph: bytes) -> Session:
+    """Load a graph to run on the calling thread alone. Any number of streams may share it."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    options.log_severity_level = 4
+    return Session(graph, options, providers=["CPUExecutionProvider"])
+
+
+class BoundGraph:
+    """A session tied to float32 arrays by name: `run()` reads and writes them in place."""
+
+    def __init__(self, session: Session, inputs: dict[str, Floats], outputs: dict[str, Floats]) -> None:
+        self._arrays = inputs, outputs  # the binding holds bare addresses
+        binding = session.io_binding()
+        for bind, arrays in ((binding.bind_input, inputs), (binding.bind_output, outputs)):
+            for name, array in arrays.items():
+                bind(name, "cpu", 0, np.float32, array.shape, array.ctypes.data)
+        self.run = partial(session.run_with_iobinding, binding)
+
+
+def bind_bands(session: Session, cues: Floats, posterior: Floats) -> BoundGraph:
+    """Tie a per-band network to `cues` (hops, 34, bands) and `posterior` (hops, 37, bands)."""
+    return BoundGraph(session, {"cues": cues}, {"posterior": posterior})
+
+
+def band_posteriors(session: Session, cues: Floats) -> Floats:
+    """Run a per-band network once."""
+    posterior = np.empty((len(cues), DIRECTIONS, BANDS), np.float32)
+    bind_bands(session, np.ascontiguousarray(cues, np.float32), posterior).run()
+    return posterior

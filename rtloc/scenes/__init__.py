@@ -1,0 +1,1 @@
+"""Heads, rooms, sounds, and the scenes that are mixed from them."""

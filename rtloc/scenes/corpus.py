@@ -1,0 +1,85 @@
+"""Finding and reading the sounds, heads and rooms of a data folder. docs/data.md gives the layout."""
+
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+import soundfile
+from scipy import signal
+
+from rtloc.errors import RtlocError
+from rtloc.grid import HOP, RATE, Floats
+from rtloc.io.audio import opened
+
+AUDIO = (".aif", ".aiff", ".flac", ".mp3", ".ogg", ".opus", ".wav")
+SOFA = (".sofa",)
+BRIDGE = 30  # hops of a gap between words
+
+
+def find(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
+    """The files of a kind in a folder and below it, in the same order on every system. A file stands for itself."""
+    if folder.is_file():
+        return [folder]
+    if not folder.is_dir():
+        raise RtlocError(f"the folder {folder} does not exist. docs/data.md gives the layout of a data folder")
+    found = [path for path in folder.rglob("*") if path.suffix.lower() in suffixes and not path.name.startswith(".")]
+    if not found:
+        raise RtlocError(f"the folder {folder} has no {', '.join(suffixes)} files. docs/data.md gives the layout")
+    return sorted(found, key=lambda path: path.parts)
+
+
+def by_subfolder(folder: Path) -> dict[str, list[Path]]:
+    """A folder's audio files, grouped by the subfolder that they are in."""
+    groups: dict[str, list[Path]] = {}
+    for path in find(folder, AUDIO):
+        parts = path.relative_to(folder).parts
+        groups.setdefault(parts[0] if len(parts) > 1 else folder.name, []).append(path)
+    return groups
+
+
+def check_sound(path: Path) -> None:
+    """Refuse, from its header alone, a file that `read_sound` could not use."""
+    with opened(path) as file:
+        if file.frames < file.samplerate // 10:
+            raise RtlocError(f"{path} is shorter than 0.1 s. Remove it from the folder")
+
+
+@lru_cache(maxsize=512)
+def read_sound(path: Path) -> Floats:
+    """A file's first channel at 16 kHz. The array is shared: do not write to it."""
+    file: soundfile.SoundFile
+    with opened(path) as file:
+        sound = file.read(file.frames, "float32", always_2d=True)[:, 0]
+    if not sound.any() or not np.isfinite(sound).all():
+        raise RtlocError(f"{path} is silent or holds samples that are not numbers. Remove it from the folder")
+    return signal.resample_poly(sound, RATE, file.samplerate).astype(np.float32)
+
+
+def excerpt(sound: Floats, length: int, rng: np.random.Generator) -> Floats:
+    """A random stretch of a sound, looped if it is too short, that is not one of its silent parts."""
+    start = rng.integers(max(len(sound) - length, 0) + 1)
+    if len(sound) > length and np.abs(sound[start : start + length]).max() < 0.03 * np.abs(sound[::8]).max():
+        start = min(np.abs(sound).argmax(), len(sound) - length)
+    return np.resize(sound[start : start + length], length).astype(np.float32)
+
+
+def hop_power(sound: Floats) -> Floats:
+    """The mean square of each whole hop of (samples,)."""
+    return np.square(sound[: len(sound) // HOP * HOP]).reshape(-1, HOP).mean(axis=1)
+
+
+def speaking(dry: Floats) -> np.ndarray:
+    """For each hop of a clean utterance, whether it is within 25 dB of the utterance's loud parts."""
+    power = hop_power(dry)
+    return power > max(np.percentile(power, 95) * 10**-2.5, 1e-20)
+
+
+def hops_since(events: np.ndarray) -> Floats:
+    """For each hop, how long ago `events` was last true; infinite before the first time."""
+    hops = np.arange(len(events))
+    return hops - np.maximum.accumulate(np.where(events, hops, -np.inf))
+
+
+def bridged(speech: np.ndarray) -> np.ndarray:
+    """`speaking`, with the gaps between words filled."""
+    return hops_since(speech) + hops_since(speech[::-1])[::-1] <= BRIDGE

@@ -1,0 +1,119 @@
+"""A head: the two ears' free-field response to any direction of the horizontal plane."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from scipy import fft, signal
+
+from rtloc.errors import RtlocError
+from rtloc.grid import AZIMUTHS, RATE, Floats
+from rtloc.io.sofa import Responses, direct_sound, read_sofa, wrap
+
+RESOLUTION = 2.5
+CIRCLE = np.arange(0, 360, RESOLUTION)
+ONSET, TAPS = 24, 112
+MAX_GAP = 10.0  # degrees from a grid direction to the nearest measured one
+MIN_SPACING, MAX_SPACING = 0.03, 0.30  # metres; the cross-correlation spans 34 cm
+SPEED_OF_SOUND = 343.0
+_SIZE = 256
+_OMEGA = 2 * np.pi * fft.rfftfreq(_SIZE)
+
+
+def frontal(azimuth: Floats | float) -> Floats:
+    """The angle in front, -90 to 90, that two ears cannot tell from `azimuth`."""
+    return np.degrees(np.arcsin(np.sin(np.radians(azimuth)))).round(6)
+
+
+@dataclass(frozen=True)
+class Head:
+    """Responses at 16 kHz, every 2.5 degrees around the head."""
+
+    name: str
+    impulses: Floats
+    """(144, 2, taps) from azimuth 0, turning left."""
+
+    @classmethod
+    def read(cls, path: Path) -> "Head":
+        """The head in a SOFA file. Of a room's responses, only the direct sound is kept."""
+        return cls.interpolate(read_sofa(path), str(path))
+
+    @classmethod
+    def interpolate(cls, measured: Responses, label: str) -> "Head":
+        """Fill the circle from measured directions. Where the back was not measured, the front stands in for it."""
+        gaps = np.abs(wrap(CIRCLE[:, None] - measured.azimuths)).min(axis=1)
+        lacking = [f"{azimuth:g}" for azimuth in AZIMUTHS if gaps[round(azimuth / RESOLUTION)] > MAX_GAP]
+        if lacking:
+            raise RtlocError(
+                f"{label} does not cover the frontal half: nothing within {MAX_GAP:g} degrees of {', '.join(lacking)}. "
+                "Measure those directions too"
+            )
+        whole_circle = gaps.max() <= 1.5 * MAX_GAP
+        wanted = wrap(CIRCLE) if whole_circle else frontal(CIRCLE)
+        taper = signal.windows.tukey(TAPS, 0.25)
+        spectra = fft.rfft(direct_sound(measured.impulses, ONSET, TAPS - ONSET) * taper, _SIZE)
+        count = len(spectra)
+        position = np.interp(wanted, *_around(measured.azimuths, whole_circle))
+        below = np.floor(position).astype(int)
+        share = (position - below)[:, None, None]
+        first, second = spectra[below % count], spectra[(below + 1) % count]
+
+        # Averaging two responses that arrive at different times would comb-filter them, so each ear's are aligned.
+        peak = fft.irfft(second * first.conj() * (_OMEGA < 0.6 * np.pi), 16 * _SIZE).argmax(axis=2)[..., None]
+        shift = _OMEGA * ((peak + 8 * _SIZE) % (16 * _SIZE) - 8 * _SIZE) / 16
+        between = ((1 - share) * first + share * second * np.exp(1j * shift)) * np.exp(-1j * shift * share)
+        impulses = fft.irfft(between, _SIZE)[..., :TAPS]
+        return cls(measured.name, (impulses / np.sqrt(np.square(impulses).sum(axis=2).mean())).astype(np.float32))
+
+    @classmethod
+    def bare(cls, spacing: float) -> "Head":
+        """Two omnidirectional microphones `spacing` metres apart, with nothing between them."""
+        if not MIN_SPACING <= spacing <= MAX_SPACING:
+            raise RtlocError(f"a spacing of {spacing:g} m is not supported. Give metres, {MIN_SPACING} to {MAX_SPACING}")
+        lead = np.sin(np.radians(CIRCLE))[:, None, None] * np.array([[0.5], [-0.5]]) * spacing / SPEED_OF_SOUND * RATE
+        offset = np.arange(TAPS) - ONSET + lead
+        impulses = np.sinc(offset) * np.cos(np.pi / 2 * np.clip(offset / 16, -1, 1)) ** 2
+        return cls(f"microphones {100 * spacing:g} cm apart", impulses.astype(np.float32))
+
+    def at(self, azimuth: float) -> Floats:
+        """The response (2, taps) nearest to an azimuth."""
+        return self.impulses[round(azimuth / RESOLUTION) % len(CIRCLE)]
+
+    def mirrored(self) -> "Head":
+        """The same head with left and right exchanged."""
+        return Head(f"{self.name} mirrored", self.impulses[-np.arange(len(CIRCLE)), ::-1])
+
+    @cached_property
+    def diffuse_filters(self) -> Floats:
+        """(2 ears, 2 noises, taps) that turn two white noises into what the ears hear from all around."""
+        spectra = fft.rfft(self.impulses, _SIZE)
+        weights = np.abs(np.cos(np.radians(CIRCLE)))  # each direction stands for its whole cone around the ears' axis
+        covariance = np.einsum("d,daf,dbf->fab", weights / weights.sum(), spectra, spectra.conj())
+        values, vectors = np.linalg.eigh(covariance)
+        root = (vectors * np.sqrt(np.maximum(values, 0))[:, None]) @ vectors.conj().transpose(0, 2, 1)
+        filters = np.roll(fft.irfft(root.transpose(1, 2, 0), _SIZE), _SIZE // 2, axis=2)
+        return (filters * signal.windows.tukey(_SIZE, 0.5)).astype(np.float32)
+
+    def diffuse(self, noises: Floats) -> Floats:
+        """What the ears (2, samples) hear of a diffuse field, made from two independent `noises` (2, samples)."""
+        return signal.oaconvolve(np.broadcast_to(noises, (2, *noises.shape)), self.diffuse_filters, "same", 2).sum(1)
+
+    def hear(self, sound: Floats, path: Floats) -> Floats:
+        """What the ears (2, samples) hear of `sound` (samples,) along a `path` of one azimuth a sample."""
+        heard = np.zeros((2, len(sound) + TAPS), np.float32)
+        position = (path / RESOLUTION).astype(np.float32)
+        for step in range(int(np.floor(position.min())), int(np.ceil(position.max())) + 1):
+            share = 1 - np.abs(position - step)
+            if len(near := np.flatnonzero(share > 0)):
+                first, last = near[0], near[-1] + 1
+                part = sound[first:last] * np.maximum(share[first:last], 0)
+                heard[:, first : last + TAPS - 1] += signal.oaconvolve(part[None], self.at(step * RESOLUTION), axes=1)
+        return heard[:, : len(sound)]
+
+
+def _around(azimuths: Floats, whole_circle: bool) -> tuple[Floats, Floats]:
+    """Measured azimuths and their row numbers, closed into a ring if they go all around."""
+    if whole_circle:
+        return np.r_[azimuths[-1] - 360, azimuths, azimuths[0] + 360], np.arange(-1.0, len(azimuths) + 1)
+    return azimuths, np.arange(float(len(azimuths)))

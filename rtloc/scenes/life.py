@@ -1,0 +1,138 @@
+"""Scenes like real life, for the tracker to learn from: turns, overlap, movement, silence, and poor microphones."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import signal
+
+from rtloc.grid import HOP, HOPS_PER_SECOND, RATE, Floats
+from rtloc.scenes import synthesis
+from rtloc.scenes.corpus import speaking
+from rtloc.scenes.heads import RESOLUTION, frontal
+from rtloc.scenes.mixing import at_level
+from rtloc.scenes.rooms import SimulatedRoom, convolve
+
+Utterance = Callable[[np.random.Generator], Floats]
+Masker = Callable[[np.random.Generator, int], Floats]
+_LEVEL = -30.0  # dBA of a talker
+
+
+@dataclass(frozen=True)
+class Life:
+    """A scene, and the truth about each talker in it."""
+
+    audio: Floats
+    """(samples, 2) at `rate`."""
+    rate: int
+    speech: Floats
+    """(2, samples) at 16 kHz: all talkers as the ears hear them."""
+    rest: Floats
+    """(2, samples) at 16 kHz: everything else."""
+    azimuths: Floats
+    """(talkers, hops), folded to the front."""
+    speaking: np.ndarray
+    """(talkers, hops)."""
+    dry: Floats
+    """(talkers, samples)."""
+
+
+def draw_life(room: SimulatedRoom, hops: int, utterance: Utterance, masker: Masker, rng: np.random.Generator) -> Life:
+    """A random scene of `hops` hops."""
+    length = hops * HOP
+    dry, spoken = _conversation(hops, utterance, rng)
+    turning = _movement(length, rng) if rng.random() < 0.06 else np.zeros(length, np.float32)  # of the listener's head
+    speech, azimuths = np.zeros((2, length), np.float32), np.zeros((len(dry), hops), np.float32)
+    places: list[float] = []
+    for talker, sound in enumerate(dry):
+        path = _place(rng, places, 15, 0.06) + turning + (_movement(length, rng) if rng.random() < 0.12 else 0)
+        speech += _hear(room, sound, path, rng)
+        azimuths[talker] = frontal(path[HOP // 2 :: HOP])
+
+    rest = np.zeros((2, length), np.float32)
+    for _ in range(rng.choice(3, p=[0.14, 0.72, 0.14] if len(dry) else [0.08, 0.72, 0.2])):
+        sound = masker(rng, length) * _comings_and_goings(length, rng)
+        heard = _hear(room, sound, _place(rng, list(places), rng.choice([0, 10, 10]), 0.1) + turning, rng)
+        # The paper's ratios reach -15 dB; with several talkers, such scenes would teach little.
+        ratio = rng.choice([rng.uniform(-18, 0), rng.uniform(-12, 18)]) if len(dry) < 2 else rng.uniform(-8, 25)
+        rest += at_level(heard, _LEVEL - ratio)
+    if rng.random() < 0.35:
+        noise = room.head.diffuse(synthesis.coloured_noise(rng, (2, length)))
+        swell = np.exp(rng.choice([0, 0.3]) * synthesis.wander(rng, length, 3))
+        rest += at_level(noise * swell, _LEVEL - rng.uniform(-3, 35))
+    if rng.random() < 0.5:  # the microphones' own noise
+        rest += rng.standard_normal((2, length), np.float32) * np.float32(10 ** ((_LEVEL - rng.uniform(25, 65)) / 20))
+    audio, rate = _record(speech + rest, rng)
+    return Life(audio.T, rate, speech, rest, azimuths, spoken, dry)
+
+
+def _conversation(hops: int, utterance: Utterance, rng: np.random.Generator) -> tuple[Floats, np.ndarray]:
+    """Each talker's dry sound (talkers, samples), and the hops (talkers, hops) in which they speak."""
+    talkers = rng.choice(4, p=[0.17, 0.5, 0.28, 0.05])
+    dry, spoken = np.zeros((talkers, hops * HOP), np.float32), np.zeros((talkers, hops), bool)
+    gains = 10 ** (rng.normal(0, 2.5, talkers) / 20)
+    overlap = rng.random() < 0.45
+    for voices in np.arange(talkers).reshape((-1, 1) if overlap else (1, -1)) if talkers else ():
+        at = 0 if rng.random() < 0.55 else int(rng.uniform(0, min(0.6 * hops, 500)))
+        talker = voices[0]
+        while at < hops - 10:
+            sound = at_level(utterance(rng), _LEVEL + rng.normal(0, 1.5)) * gains[talker]
+            words = speaking(sound)
+            start = max(words.argmax() - rng.integers(1, 25), 0)
+            count = min(len(words) - start, hops - at, rng.integers(40, 250) if len(voices) > 1 else hops)
+            fade = np.minimum(np.minimum(np.arange(count * HOP), np.arange(count * HOP)[::-1]) / HOP, 1)
+            dry[talker, at * HOP : (at + count) * HOP] += sound[start * HOP : (start + count) * HOP] * fade
+            spoken[talker, at : at + count] |= words[start : start + count]
+            pause = rng.uniform(1, 7) if rng.random() < 0.2 else rng.uniform(-0.1, 0.5)
+            at += max(count + int(pause * HOPS_PER_SECOND), 10)
+            if len(voices) > 1 and rng.random() < 0.9:
+                talker = rng.choice(voices[voices != talker])
+    return dry, spoken
+
+
+def _place(rng: np.random.Generator, taken: list[float], apart: float, behind: float) -> float:
+    """An azimuth at least `apart` degrees from those `taken`, which it joins; with probability `behind`, mirrored."""
+    while True:
+        azimuth = RESOLUTION * float(np.clip(rng.integers(-37, 38), -36, 36))
+        if all(abs(azimuth - other) >= apart for other in taken):
+            taken.append(azimuth)
+            return 180 - azimuth if rng.random() < behind else azimuth
+
+
+def _movement(length: int, rng: np.random.Generator) -> Floats:
+    """Degrees turned by each sample: stretches of walking pace, quick turns and standing still."""
+    spans = rng.uniform(0.5, 4, length // (RATE // 2) + 1)
+    turns = np.clip(rng.choice([0, 1, 1, 1, 3], len(spans)) * rng.uniform(-50, 50, len(spans)) * spans, -110, 110)
+    angles = 70 * np.sin(np.cumsum(np.r_[0, turns]) / 70)
+    return np.interp(np.arange(length), np.cumsum(np.r_[0, spans]) * RATE, angles).astype(np.float32)
+
+
+def _comings_and_goings(length: int, rng: np.random.Generator) -> Floats:
+    """A masker's gain: mostly 1 throughout, at times starting late or stopping early."""
+    start = rng.uniform(0, 0.7 * length) if rng.random() < 0.2 else -RATE
+    stop = rng.uniform(max(start, 0) + 0.2 * length, length) if rng.random() < 0.12 else 2 * length
+    samples = np.arange(length, dtype=np.float32)
+    return np.clip(np.minimum(samples - start, stop - samples) / rng.uniform(50, 3000), 0, 1)
+
+
+def _hear(room: SimulatedRoom, sound: Floats, path: Floats, rng: np.random.Generator) -> Floats:
+    """The direct sound follows the path; the reverberation is that of its middle."""
+    middle = float(path[len(path) // 2])
+    if not np.ptp(path):
+        return convolve(sound, room.impulse(middle, rng))
+    return room.head.hear(sound, path) + convolve(sound, room.reverberation(middle, rng))
+
+
+def _record(sound: Floats, rng: np.random.Generator) -> tuple[Floats, int]:
+    """What a device makes of the sound at the ears, and its sample rate."""
+    if rng.random() < 0.3:
+        sound = synthesis.equalise(sound, rng, 4, rng.normal(0, 1.5))
+    if rng.random() < 0.08:
+        sound = signal.sosfilt(signal.butter(3, rng.uniform(100, 400), "highpass", fs=RATE, output="sos"), sound)
+    if rng.random() < 0.08:
+        sound = signal.sosfilt(signal.ellip(10, 0.5, 80, rng.uniform(3300, 7500), fs=RATE, output="sos"), sound)
+    if rng.random() < 0.25:
+        sound = sound * 10 ** (np.array([[1], [-1]]) * rng.normal(0, 2) / 40)
+    rate = int(rng.choice([RATE, 8_000, 12_000, 48_000], p=[0.86, 0.05, 0.02, 0.07]))
+    sound = signal.resample_poly(sound.astype(np.float32), rate, RATE, axis=1)
+    return sound * np.float32(10 ** (rng.uniform(-30, 10) / 20)), rate

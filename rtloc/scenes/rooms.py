@@ -1,0 +1,112 @@
+"""Rooms that place a dry sound at the two ears: measured ones, and ones simulated around a head."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from scipy import fft, signal
+
+from rtloc.errors import RtlocError
+from rtloc.grid import AZIMUTHS, RATE, Floats
+from rtloc.io.sofa import read_sofa
+from rtloc.scenes.heads import TAPS, Head
+
+MIN_SEPARATION = 10.0  # degrees between a talker and a masker
+_LONGEST_TAIL = 0.8  # seconds; even at a T60 of 1.2 s the rest is 40 dB down
+
+
+def convolve(sound: Floats, impulse: Floats) -> Floats:
+    """What the ears (2, samples) hear of `sound` (samples,) through `impulse` (2, taps), cut to the sound's length."""
+    return signal.fftconvolve(sound[None], impulse, axes=1)[:, : len(sound)]
+
+
+@dataclass(frozen=True)
+class MeasuredRoom:
+    """The responses of a SOFA file that lie on the 5 degree grid."""
+
+    name: str
+    azimuths: Floats
+    impulses: Floats
+
+    @classmethod
+    def read(cls, path: Path) -> "MeasuredRoom":
+        """Read a room that has at least two grid directions 10 degrees apart."""
+        measured = read_sofa(path)
+        distance = np.abs(AZIMUTHS[:, None] - measured.azimuths)
+        found = distance.min(axis=1) <= 0.5
+        if not found.any() or np.ptp(AZIMUTHS[found]) < MIN_SEPARATION:
+            raise RtlocError(
+                f"{path} lacks the needed directions: two on the 5 degree grid from -90 to 90, at least "
+                f"{MIN_SEPARATION:g} degrees apart. Remove it from the folder"
+            )
+        return cls(measured.name, AZIMUTHS[found], measured.impulses[distance.argmin(axis=1)[found]])
+
+    def impulse(self, azimuth: float, rng: np.random.Generator) -> Floats:
+        """The response (2, taps) of one of the room's azimuths."""
+        return self.impulses[np.abs(self.azimuths - azimuth).argmin()]
+
+    def t60(self) -> float:
+        """Reverberation time in seconds, from the decay between -15 and -35 dB (Schroeder's method)."""
+        left = np.cumsum(np.square(self.impulses).sum(axis=(0, 1), dtype=float)[::-1])[::-1]
+        return 3 * int(np.count_nonzero((left < left[0] * 10**-1.5) & (left > left[0] * 10**-3.5))) / RATE
+
+
+@dataclass(frozen=True)
+class SimulatedRoom:
+    """A few early reflections through the head, then a diffuse tail that decays faster at high frequencies."""
+
+    head: Head
+    decay: float
+    """T60 in seconds; 0 is anechoic."""
+    direct_to_reverberant: float
+    """dB."""
+
+    azimuths = AZIMUTHS
+
+    @classmethod
+    def draw(cls, head: Head, rng: np.random.Generator, anechoic: float = 0.2) -> "SimulatedRoom":
+        """A room from a booth to a hall, or with probability `anechoic`, none."""
+        decay = np.exp(rng.uniform(np.log(0.15), np.log(1.1))) if rng.random() >= anechoic else 0.0
+        return cls(head, decay, rng.uniform(-2, 12))
+
+    def impulse(self, azimuth: float, rng: np.random.Generator) -> Floats:
+        """The whole response (2, taps) of a source at `azimuth`."""
+        impulse = self.reverberation(azimuth, rng)
+        impulse[:, :TAPS] += self.head.at(azimuth)
+        return impulse
+
+    def reverberation(self, azimuth: float, rng: np.random.Generator) -> Floats:
+        """The response without the direct sound. Each call draws a new place in the room."""
+        if not self.decay:
+            return np.zeros((2, TAPS), np.float32)
+        length = fft.next_fast_len(int(RATE * min(0.05 + 0.8 * self.decay, _LONGEST_TAIL)), real=True)
+        early, share = self._reflections(azimuth, length, rng), rng.uniform(0.2, 0.7)
+        tail = self._tail(length, rng)
+        mixed = early * np.sqrt(share / np.square(early).sum()) + tail * np.sqrt((1 - share) / np.square(tail).sum())
+        ratio = self.direct_to_reverberant + rng.normal(0, 1)
+        return (mixed * np.sqrt(np.square(self.head.at(azimuth)).sum() * 10 ** (-ratio / 10))).astype(np.float32)
+
+    def _reflections(self, azimuth: float, length: int, rng: np.random.Generator) -> Floats:
+        walls = rng.integers(3, 12)
+        # The floor and the ceiling keep the source's bearing, but a raised source is less far to the side.
+        raised = np.degrees(np.arcsin(np.sin(np.radians(azimuth)) * np.cos(np.radians(rng.uniform(25, 70, 2)))))
+        directions = np.r_[raised, rng.uniform(-180, 180, walls)]
+        delays = np.r_[rng.uniform(0.0015, 0.012, 2), rng.uniform(0.003, 0.04, walls)]
+        early = np.zeros((2, length))
+        for direction, delay in zip(directions, delays, strict=True):
+            gain, dull = rng.uniform(0.2, 1) / (1 + delay / 0.008), rng.uniform(-0.1, 0.5)
+            start = int(delay * RATE)
+            early[:, start : start + TAPS] += gain * (1 - dull) * self.head.at(direction)
+            early[:, start + 1 : start + 1 + TAPS] += gain * dull * self.head.at(direction)
+        return early
+
+    def _tail(self, length: int, rng: np.random.Generator) -> Floats:
+        time = np.arange(length, dtype=np.float32) / RATE
+        noise = rng.standard_normal((2, length), np.float32)
+        low = signal.lfilter([0.4], [1, -0.6], noise).astype(np.float32)
+        slow, fast = (np.exp(np.float32(-6.91 / t60) * time) for t60 in (self.decay, self.decay * rng.uniform(0.5, 1)))
+        swell = np.clip((time - 0.004) / rng.uniform(0.005, 0.03), 0, 1)
+        return self.head.diffuse((low * slow + (noise - low) * fast * rng.uniform(0.4, 1)) * swell)
+
+
+Room = MeasuredRoom | SimulatedRoom

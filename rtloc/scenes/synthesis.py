@@ -1,0 +1,87 @@
+"""Sounds made from nothing but a random generator: noises, notes, and a stand-in for speech."""
+
+import numpy as np
+from scipy import fft
+
+from rtloc.grid import RATE, Floats
+
+
+def wander(rng: np.random.Generator, length: int, rate: float) -> Floats:
+    """A random curve of unit variance that changes about `rate` times a second."""
+    knots = rng.standard_normal(int(length * rate / RATE) + 3)
+    return np.interp(np.arange(length) * (rate / RATE) + rng.random(), np.arange(len(knots)), knots).astype(np.float32)
+
+
+def _octaves(size: int) -> Floats:
+    """Each FFT bin's distance from 500 Hz."""
+    return np.log2(np.maximum(fft.rfftfreq(size, 1 / RATE), 40) / 500).astype(np.float32)
+
+
+def equalise(sound: Floats, rng: np.random.Generator, ripple: float, tilt: float = 0.0) -> Floats:
+    """Colour a sound with a smooth random curve of `ripple` dB, plus `tilt` dB an octave above 500 Hz."""
+    length = sound.shape[-1]
+    size = fft.next_fast_len(length + 512, real=True)
+    octaves, knots = _octaves(size), np.linspace(-3.7, 4, rng.integers(4, 14))
+    gains = rng.normal(0, ripple, len(knots)) + tilt * np.maximum(knots, 0)
+    curve = np.exp(np.interp(octaves, knots, gains * (np.log(10) / 20)).astype(np.float32))
+    return fft.irfft(fft.rfft(sound, size) * curve, size)[..., :length]
+
+
+def coloured_noise(rng: np.random.Generator, shape: int | tuple[int, int]) -> Floats:
+    """Steady noise, from hiss to rumble."""
+    return equalise(rng.standard_normal(shape, np.float32), rng, rng.uniform(0, 7), rng.uniform(-11, 1))
+
+
+def modulated_noise(rng: np.random.Generator, length: int) -> Floats:
+    """Coloured noise whose level wanders, as a whole and in up to six bands on their own."""
+    size = fft.next_fast_len(length, real=True)
+    spectrum = fft.rfft(coloured_noise(rng, length), size)
+    band = np.digitize(_octaves(size), np.sort(rng.uniform(-1.5, 3.5, rng.integers(0, 6))))
+    rate, depth, together = np.exp(rng.uniform(np.log(2), np.log(25))), rng.uniform(0.2, 2.0), rng.random()
+    common, ceiling = wander(rng, length, rate * rng.uniform(0.4, 1)), rng.uniform(0.3, 2.5)
+    sound = np.zeros(length, np.float32)
+    for number in np.unique(band):
+        level = np.sqrt(together) * common + np.sqrt(1 - together) * wander(rng, length, rate)
+        sound += fft.irfft(spectrum * (band == number), size)[:length] * np.exp(depth * np.minimum(level, ceiling))
+    return sound
+
+
+def _harmonics(rng: np.random.Generator, pitch: Floats, slope: float, unevenness: float) -> Floats:
+    """A periodic wave that follows `pitch` in Hz, with every harmonic that stays under 8 kHz."""
+    numbers = np.arange(1, max(int(RATE / 2 / pitch.max()), 1) + 1)
+    levels = numbers**-slope * np.exp(rng.normal(0, unevenness, len(numbers)))
+    period = fft.irfft(np.r_[0, levels], 8192)
+    return (period / period.std())[(np.cumsum(pitch / RATE) * 8192).astype(int) % 8192].astype(np.float32)
+
+
+def notes(rng: np.random.Generator, length: int) -> Floats:
+    """A made-up instrument that plays a made-up tune."""
+    sound = np.zeros(length, np.float32)
+    centre, pace = np.exp(rng.uniform(np.log(90), np.log(1100))), np.exp(rng.uniform(np.log(0.12), np.log(1.5)))
+    slope, vibrato, fade = rng.uniform(0.3, 2.5), rng.choice([0, 0.004, 0.015]), rng.choice([0, 1.5, 6])
+    attack, overlap = np.exp(rng.uniform(np.log(0.003), np.log(0.1))), rng.uniform(0.7, 2)
+    start = 0
+    while start < length - 100:
+        step = int(RATE * pace * rng.uniform(0.5, 1.5))
+        time = np.arange(min(int(step * overlap), length - start)) / RATE
+        pitch = centre * 2 ** (rng.integers(-7, 8) / 12) * (1 + vibrato * np.sin(2 * np.pi * rng.uniform(4, 7) * time))
+        envelope = np.minimum(time / attack, 1) * np.minimum(time[::-1] / 0.03, 1) * np.exp(-fade * time)
+        sound[start : start + len(time)] += _harmonics(rng, pitch, slope, 0.7) * envelope * rng.uniform(0.4, 1)
+        start += step
+    return equalise(sound + rng.standard_normal(length, np.float32) * 10 ** rng.uniform(-3.5, -1.3), rng, 4)
+
+
+def syllables(rng: np.random.Generator, length: int) -> Floats:
+    """Voiced and hissed bursts with the pace, pitch and spectrum of speech, to fit a head without a speech corpus."""
+    sound = np.zeros(length, np.float32)
+    voice, start = rng.uniform(85, 250), 0
+    while start < length - 400:
+        count = min(int(RATE * rng.uniform(0.06, 0.3)), length - start)
+        burst = rng.standard_normal(count, np.float32)
+        if voiced := rng.random() < 0.7:
+            burst = 0.15 * burst + _harmonics(rng, voice * np.exp(0.12 * wander(rng, count, 6)), 0.3, 0.1)
+        burst = equalise(burst, rng, 7, -7 if voiced else 1)
+        envelope = np.sin(np.pi * np.linspace(0, 0.999, count) ** rng.uniform(0.4, 1)) * rng.uniform(0.3, 1)
+        sound[start : start + count] = burst / burst.std() * envelope * (1 if voiced else 0.3)
+        start += count + int(RATE * rng.exponential(0.04))
+    return sound

@@ -1,0 +1,29 @@
+"""The fitted settings of a method, as a model's manifest stores them."""
+
+import math
+from dataclasses import asdict, dataclass
+
+from rtloc.dsp.nmf import MAX_ATOMS
+
+
+@dataclass(frozen=True)
+class Settings:
+    """A method uses those that apply to it."""
+
+    beta: float = 1.0
+    """The exponent of the band weights."""
+    masker_atoms: int = 16
+    speech_sparsity: float = 0.0
+    masker_sparsity: float = 0.0
+    activity_floor: float = 0.05
+    """How strong the evidence must be for someone to count as talking."""
+    confidence_slope: float = 1.0
+    """With the offset, maps the log odds of the posterior mass near the azimuth to those of being right."""
+    confidence_offset: float = 0.0
+
+    def __post_init__(self) -> None:
+        for name, value in asdict(self).items():
+            if not math.isfinite(value) or (value < 0 and name != "confidence_offset"):
+                raise ValueError(f"{name} cannot be {value}")
+        if not isinstance(self.masker_atoms, int) or not 1 <= self.masker_atoms < MAX_ATOMS:
+            raise ValueError(f"masker_atoms cannot be {self.masker_atoms}")

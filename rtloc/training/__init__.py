@@ -1,0 +1,1 @@
+"""Fitting a model and exporting it."""

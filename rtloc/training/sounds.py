@@ -1,0 +1,72 @@
+"""The training speech and maskers, decoded once, and the variations drawn from them."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from scipy import signal
+
+from rtloc.grid import RATE, Floats
+from rtloc.io.output import new_file
+from rtloc.progress import Report
+from rtloc.scenes import synthesis
+from rtloc.scenes.corpus import by_subfolder, excerpt, read_sound
+
+
+class Bank:
+    """A folder's sounds in groups, mapped from one file in the work folder."""
+
+    def __init__(self, folder: Path, cache: Path, report: Report, without: tuple[str, ...] = ()) -> None:
+        groups = [paths for name, paths in by_subfolder(folder).items() if name not in without]
+        paths = [path for group in groups for path in group]
+        index = cache.with_suffix(".index.npy")
+        if not index.exists():
+            sounds = []
+            for number, path in enumerate(paths):
+                sound = read_sound(path)
+                sounds.append((sound / np.abs(sound).max()).astype(np.float16))
+                report(f"Reading {folder.parent.name}", number + 1, len(paths))
+            np.save(cache, np.concatenate(sounds))
+            with new_file(index) as draft:
+                np.save(draft, np.cumsum([0, *map(len, sounds)]))
+        self._samples, self._edges = np.asarray(np.load(cache, mmap_mode="r")), np.load(index)
+        self.sizes = np.array([len(group) for group in groups])
+
+    def draw(self, rng: np.random.Generator, evenness: float = 1.0) -> Floats:
+        """One sound. Groups are equally likely at `evenness` 1, and likely by their size at 0."""
+        odds = self.sizes ** (1 - evenness)
+        group = rng.choice(len(odds), p=odds / odds.sum())
+        number = self.sizes[:group].sum() + rng.integers(self.sizes[group])
+        return self._samples[self._edges[number] : self._edges[number + 1]].astype(np.float32)
+
+
+def _sped(sound: Floats, percent: int) -> Floats:
+    return signal.resample_poly(sound, 20, percent // 5).astype(np.float32)
+
+
+@dataclass(frozen=True)
+class Sounds:
+    """Where training scenes get their dry sounds. Without banks, everything is synthesized."""
+
+    speech: Bank | None = None
+    maskers: Bank | None = None
+
+    def utterance(self, rng: np.random.Generator) -> Floats:
+        """A sentence, at times in another voice or through another microphone."""
+        if self.speech is None:
+            return synthesis.syllables(rng, 3 * RATE)
+        sound = self.speech.draw(rng)
+        if rng.random() < 0.3:
+            sound = _sped(sound, rng.integers(85, 120))
+        return synthesis.equalise(sound, rng, 3, rng.normal(0, 1)) if rng.random() < 0.4 else sound
+
+    def masker(self, rng: np.random.Generator, length: int) -> Floats:
+        """`length` samples of something that is not speech."""
+        kind = rng.choice(4, p=[0.45, 0.2, 0.28, 0.07])
+        if kind == 0 and self.maskers:
+            sound = self.maskers.draw(rng, evenness=0.7)
+            sound = excerpt(_sped(sound, rng.integers(65, 140)) if rng.random() < 0.6 else sound, length, rng)
+            return synthesis.equalise(sound, rng, 4, rng.normal(-1, 2)) if rng.random() < 0.6 else sound
+        if kind == 3:
+            return synthesis.notes(rng, length)
+        return synthesis.modulated_noise(rng, length) if kind == 2 else synthesis.coloured_noise(rng, length)

@@ -1,0 +1,68 @@
+"""Training the tracker, end to end for localization."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+
+import torch
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits as binary_loss
+
+from rtloc.combiners.features import Inputs
+from rtloc.dsp.features import PER_BAND, PER_HOP
+from rtloc.grid import AZIMUTHS, BANDS, DIRECTIONS, STEP
+from rtloc.progress import Report
+from rtloc.training.export import export
+from rtloc.training.fitting import fit, on_grid
+from rtloc.training.lessons import ROUND, STREAMS, Lessons, Listener
+from rtloc.training.sounds import Sounds
+from rtloc.training.tracker_network import OUTPUTS, STATE_SHAPES, Probabilities, Tracker
+
+
+def loss(outputs: Sequence[Tensor], labels: dict[str, Tensor]) -> Tensor:
+    """The main talker's direction, both exactly and within 5 degrees; who is where; activity; and the speech mask."""
+    main, presence, activity, mask = outputs
+    talkers = torch.cat([labels["azimuth"][:, None], labels["present"]], 1).nan_to_num(1e3)
+    near = (2 - (talkers[..., None] - torch.tensor(AZIMUTHS, dtype=torch.float32)).abs() / STEP).clamp(0, 1)
+    heard = labels["azimuth"].isfinite()
+    log_posterior = main.log_softmax(1)
+    exact = -(torch.where(heard[:, None], on_grid(labels["azimuth"]), 0.1 / DIRECTIONS) * log_posterior).sum(1)
+    # When two talk at once, naming either is no error.
+    close = -((log_posterior.exp() * near.amax(1)).sum(1) + 1e-6).log() * heard
+    direction = ((exact + close) * (0.25 + 0.75 * labels["active"] + 0.75 * ~heard)).mean()
+    return (
+        0.5 * direction
+        + 8 * binary_loss(presence, near[:, 1:].amax(1))
+        + 1.5 * binary_loss(activity, labels["active"])
+        + binary_loss(mask, labels["mask"])
+    )
+
+
+def fit_tracker(
+    listeners: Sequence[Listener], sounds: Sounds, steps: int, seed: int, checkpoint: Path, report: Report
+) -> bytes:
+    """Train the tracker and return it as an ONNX graph of one hop."""
+    torch.manual_seed(seed)
+    tracker = Tracker()
+    state = [torch.zeros(STREAMS, *shape) for shape in STATE_SHAPES.values()]
+
+    with closing(Lessons(listeners, sounds, seed, steps)) as lessons:
+
+        def loss_at(step: int) -> Tensor:
+            arrays, fresh = lessons.batch(step)
+            batch = {name: torch.from_numpy(array).flatten(0, 1).float() for name, array in arrays.items()}
+            for part in state:
+                part[fresh] = 0
+            outputs = tracker(*(batch[name] for name in Inputs._fields), *state)
+            state[:] = [part.detach().clone() for part in outputs[4:]]
+            return loss(outputs[:4], batch)
+
+        fit(tracker, loss_at, steps, 4e-3, checkpoint, "Training the tracker", report, restart_every=ROUND)
+    return export_tracker(tracker)
+
+
+def export_tracker(tracker: Tracker) -> bytes:
+    """The ONNX graph of one hop, with its state as inputs and outputs."""
+    shapes = {"per_band": (PER_BAND, BANDS), "per_hop": (PER_HOP,), "evidence": (2, DIRECTIONS, BANDS)} | STATE_SHAPES
+    example = {name: 0.5 * torch.randn(1, *shape) for name, shape in shapes.items()}
+    return export(Probabilities(tracker), example, OUTPUTS, any_hops=False)
