@@ -7,7 +7,7 @@ from rtloc.errors import RtlocError
 _MODULES = {
     "plot": ["matplotlib"],
     "eval": ["distributed", "joblib", "matplotlib", "optuna", "sofar"],
-    "train": ["joblib", "onnx", "onnxscript", "optuna", "sofar", "torch"],
+    "train": ["joblib", "onnx", "optuna", "sofar", "torch"],
 }
 
 

@@ -48,18 +48,12 @@ def checked_rate(sample_rate: object) -> int:
     raise RtlocError(f"a sample rate of {sample_rate} Hz is not supported. Use a whole number from 8000 to 192000")
 
 
-def checked_audio(block: ArrayLike) -> NDArray[Any]:
-    """Audio as floats at full scale 1, if it is (frames, 2) of floats or integer PCM."""
-    audio = np.asarray(block)
+def check_layout(audio: NDArray[Any]) -> None:
+    """Refuse audio that is not (frames, 2) of floats or integer PCM."""
     if audio.ndim != 2 or audio.shape[1] != 2:
         raise RtlocError(f"audio has shape {audio.shape}. Pass (frames, 2), with the left ear in the first column")
-    kind = audio.dtype.kind
-    if kind == "f":
-        return audio
-    if kind not in "iu" or audio.itemsize > 4:
+    if audio.dtype.kind != "f" and (audio.dtype.kind not in "iu" or audio.itemsize > 4):
         raise RtlocError(f"audio has type {audio.dtype}. Pass floats at full scale 1, or 8, 16 or 32-bit integer PCM")
-    full_scale = 2.0 ** (8 * audio.itemsize - 1)
-    return audio / full_scale - 1 if kind == "u" else audio / full_scale
 
 
 class FrontEnd:
@@ -82,10 +76,14 @@ class FrontEnd:
 
     def push(self, block: ArrayLike) -> Iterator[Evidence]:
         """Take audio, and yield the evidence of the hops that it completes. Each is overwritten by the next."""
-        audio = checked_audio(block)
+        audio = np.asarray(block)
+        check_layout(audio)
         while len(audio):
             count = min(len(audio), len(self._block) - self._filled)
-            self._block[self._filled : self._filled + count] = audio[:count]
+            room = self._block[self._filled : self._filled + count]
+            room[...] = audio[:count]
+            if audio.dtype.kind != "f":  # unsigned PCM's offset goes with the DC
+                room *= 2.0 ** (1 - 8 * audio.itemsize)
             audio = audio[count:]
             self._filled += count
             self._frames += count

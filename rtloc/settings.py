@@ -27,3 +27,8 @@ class Settings:
                 raise ValueError(f"{name} cannot be {value}")
         if not isinstance(self.masker_atoms, int) or not 1 <= self.masker_atoms < MAX_ATOMS:
             raise ValueError(f"masker_atoms cannot be {self.masker_atoms}")
+
+    @property
+    def decision(self) -> dict[str, float]:
+        """The settings that every method has."""
+        return {name: getattr(self, name) for name in ("activity_floor", "confidence_slope", "confidence_offset")}

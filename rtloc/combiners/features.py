@@ -1,33 +1,13 @@
 """From the front end's evidence to the tracker's inputs, for the engine and for training alike."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from rtloc.dsp import features, rises
 from rtloc.dsp.jit import new_state
 from rtloc.frontend import CHUNK, Evidence
-from rtloc.grid import BANDS, CUES, DIRECTIONS, Floats
+from rtloc.grid import BANDS, CUES, DIRECTIONS, Records
 from rtloc.model import Model
 from rtloc.network import BoundGraph, bind_bands
-
-
-class Inputs(NamedTuple):
-    """The tracker's inputs, under their names in its graph. `rtloc.dsp.features.describe` gives their shapes."""
-
-    per_band: Floats
-    per_hop: Floats
-    evidence: Floats
-
-
-_SHAPES = [
-    (CUES, BANDS),  # the rise's cues, posterior and strength
-    (DIRECTIONS, BANDS),
-    (BANDS,),
-    (features.PER_BAND, BANDS),
-    (features.PER_HOP,),
-    (2, DIRECTIONS, BANDS),
-]
 
 
 class Describer:
@@ -35,9 +15,8 @@ class Describer:
 
     def __init__(self, model: Model) -> None:
         self._session = model.session("rises")
-        self._room = [np.zeros((CHUNK, *shape), np.float32) for shape in _SHAPES]
-        self.inputs = Inputs(*self._room[3:])
-        """Where `describe` writes, from the first row on."""
+        self._cues, self._posterior = (np.zeros((CHUNK, rows, BANDS), np.float32) for rows in (CUES, DIRECTIONS))
+        self._strength = np.zeros((CHUNK, BANDS), np.float32)
         self._passes: dict[int, BoundGraph] = {}
         self.reset()
 
@@ -45,14 +24,15 @@ class Describer:
         """Forget all evidence."""
         self._rises, self._features = new_state(rises.STATE), new_state(features.STATE)
 
-    def describe(self, evidence: Evidence) -> None:
-        """Write the inputs for up to `CHUNK` hops."""
+    def describe(self, evidence: Evidence, inputs: Records) -> None:
+        """Write up to `CHUNK` hops to the start of `inputs`, which holds `rtloc.dsp.features.INPUTS`."""
         frames, hops = evidence.frames, len(evidence.frames)
-        cues, posterior, strength = self._room[:3]
         if hops not in self._passes:
             if hops > CHUNK:
                 raise ValueError(f"at most {CHUNK} hops at a time")
-            self._passes[hops] = bind_bands(self._session, cues[:hops], posterior[:hops])
-        rises.rise_cues(self._rises, frames, evidence.cues, cues, strength)
+            self._passes[hops] = bind_bands(self._session, self._cues[:hops], self._posterior[:hops])
+        rises.rise_cues(self._rises, frames, evidence.cues, self._cues, self._strength)
         self._passes[hops].run()
-        features.describe(self._features, frames, evidence.cues, evidence.posterior, posterior, strength, *self.inputs)
+        features.describe(
+            self._features, frames, evidence.cues, evidence.posterior, self._posterior, self._strength, inputs
+        )

@@ -32,6 +32,12 @@ from rtloc.grid import BANDS, DIRECTIONS, LAGS, Floats, Records
 ) = range(16)
 PER_BAND = 16
 PER_HOP = voicing.OUTPUTS + 3
+KINDS = 3  # of evidence for a direction in a band
+
+# One hop's inputs lie in one row: what belongs to the whole hop, the features band by band, then the evidence.
+# The tracker's LSTM reads the start of the row, up to the eighth feature of the bands.
+INPUTS = record(per_hop=(PER_HOP,), per_band=(PER_BAND, BANDS), evidence=(DIRECTIONS, KINDS, BANDS))
+OVERVIEW = PER_HOP + 8 * BANDS
 _MEAN_RATE = 0.01  # running means span 1 s; until then they are plain means
 _FLOOR = 1e-3  # added to probabilities, so that no band can veto a direction
 
@@ -80,12 +86,14 @@ def _describe_directions(s: Any, plain: Floats, rise: Floats, rate: float, bands
     rising = minimum(maximum(load(bands, RISE), 0.0), 1.0)
     others = total(rising) - rising + 0.01
     entropy = familiar = persistent = common = spread(0.0)
-    rise_entropy = rise_familiar = consensus = spread(0.0)
+    rise_entropy = rise_familiar = consensus = plain_mean = rise_mean = spread(0.0)
     for d in range(DIRECTIONS):
         p, q = load(plain, d) + _FLOOR, load(rise, d) + _FLOOR
         log_p, log_q = log(p * DIRECTIONS), log(q * DIRECTIONS)
-        store(evidence, (0, d), log_p)
-        store(evidence, (1, d), log_q)
+        store(evidence, (d, 0), log_p)
+        store(evidence, (d, 1), log_q)
+        store(evidence, (d, 2), 3.0 * p - 3 / DIRECTIONS)
+        plain_mean, rise_mean = plain_mean + log_p * (1 / DIRECTIONS), rise_mean + log_q * (1 / DIRECTIONS)
         mean = blend(s.mean_posterior, d, p, rate)
         entropy, rise_entropy = entropy + p * log_p, rise_entropy + q * log_q
         familiar, rise_familiar = familiar + p * mean, rise_familiar + q * mean
@@ -93,6 +101,9 @@ def _describe_directions(s: Any, plain: Floats, rise: Floats, rate: float, bands
         common += p * total(mean)
         consensus += q * (total(q * rising) - q * rising)
         store(s.last_posterior, d, p)
+    for d in range(DIRECTIONS):
+        store(evidence, (d, 0), 0.25 * (load(evidence, (d, 0)) - plain_mean))
+        store(evidence, (d, 1), 0.25 * (load(evidence, (d, 1)) - rise_mean))
     store(bands, ENTROPY, 1.5 * entropy - 1.2)
     store(bands, RISE_ENTROPY, 1.5 * rise_entropy - 1.2)
     store(bands, FAMILIARITY, _agreement(familiar))
@@ -104,44 +115,36 @@ def _describe_directions(s: Any, plain: Floats, rise: Floats, rate: float, bands
 
 @kernel
 def describe(
-    state: Records,
-    frames: Records,
-    cues: Floats,
-    plain: Floats,
-    rise: Floats,
-    strength: Floats,
-    per_band: Floats,
-    per_hop: Floats,
-    evidence: Floats,
+    state: Records, frames: Records, cues: Floats, plain: Floats, rise: Floats, strength: Floats, inputs: Records
 ) -> None:
-    """Write `per_band` (hops, 16, bands), `per_hop` (hops, 72) and `evidence` (hops, 2, 37, bands).
+    """Write each hop's `inputs`, given the posteriors of the two per-band networks, `plain` and `rise`.
 
-    `plain` and `rise` are the posteriors of the two per-band networks; the evidence is their logarithm against a flat
-    posterior. Digital silence gives zeros, and leaves the running means alone.
+    The evidence is both log posteriors, which multiply over the bands and so are sharp, and the plain posterior itself,
+    which adds and so shows two talkers at once. Digital silence gives zeros, and leaves the running means alone.
     """
     s = state[0]
     for t in range(len(frames)):
-        frame, bands = frames[t], per_band[t]
+        frame, bands, per_hop, evidence = frames[t], inputs[t].per_band, inputs[t].per_hop, inputs[t].evidence
         if not frame.heard:
             for k in range(PER_BAND):
                 store(bands, k, 0.0)
             for k in range(PER_HOP):
-                per_hop[t, k] = 0.0
+                per_hop[k] = 0.0
             for d in range(DIRECTIONS):
-                store(evidence, (t, 0, d), 0.0)
-                store(evidence, (t, 1, d), 0.0)
-            per_hop[t, -1] = 2.0
+                for kind in range(KINDS):
+                    store(evidence, (d, kind), 0.0)
+            per_hop[-1] = 2.0
             continue
         s.hops += 1
         rate = max(1 / s.hops, _MEAN_RATE)
-        per_hop[t, -3] = _describe_levels(s, frame, rate, bands)
-        per_hop[t, -2] = 0.5 * np.log(rate / _MEAN_RATE)
-        per_hop[t, -1] = 0.0
-        store(bands, HARMONICITY, _bounded(1.5 * voicing.describe(s.voicing, frame.audio, rate, per_hop[t])))
+        per_hop[-3] = _describe_levels(s, frame, rate, bands)
+        per_hop[-2] = 0.5 * np.log(rate / _MEAN_RATE)
+        per_hop[-1] = 0.0
+        store(bands, HARMONICITY, _bounded(1.5 * voicing.describe(s.voicing, frame.audio, rate, per_hop)))
         store(bands, NOVELTY, _bounded(0.7 * novelty.novelty(s.novelty, frame.spectrum, frame.power, rate, s.hops > 10)))
         store(bands, RISE, _bounded(0.8 * load(strength, t)))
         peak = spread(0.0)
         for lag in range(LAGS):
             peak = maximum(peak, load(cues, (t, lag)))
         store(bands, COHERENCE, -0.7 * log(maximum(1.01 - peak, 0.01)) - 1.2)
-        _describe_directions(s, plain[t], rise[t], rate, bands, evidence[t])
+        _describe_directions(s, plain[t], rise[t], rate, bands, evidence)

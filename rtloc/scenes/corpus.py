@@ -4,7 +4,6 @@ from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
-import soundfile
 from scipy import signal
 
 from rtloc.errors import RtlocError
@@ -13,6 +12,7 @@ from rtloc.io.audio import opened
 
 AUDIO = (".aif", ".aiff", ".flac", ".mp3", ".ogg", ".opus", ".wav")
 SOFA = (".sofa",)
+MAX_SECONDS = 1800
 BRIDGE = 30  # hops of a gap between words
 
 
@@ -40,14 +40,14 @@ def by_subfolder(folder: Path) -> dict[str, list[Path]]:
 def check_sound(path: Path) -> None:
     """Refuse, from its header alone, a file that `read_sound` could not use."""
     with opened(path) as file:
-        if file.frames < file.samplerate // 10:
-            raise RtlocError(f"{path} is shorter than 0.1 s. Remove it from the folder")
+        if not 0.1 <= file.frames / file.samplerate <= MAX_SECONDS:
+            raise RtlocError(f"{path} must state a length of 0.1 to {MAX_SECONDS} s. Cut it, or convert it to WAV")
 
 
 @lru_cache(maxsize=512)
 def read_sound(path: Path) -> Floats:
     """A file's first channel at 16 kHz. The array is shared: do not write to it."""
-    file: soundfile.SoundFile
+    check_sound(path)
     with opened(path) as file:
         sound = file.read(file.frames, "float32", always_2d=True)[:, 0]
     if not sound.any() or not np.isfinite(sound).all():

@@ -18,6 +18,8 @@ MAX_GAP = 10.0  # degrees from a grid direction to the nearest measured one
 MIN_SPACING, MAX_SPACING = 0.03, 0.30  # metres; the cross-correlation spans 34 cm
 SPEED_OF_SOUND = 343.0
 _SIZE = 256
+_PIECE = 256
+_FADE = np.hanning(_PIECE + 1)[:-1].astype(np.float32)
 _OMEGA = 2 * np.pi * fft.rfftfreq(_SIZE)
 
 
@@ -97,19 +99,24 @@ class Head:
 
     def diffuse(self, noises: Floats) -> Floats:
         """What the ears (2, samples) hear of a diffuse field, made from two independent `noises` (2, samples)."""
-        return signal.oaconvolve(np.broadcast_to(noises, (2, *noises.shape)), self.diffuse_filters, "same", 2).sum(1)
+        length = noises.shape[1]
+        size = fft.next_fast_len(length + _SIZE, real=True)
+        spectra = (fft.rfft(self.diffuse_filters, size) * fft.rfft(noises, size)).sum(axis=1)
+        return fft.irfft(spectra, size)[:, _SIZE // 2 : _SIZE // 2 + length]
 
     def hear(self, sound: Floats, path: Floats) -> Floats:
         """What the ears (2, samples) hear of `sound` (samples,) along a `path` of one azimuth a sample."""
-        heard = np.zeros((2, len(sound) + TAPS), np.float32)
-        position = (path / RESOLUTION).astype(np.float32)
-        for step in range(int(np.floor(position.min())), int(np.ceil(position.max())) + 1):
-            share = 1 - np.abs(position - step)
-            if len(near := np.flatnonzero(share > 0)):
-                first, last = near[0], near[-1] + 1
-                part = sound[first:last] * np.maximum(share[first:last], 0)
-                heard[:, first : last + TAPS - 1] += signal.oaconvolve(part[None], self.at(step * RESOLUTION), axes=1)
-        return heard[:, : len(sound)]
+        # Half-overlapping pieces each go through the response of their middle, between the two nearest stored ones.
+        padded = np.pad(sound, (_PIECE // 2, _PIECE))
+        pieces = np.lib.stride_tricks.sliding_window_view(padded, _PIECE)[:: _PIECE // 2] * _FADE
+        position = path[np.minimum(np.arange(len(pieces)) * _PIECE // 2, len(path) - 1)] / RESOLUTION
+        below, share = np.floor(position).astype(int), (position % 1).astype(np.float32)[:, None, None]
+        spectra = fft.rfft(self.impulses, 3 * _PIECE // 2)
+        between = (1 - share) * spectra[below % len(CIRCLE)] + share * spectra[(below + 1) % len(CIRCLE)]
+        thirds = fft.irfft(between * fft.rfft(pieces, 3 * _PIECE // 2)[:, None]).reshape(len(pieces), 2, 3, -1)
+        heard = thirds[1:, :, 0] + thirds[:-1, :, 1]
+        heard[1:] += thirds[:-2, :, 2]
+        return heard.transpose(1, 0, 2).reshape(2, -1)[:, : len(sound)]
 
 
 def _around(azimuths: Floats, whole_circle: bool) -> tuple[Floats, Floats]:

@@ -8,9 +8,10 @@ import numpy as np
 import torch
 
 from rtloc.grid import AZIMUTHS, BANDS, CUES, DIRECTIONS, LAGS, Floats
+from rtloc.network import band_posteriors, open_session
 from rtloc.progress import Report
 from rtloc.training.band_examples import Examples
-from rtloc.training.export import export
+from rtloc.training.export import Graph, check_export
 from rtloc.training.fitting import fit, on_grid
 
 _BATCH = 256
@@ -36,10 +37,10 @@ class BandNetwork(torch.nn.Module):
         self.weights = torch.nn.ParameterList(torch.randn(BANDS, a, b) * a**-0.5 for a, b in own)
         self.biases = torch.nn.ParameterList(torch.zeros(BANDS, 1, b) for _, b in own)
         self.shared = torch.nn.ModuleList(torch.nn.Linear(a, b) for a, b in sizes[shape.own_layers :])
-        self.activation = torch.sigmoid if shape.sigmoid else torch.relu
+        self.activation, self._operator = (torch.sigmoid, "Sigmoid") if shape.sigmoid else (torch.relu, "Relu")
 
-    def logits(self, x: torch.Tensor) -> torch.Tensor:
-        """From (bands, examples, 34) to (bands * examples, 37)."""
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        """From cues (bands, examples, 34) to logits (bands * examples, 37)."""
         for depth, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
             x = (self.activation(x) if depth else x) @ weight + bias
         x = x.flatten(0, 1)
@@ -47,9 +48,22 @@ class BandNetwork(torch.nn.Module):
             x = layer(self.activation(x))
         return x
 
-    def forward(self, cues: torch.Tensor) -> torch.Tensor:
-        """From (hops, 34, bands) to probabilities (hops, 37, bands), the engine's layout."""
-        return self.logits(cues.permute(2, 0, 1)).softmax(1).reshape(BANDS, -1, DIRECTIONS).permute(1, 2, 0)
+    def export(self, example: torch.Tensor) -> bytes:
+        """The graph from cues (hops, 34, bands) to posteriors (hops, 37, bands), checked on an `example` input."""
+        graph = Graph()
+        x = graph.add("Transpose", "cues", perm=[2, 0, 1])
+        for depth, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
+            x = graph.add("Add", graph.add("MatMul", graph.add(self._operator, x) if depth else x, weight), bias)
+        x = graph.add("Flatten", x, axis=2)
+        for layer in self.shared:
+            assert isinstance(layer, torch.nn.Linear)
+            x = graph.linear(graph.add(self._operator, x), layer)
+        x = graph.add("Reshape", graph.add("Softmax", x), [BANDS, -1, DIRECTIONS])
+        graph.add("Transpose", x, perm=[1, 2, 0], name="posterior")
+        content = graph.finish({"cues": ("hops", CUES, BANDS)}, {"posterior": ("hops", DIRECTIONS, BANDS)})
+        result = band_posteriors(open_session(content), example.permute(1, 2, 0).numpy())
+        check_export(result.transpose(2, 0, 1), self(example).softmax(1))
+        return content
 
 
 def fit_bands(
@@ -69,15 +83,14 @@ def fit_bands(
 
     def loss_at(step: int) -> torch.Tensor:
         chosen = torch.from_numpy(np.random.default_rng([seed, 2, step]).integers(count, size=_BATCH))
-        logits = network.logits((cues.index_select(1, chosen).float() - mean) @ whitening)
+        logits = network((cues.index_select(1, chosen).float() - mean) @ whitening)
         return torch.nn.functional.cross_entropy(logits, on_grid(azimuths[:, chosen].flatten()))
 
     fit(network, loss_at, steps, 6e-3, checkpoint, stage, report)
     with torch.no_grad():
         network.weights[0].copy_(whitening @ network.weights[0])
         network.biases[0].sub_(mean @ network.weights[0])
-    example = cues[:, :64].float().permute(1, 2, 0).contiguous()
-    return export(network, {"cues": example}, ["posterior"], any_hops=True)
+    return network.export(cues[:, :64].float())
 
 
 def level_differences(examples: Examples) -> Floats:

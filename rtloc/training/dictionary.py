@@ -10,8 +10,8 @@ from rtloc.grid import BANDS, Floats
 from rtloc.scenes.rooms import Room, convolve
 
 DECIMATION = 5  # the paper keeps every fifth frame
-_MOST_FRAMES = 30_000
-_ROUNDS = 80
+_MOST_FRAMES = 12_000
+_ROUNDS = 60
 
 
 def speech_frames(

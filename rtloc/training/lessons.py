@@ -5,13 +5,14 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 from scipy import signal
 
-from rtloc.combiners.features import Describer, Inputs
+from rtloc.combiners.features import Describer
 from rtloc.dsp import features
 from rtloc.dsp.spectrum import magnitudes_of
 from rtloc.frontend import FrontEnd
-from rtloc.grid import MAX_TALKERS, Floats
+from rtloc.grid import HOPS_PER_SECOND, MAX_TALKERS, Floats
 from rtloc.model import Model
 from rtloc.scenes.corpus import BRIDGE, hop_power, hops_since
 from rtloc.scenes.heads import Head
@@ -45,20 +46,19 @@ def main_talker(life: Life) -> np.ndarray:
     paused or is 6 dB weaker, so the label does not flicker.
     """
     main = np.full(life.speaking.shape[1], -1)
-    if not len(life.dry):
-        return main
+    if len(life.dry) < 2:
+        return np.where(life.speaking.any(axis=0).cumsum() > 0, 0, main)
     power = np.stack([hop_power(sound) for sound in life.dry])
     now, lately = (signal.lfilter([rate], [1, rate - 1], power) for rate in (0.5, 0.015))
     silent = np.stack([hops_since(words) for words in life.speaking])
     entering = life.speaking & (np.pad(silent, ((0, 0), (1, 0)), constant_values=np.inf)[:, :-1] > 60)
     new = np.stack([hops_since(entries) for entries in entering])
     holder = -1
-    for hop in range(len(main)):
-        for rival in np.flatnonzero(life.speaking[:, hop]):
+    for hop, rival in np.argwhere(life.speaking.T).tolist():
+        if rival != holder:
             newcomer = new[rival, hop] < min(50, new[holder, hop]) and now[rival, hop] > now[holder, hop]
             if holder < 0 or newcomer or silent[holder, hop] > 40 or lately[rival, hop] > 4 * lately[holder, hop]:
-                holder = rival
-        main[hop] = holder
+                main[hop:] = holder = rival
     return main
 
 
@@ -78,15 +78,15 @@ def _labels(life: Life) -> Lesson:
     return {"azimuth": azimuth, "present": present, "active": (silent <= BRIDGE).astype(np.float32), "mask": mask}
 
 
-def tracker_inputs(model: Model, audio: Floats, rate: int) -> Lesson:
-    """What the engine gives the tracker for a recording, in half precision."""
-    import torch  # NumPy converts to half precision many times more slowly
-
-    describer, pieces = Describer(model), []
-    for evidence in FrontEnd(model, rate, check_channels=False).push(audio):
-        describer.describe(evidence)
-        pieces.append([torch.from_numpy(array[: len(evidence.frames)]).half().numpy() for array in describer.inputs])
-    return dict(zip(Inputs._fields, map(np.concatenate, zip(*pieces, strict=True)), strict=True))
+def _inputs(model: Model, life: Life, with_nmf: bool) -> Floats:
+    """What the engine gives the tracker for a scene: a row a hop, in half precision."""
+    inputs = np.empty(len(life.audio) * HOPS_PER_SECOND // life.rate, features.INPUTS)
+    describer, done = Describer(model), 0
+    for evidence in FrontEnd(model, life.rate, check_channels=False).push(life.audio):
+        describer.describe(evidence, inputs[done:])
+        done += len(evidence.frames)
+    inputs["per_band"][:, features.TARGET_SHARE] *= with_nmf
+    return torch.from_numpy(inputs.view(np.float32).reshape(done, -1)).half().numpy()  # NumPy converts far more slowly
 
 
 class Lessons:
@@ -115,9 +115,7 @@ class Lessons:
             listener = self._listeners[rng.choice(len(self._listeners), p=[each.odds for each in self._listeners])]
             room = SimulatedRoom.draw(listener.heads[rng.integers(len(listener.heads))], rng, anechoic=0.15)
             life = draw_life(room, count * SPAN, self._sounds.utterance, self._sounds.masker, rng)
-            lessons.append(tracker_inputs(listener.model, life.audio, life.rate) | _labels(life))
-            if rng.random() < WITHOUT_NMF:
-                lessons[-1]["per_band"][:, features.TARGET_SHARE] = 0
+            lessons.append({"inputs": _inputs(listener.model, life, rng.random() >= WITHOUT_NMF)} | _labels(life))
             spans += count
         return lessons
 

@@ -8,20 +8,19 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits as binary_loss
 
-from rtloc.combiners.features import Inputs
-from rtloc.dsp.features import PER_BAND, PER_HOP
-from rtloc.grid import AZIMUTHS, BANDS, DIRECTIONS, STEP
+from rtloc.grid import AZIMUTHS, DIRECTIONS, STEP
 from rtloc.progress import Report
-from rtloc.training.export import export
 from rtloc.training.fitting import fit, on_grid
 from rtloc.training.lessons import ROUND, STREAMS, Lessons, Listener
 from rtloc.training.sounds import Sounds
-from rtloc.training.tracker_network import OUTPUTS, STATE_SHAPES, Probabilities, Tracker
+from rtloc.training.tracker_graph import export_tracker
+from rtloc.training.tracker_network import STATE_SHAPES, Tracker
 
 
 def loss(outputs: Sequence[Tensor], labels: dict[str, Tensor]) -> Tensor:
     """The main talker's direction, both exactly and within 5 degrees; who is where; activity; and the speech mask."""
-    main, presence, activity, mask = outputs
+    logits, activity, mask = outputs
+    main, presence = logits.unbind(2)
     talkers = torch.cat([labels["azimuth"][:, None], labels["present"]], 1).nan_to_num(1e3)
     near = (2 - (talkers[..., None] - torch.tensor(AZIMUTHS, dtype=torch.float32)).abs() / STEP).clamp(0, 1)
     heard = labels["azimuth"].isfinite()
@@ -34,7 +33,7 @@ def loss(outputs: Sequence[Tensor], labels: dict[str, Tensor]) -> Tensor:
         0.5 * direction
         + 8 * binary_loss(presence, near[:, 1:].amax(1))
         + 1.5 * binary_loss(activity, labels["active"])
-        + binary_loss(mask, labels["mask"])
+        + torch.nn.functional.binary_cross_entropy(mask, labels["mask"])
     )
 
 
@@ -50,19 +49,12 @@ def fit_tracker(
 
         def loss_at(step: int) -> Tensor:
             arrays, fresh = lessons.batch(step)
-            batch = {name: torch.from_numpy(array).flatten(0, 1).float() for name, array in arrays.items()}
+            inputs = torch.from_numpy(arrays.pop("inputs")).float()
             for part in state:
                 part[fresh] = 0
-            outputs = tracker(*(batch[name] for name in Inputs._fields), *state)
-            state[:] = [part.detach().clone() for part in outputs[4:]]
-            return loss(outputs[:4], batch)
+            outputs = tracker(inputs, *state)
+            state[:] = [part.detach().clone() for part in outputs[3:]]
+            return loss(outputs[:3], {name: torch.from_numpy(array).flatten(0, 1) for name, array in arrays.items()})
 
         fit(tracker, loss_at, steps, 4e-3, checkpoint, "Training the tracker", report, restart_every=ROUND)
     return export_tracker(tracker)
-
-
-def export_tracker(tracker: Tracker) -> bytes:
-    """The ONNX graph of one hop, with its state as inputs and outputs."""
-    shapes = {"per_band": (PER_BAND, BANDS), "per_hop": (PER_HOP,), "evidence": (2, DIRECTIONS, BANDS)} | STATE_SHAPES
-    example = {name: 0.5 * torch.randn(1, *shape) for name, shape in shapes.items()}
-    return export(Probabilities(tracker), example, OUTPUTS, any_hops=False)

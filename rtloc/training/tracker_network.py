@@ -14,19 +14,19 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rtloc.dsp.features import PER_BAND, PER_HOP
+from rtloc.dsp.features import KINDS, OVERVIEW, PER_BAND, PER_HOP
 from rtloc.grid import BANDS, DIRECTIONS, Floats
 
-OVERVIEW = 8  # of each band's features, the first so many go to the LSTM
 EMBEDDING, MEMORY = 96, 128
 ADVICE = 4  # values from the LSTM for each band
 BAND_HIDDEN = 24
-KINDS, SETS = 3, 3  # kinds of evidence, and sets of weights for each
+SETS = 5  # of weights
 MAPS = KINDS * SETS
 DIRECTION_HIDDEN, DIRECTION_MEMORY = 32, 24
+CONTEXTS = [ADVICE * BANDS, DIRECTION_HIDDEN, DIRECTION_HIDDEN]
 STATE_SHAPES = {"hidden": (MEMORY,), "cell": (MEMORY,), "directions": (DIRECTIONS, DIRECTION_MEMORY)}
-OUTPUTS = ("posterior", "presence", "activity", "mask", *(f"next_{name}" for name in STATE_SHAPES))
-_CELL_LIMIT = 100.0  # beyond what training reaches; it keeps a cell from drifting for hours
+# Each direction and its two neighbours. Beyond 90 degrees lies the mirror image of what is before.
+AROUND = [min(abs(d + side), 2 * (DIRECTIONS - 1) - d - side) for d in range(DIRECTIONS) for side in (0, -1, 1)]
 
 
 @numba.njit(nogil=True, fastmath=True)
@@ -66,94 +66,65 @@ class LeakyMean(torch.autograd.Function):
 
 
 class Tracker(nn.Module):
-    """Inputs are (hops * streams, ...), hop by hop; states are (streams, ...). Outputs are logits."""
+    """`rtloc.training.tracker_graph` writes one hop of this as ONNX."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.embed = nn.Linear(OVERVIEW * BANDS + PER_HOP, EMBEDDING)
+        self.embed = nn.Linear(OVERVIEW, EMBEDDING)
         self.lstm = nn.LSTM(EMBEDDING, MEMORY)
-        self.advise = nn.Linear(MEMORY, ADVICE * BANDS)
-        self.band_hidden = nn.Linear(PER_BAND + ADVICE, BAND_HIDDEN)
-        self.band_weights = nn.Linear(BAND_HIDDEN, MAPS)
-        self.band_bias = nn.Parameter(torch.zeros(BANDS * MAPS))
+        self.contexts = nn.Linear(MEMORY, sum(CONTEXTS))
+        self.band_features = nn.Linear(PER_BAND, BAND_HIDDEN)
+        self.band_advice = nn.Linear(ADVICE, BAND_HIDDEN, bias=False)
+        self.band_weights = nn.Linear(BAND_HIDDEN, SETS, bias=False)
+        self.band_bias = nn.Parameter(torch.full((BANDS, SETS), -1.0))
         self.band_mask = nn.Linear(BAND_HIDDEN, 1)
-        self.look = nn.Linear(4 * MAPS, DIRECTION_HIDDEN, bias=False)
-        self.look_context = nn.Linear(MEMORY + MAPS, DIRECTION_HIDDEN)
+        self.look = nn.Linear(3 * MAPS, DIRECTION_HIDDEN, bias=False)
+        self.look_peaks = nn.Linear(MAPS, DIRECTION_HIDDEN, bias=False)
         self.gate = nn.Linear(DIRECTION_HIDDEN, DIRECTION_MEMORY)
         self.value = nn.Linear(DIRECTION_HIDDEN, DIRECTION_MEMORY, bias=False)
-        self.summarise = nn.Linear(2 * DIRECTION_MEMORY + MEMORY, DIRECTION_HIDDEN)
+        self.summarise = nn.Linear(DIRECTION_MEMORY, DIRECTION_HIDDEN, bias=False)
         self.read = nn.Linear(DIRECTION_MEMORY, DIRECTION_MEMORY, bias=False)
-        self.read_context = nn.Linear(DIRECTION_HIDDEN, DIRECTION_MEMORY)
+        self.read_summary = nn.Linear(DIRECTION_HIDDEN, DIRECTION_MEMORY)
         self.decide = nn.Linear(DIRECTION_MEMORY, 2)
         self.activity = nn.Linear(DIRECTION_HIDDEN, 1)
         with torch.no_grad():
             self.gate.bias.copy_(torch.linspace(-5, 0, DIRECTION_MEMORY))  # memories from 2 hops to 1.5 s
             self.lstm.get_parameter("bias_hh_l0")[MEMORY : 2 * MEMORY] = torch.linspace(0, 3, MEMORY)
-            self.band_weights.bias.fill_(-1.5)
-        # Shifts along the directions, as one matrix product. Beyond 90 degrees lies the mirror image of what is before.
-        own = torch.arange(DIRECTIONS)
-        around = torch.stack([own, (own - 1).abs(), DIRECTIONS - 1 - (DIRECTIONS - 2 - own).abs()], 1).flatten()
-        self.around: Tensor
-        self.register_buffer("around", torch.eye(DIRECTIONS)[around] - 1 / DIRECTIONS, persistent=False)
+            # A start that already sees each map's gap to its peak.
+            self.look_peaks.weight.copy_(-0.7 * self.look.weight.view(-1, 3, MAPS).sum(1))
 
-    def forward(self, per_band: Tensor, per_hop: Tensor, evidence: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
-        """Returns the main talker's and each direction's logits, activity, the speech mask, and the next state."""
-        hidden, cell, directions = state
-        count, streams = len(per_band), len(hidden)
-        x = self.embed(torch.cat([per_band.flatten(1)[:, : OVERVIEW * BANDS], per_hop], 1)).relu()
-        if count == streams:
-            context, cell = self._lstm_step(x, hidden, cell)
-            hidden = context
-        else:
-            context, (hidden, cell) = self.lstm(x.view(-1, streams, EMBEDDING), (hidden[None], cell[None]))
-            context, hidden, cell = context.flatten(0, 1), hidden[0], cell[0]
+    def forward(self, inputs: Tensor, hidden: Tensor, cell: Tensor, directions: Tensor) -> tuple[Tensor, ...]:
+        """Take rows of `rtloc.dsp.features.INPUTS` (hops, streams, values) and each stream's state.
 
-        advice = self.advise(context).view(count, ADVICE, BANDS)
-        bands = self.band_hidden(torch.cat([per_band, advice], 1).mT.reshape(count * BANDS, -1)).relu()
-        weights = (self.band_weights(bands).view(count, -1) + self.band_bias).sigmoid().view(count, BANDS, KINDS, SETS)
-        # Log posteriors multiply the bands, which is sharp; posteriors add them, which shows two talkers at once.
-        evidence = torch.cat([evidence, evidence[:, :1].exp() * 0.3], 1)
-        maps = (weights.permute(0, 2, 3, 1) @ evidence.mT).view(count, MAPS, DIRECTIONS)
+        Returns, as (hops * streams, ...): the logits (37, 2) of the main talker and of anyone being at each direction;
+        the logit of activity; the speech mask (bands,). Then the next state.
+        """
+        hops, streams, _ = inputs.shape
+        count, bands_end = hops * streams, PER_HOP + PER_BAND * BANDS
+        per_band = inputs[..., PER_HOP:bands_end].reshape(count, PER_BAND, BANDS)
+        evidence = inputs.view(count, -1)[:, bands_end:].view(count, DIRECTIONS * KINDS, BANDS)
 
-        near = (maps.view(-1, DIRECTIONS) @ (0.25 * self.around.T)).view(count, MAPS, DIRECTIONS, 3)
-        shares = maps.softmax(2)
-        seen = torch.cat([near, 3 * shares[..., None]], 3).transpose(1, 2).reshape(count * DIRECTIONS, -1)
-        overall = self.look_context(torch.cat([context, shares.amax(2)], 1))
-        look = (self.look(seen).view(count, DIRECTIONS, -1) + overall[:, None]).relu().view(count * DIRECTIONS, -1)
-        gates, values = self.gate(look).sigmoid(), self.value(look)
-        if count == streams:
-            memory = directions + gates.view(directions.shape) * (values.view(directions.shape) - directions)
-            directions = memory
-        else:
-            flat = (count // streams, -1)
-            memory = LeakyMean.apply(gates.view(flat), values.view(flat), directions.flatten())
-            memory = memory.view(count, DIRECTIONS, -1)
-            directions = memory[-streams:]
+        context, (hidden, cell) = self.lstm(self.embed(inputs[..., :OVERVIEW]).relu(), (hidden[None], cell[None]))
+        advice, for_look, for_summary = self.contexts(context.flatten(0, 1)).split(CONTEXTS, 1)
 
-        peaks = nn.functional.max_pool2d(memory, (DIRECTIONS, 1))[:, 0] if self.training else memory.amax(1)
-        summary = self.summarise(torch.cat([peaks, memory.mean(1), context], 1)).relu()
-        read = self.read(memory.view(count * DIRECTIONS, -1)).view(count, DIRECTIONS, -1)
-        read = (read + self.read_context(summary)[:, None]).relu().view(count * DIRECTIONS, -1)
-        logits = self.decide(read).view(count, DIRECTIONS, 2)
-        mask = self.band_mask(bands).view(count, BANDS)
-        return logits[..., 0], logits[..., 1], self.activity(summary)[:, 0], mask, hidden, cell, directions
+        both = torch.cat([per_band.mT, advice.view(count, ADVICE, BANDS).mT], 2)
+        by_band = torch.cat([self.band_features.weight, self.band_advice.weight], 1)
+        bands = nn.functional.linear(both.flatten(0, 1), by_band, self.band_features.bias).relu_()
+        by_hidden = torch.cat([self.band_weights.weight, self.band_mask.weight])
+        bias = torch.cat([self.band_bias, self.band_mask.bias.expand(BANDS, 1)], 1)
+        weights, mask = ((bands @ by_hidden.T).view(count, BANDS, -1) + bias).sigmoid().split([SETS, 1], 2)
+        maps = (weights.mT.contiguous() @ evidence.mT).mT.reshape(count, DIRECTIONS, MAPS)
 
-    def _lstm_step(self, x: Tensor, hidden: Tensor, cell: Tensor) -> tuple[Tensor, Tensor]:
-        """One hop as plain products: ONNX Runtime's own LSTM takes longer to set up than to run."""
-        by_input, by_hidden, *biases = self.lstm.parameters()
-        gates = nn.functional.linear(torch.cat([x, hidden], 1), torch.cat([by_input, by_hidden], 1), sum(biases))
-        admit, keep, value, emit = gates.chunk(4, 1)
-        cell = (keep.sigmoid() * cell + admit.sigmoid() * value.tanh()).clamp(-_CELL_LIMIT, _CELL_LIMIT)
-        return emit.sigmoid() * cell.tanh(), cell
+        near = maps.index_select(1, torch.tensor(AROUND)).view(count, DIRECTIONS, -1)
+        look = (self.look(near) + (self.look_peaks(_peaks(maps)) + for_look)[:, None]).relu_()
+        gates, values = self.gate(look).sigmoid().view(hops, -1), self.value(look).view(hops, -1)
+        memory = LeakyMean.apply(gates, values, directions.flatten()).view(count, DIRECTIONS, -1)
+
+        summary = (self.summarise(_peaks(memory)) + for_summary).relu()
+        logits = self.decide((self.read(memory) + self.read_summary(summary)[:, None]).relu_())
+        return logits, self.activity(summary)[:, 0], mask[..., 0], hidden[0], cell[0], memory[-streams:]
 
 
-class Probabilities(nn.Module):
-    """The tracker as the engine runs it: one hop, with probabilities for logits."""
-
-    def __init__(self, tracker: Tracker) -> None:
-        super().__init__()
-        self.tracker = tracker
-
-    def forward(self, per_band: Tensor, per_hop: Tensor, evidence: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
-        main, presence, activity, mask, *after = self.tracker(per_band, per_hop, evidence, *state)
-        return main.softmax(1), presence.sigmoid(), activity.sigmoid(), mask.sigmoid(), *after
+def _peaks(values: Tensor) -> Tensor:
+    """The maximum over the directions of (count, 37, channels). Pooling has a far quicker gradient than `amax`."""
+    return nn.functional.max_pool2d(values.mT[..., None], (DIRECTIONS, 1))[..., 0, 0]

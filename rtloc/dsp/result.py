@@ -1,0 +1,80 @@
+"""The record that every combiner writes for each hop, and how a direction is read off a distribution."""
+
+from typing import Any
+
+import numpy as np
+
+from rtloc.dsp.jit import kernel, part, record
+from rtloc.grid import DIRECTIONS, MAX_TALKERS, STEP, Floats
+
+RESULT = record(
+    time=np.float64,
+    azimuth=np.float64,
+    confidence=np.float64,
+    talkers=np.dtype((np.float64, (MAX_TALKERS,))),
+    posterior=(DIRECTIONS,),
+    votes=(DIRECTIONS,),  # summed over hops, their peak is the overall azimuth
+    active=np.bool_,
+    condition=np.uint8,
+)
+_NEIGHBOURS = 0.5  # a peak is judged by its own height and this share of its two neighbours'
+
+
+@part
+def mass(values: Floats, d: int) -> float:
+    """The sum at direction `d` and within 5 degrees of it."""
+    return values[d] + (values[d - 1] if d > 0 else 0.0) + (values[d + 1] if d < DIRECTIONS - 1 else 0.0)
+
+
+@part
+def peak(values: Floats, first: int, last: int) -> int:
+    """The best direction from `first` to `last`, both included and clipped to the grid."""
+    best, height = 0, -1.0
+    for d in range(max(first, 0), min(last + 1, DIRECTIONS)):
+        score = _NEIGHBOURS * mass(values, d) + (1 - _NEIGHBOURS) * values[d]
+        if score > height:
+            best, height = d, score
+    return best
+
+
+@part
+def refine(values: Floats, d: int) -> float:
+    """The azimuth of the centroid around direction `d`, kept within that direction's 5 degrees."""
+    lean = (values[d + 1] if d < DIRECTIONS - 1 else 0.0) - (values[d - 1] if d > 0 else 0.0)
+    return STEP * (d - DIRECTIONS // 2 + min(max(lean / (mass(values, d) + 1e-30), -0.49), 0.49))
+
+
+@part
+def index_of(azimuth: float) -> int:
+    """The nearest direction on the grid."""
+    return int(azimuth / STEP + DIRECTIONS / 2)
+
+
+@part
+def softmax(values: Floats) -> None:
+    """Turn logits (37,) into probabilities, in place."""
+    highest, total = values[0], 0.0
+    for d in range(DIRECTIONS):
+        highest = max(highest, values[d])
+    for d in range(DIRECTIONS):
+        values[d] = np.exp(max(values[d] - highest, np.float32(-40)))
+        total += values[d]
+    for d in range(DIRECTIONS):
+        values[d] /= total
+
+
+@part
+def calibrated(s: Any, probability: float) -> float:
+    """A probability, with its log odds scaled and shifted by the state's `confidence_slope` and `confidence_offset`."""
+    p = min(max(probability, 1e-6), 1 - 1e-6)
+    return 1 / (1 + np.exp(-s.confidence_slope * np.log(p / (1 - p)) - s.confidence_offset))
+
+
+def best_azimuth(votes: Floats) -> float:
+    """The azimuth that summed votes (37,) favour, or NaN if they favour none."""
+    return _best_azimuth((votes - votes.min()).astype(np.float32)) if np.ptp(votes) > 0 else float("nan")
+
+
+@kernel
+def _best_azimuth(votes: Floats) -> float:
+    return refine(votes, peak(votes, 0, DIRECTIONS))

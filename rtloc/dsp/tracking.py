@@ -1,0 +1,127 @@
+"""From the tracker's outputs to estimates: the main talker, a track for each talker, and activity."""
+
+from typing import Any
+
+import numpy as np
+
+from rtloc.dsp import channels, fit
+from rtloc.dsp.jit import kernel, part, record
+from rtloc.dsp.result import calibrated, index_of, mass, peak, refine, softmax
+from rtloc.grid import BANDS, DIRECTIONS, MAX_TALKERS, Floats, Records
+
+OUTPUTS = record(logits=(DIRECTIONS, 2), mask=(BANDS,), activity=np.float32)
+
+_STAY = 0.25  # the main talker keeps that role while their mass is this share of a rival's, if they still talk
+_GATE = 3  # grid steps within which a peak belongs to a track
+_SURE = 0.6  # presence that starts a track; half of it keeps one going
+_MAIN_HOPS, _OTHER_HOPS = 8, 20  # for so long a new direction must last to become a track
+_PAUSE = 550  # hops for which a column is kept
+_TRUST = 6  # a track shows through pauses of this many times the hops that it has been heard
+_SILENCE = 30  # hops of digital silence after which nobody is talking, whatever the network says
+_MISMATCH_CONFIDENCE = 0.2
+
+STATE = record(
+    presence=(DIRECTIONS,),
+    lasted=(DIRECTIONS,),  # hops for which each direction has held a talker who has no track
+    tracks=np.dtype((np.float64, (MAX_TALKERS,))),
+    heard_for=np.dtype((np.int64, (MAX_TALKERS,))),
+    silent_for=np.dtype((np.int64, (MAX_TALKERS,))),
+    fit=fit.STATE,
+    azimuth=np.float64,
+    activity_floor=np.float64,
+    confidence_slope=np.float64,
+    confidence_offset=np.float64,
+    silence=np.int64,
+    active=np.bool_,
+)
+FRESH = {"azimuth": np.nan, "tracks": np.nan, "silent_for": _PAUSE + 1, "silence": _SILENCE}
+
+
+@part
+def _sigmoid(logit: float) -> float:
+    return 1 / (1 + np.exp(min(-logit, np.float32(40))))
+
+
+@part
+def _main_direction(s: Any, posterior: Floats) -> int:
+    best = peak(posterior, 0, DIRECTIONS)
+    if s.azimuth == s.azimuth:
+        held = peak(posterior, index_of(s.azimuth) - 1, index_of(s.azimuth) + 1)
+        if abs(held - best) > _GATE and s.presence[held] > 0.5 and mass(posterior, held) > _STAY * mass(posterior, best):
+            return held
+    return best
+
+
+@part
+def _place(s: Any, azimuth: float, ready: bool) -> None:
+    """Move the nearest track to a talker heard at `azimuth`. If none is near and the talker is `ready`, start one."""
+    column, distance = -1, _GATE + 1
+    for k in range(MAX_TALKERS):
+        if s.silent_for[k] <= _PAUSE and abs(index_of(s.tracks[k]) - index_of(azimuth)) < distance:
+            column, distance = k, abs(index_of(s.tracks[k]) - index_of(azimuth))
+    if column < 0 and ready:
+        column = 0
+        for k in range(MAX_TALKERS):  # the first free column, or else the one silent for longest
+            column = k if s.silent_for[k] > s.silent_for[column] else column
+        if s.silent_for[column] == 0:
+            return
+        s.heard_for[column] = 0
+    if column >= 0 and s.silent_for[column] > 0:
+        s.tracks[column], s.silent_for[column] = azimuth, 0
+        s.heard_for[column] += 1
+
+
+@part
+def _follow(s: Any, main: int, talkers: Floats) -> None:
+    """Update the tracks from the main direction (-1 if nobody talks) and the other peaks of presence."""
+    alone = True
+    for k in range(MAX_TALKERS):
+        s.silent_for[k] = min(s.silent_for[k] + 1, _PAUSE + 1)
+        alone = alone and s.silent_for[k] > _PAUSE
+    for d in range(DIRECTIONS):
+        s.lasted[d] = s.lasted[d] + 1 if main >= 0 and s.presence[d] > _SURE else 0
+    if main >= 0:
+        _place(s, s.azimuth, s.lasted[main] >= (1 if alone else _MAIN_HOPS))
+        for d in range(DIRECTIONS):
+            if abs(d - main) > _GATE and s.presence[d] > _SURE / 2 and peak(s.presence, d - _GATE, d + _GATE) == d:
+                _place(s, refine(s.presence, d), s.lasted[d] >= _OTHER_HOPS)
+    for k in range(MAX_TALKERS):
+        for other in range(MAX_TALKERS):  # a talker who walks up to a silent track takes its place
+            close = s.silent_for[k] == 0 and 0 < s.silent_for[other] <= _PAUSE
+            if close and abs(index_of(s.tracks[k]) - index_of(s.tracks[other])) < _GATE:
+                s.silent_for[other] = _PAUSE + 1
+    for k in range(MAX_TALKERS):
+        talkers[k] = s.tracks[k] if s.silent_for[k] <= min(_PAUSE, _TRUST * s.heard_for[k]) else np.nan
+
+
+@kernel
+def decide(state: Records, frames: Records, cues: Floats, outputs: Records, results: Records) -> None:
+    """Write each hop's `results` from the network's `outputs`."""
+    s = state[0]
+    for t in range(len(frames)):
+        frame, given, out = frames[t], outputs[t], results[t]
+        for d in range(DIRECTIONS):
+            out.posterior[d] = given.logits[d, 0]
+            s.presence[d] = _sigmoid(given.logits[d, 1])
+        softmax(out.posterior)
+        activity = _sigmoid(given.activity)
+        s.silence = 0 if frame.heard else min(s.silence + 1, _SILENCE)
+        usable = frame.condition == channels.OK
+        s.active = usable and s.silence < _SILENCE and activity > s.activity_floor * (0.7 if s.active else 1.0)
+
+        main = _main_direction(s, out.posterior) if s.active else -1
+        if s.active:
+            s.azimuth = refine(out.posterior, main)
+            fit.observe(s.fit, cues[t], given.mask, main)
+        _follow(s, main, out.talkers)
+
+        out.confidence = 0.0
+        if usable and s.azimuth == s.azimuth:
+            held = index_of(s.azimuth)
+            out.confidence = calibrated(s, max(mass(out.posterior, held) * (activity if s.active else 1), s.presence[held]))
+        out.time, out.azimuth, out.active, out.condition = frame.time, s.azimuth, s.active, frame.condition
+        if usable and s.fit.mismatch:
+            out.condition, out.confidence = channels.MISMATCH, min(out.confidence, _MISMATCH_CONFIDENCE)
+        weight = activity * mass(out.posterior, peak(out.posterior, 0, DIRECTIONS)) ** 2 if usable and frame.heard else 0
+        for d in range(DIRECTIONS):
+            out.votes[d] = weight * out.posterior[d]

@@ -1,0 +1,84 @@
+"""The paper's combination stage, made causal (Örnolfsson et al. 2021, Eq. 3 to 5)."""
+
+import numpy as np
+
+from rtloc.dsp import channels
+from rtloc.dsp.jit import kernel, part, record
+from rtloc.dsp.lanes import Lanes, load, log, store, total
+from rtloc.dsp.result import calibrated, index_of, mass, peak, refine, softmax
+from rtloc.grid import BANDS, DIRECTIONS, MAX_TALKERS, Floats, Records
+
+POSTERIOR_RATE = 0.025  # a hop: the posterior spans 0.4 s
+EVIDENCE_RATE = 0.05
+_FLOOR = 1e-7
+
+STATE = record(
+    in_range=(BANDS,),  # 0 for a band above the input's bandwidth
+    weights=(BANDS,),
+    posterior=(DIRECTIONS,),
+    beta=np.float64,
+    activity_floor=np.float64,
+    confidence_slope=np.float64,
+    confidence_offset=np.float64,
+    evidence=np.float64,
+    azimuth=np.float64,
+    hops=np.int64,
+)
+
+
+@part
+def _share(target: Lanes, masker: Lanes) -> Lanes:
+    """TMR / (TMR + 1) of Eq. 4 and 5, from magnitudes summed over the ears."""
+    return target * target / (target * target + masker * masker + 1e-30)
+
+
+@kernel
+def target_shares(target: Floats, masker: Floats, out: Floats) -> None:
+    """The target's share of each band's power. All arrays are (hops, bands)."""
+    for t in range(len(out)):
+        store(out, t, _share(load(target, t), load(masker, t)))
+
+
+@kernel
+def online_shares(frames: Records, out: Floats) -> None:
+    """The same for the front end's online NMF."""
+    for t in range(len(frames)):
+        store(out, t, _share(load(frames[t].target, 0), load(frames[t].masker, 0)))
+
+
+@kernel
+def combine(state: Records, frames: Records, posteriors: Floats, shares: Floats, results: Records) -> None:
+    """Weight each band by its share to the power of beta, multiply the bands' posteriors, and smooth over time.
+
+    The evidence of a hop is how far its product's peak stands above a flat posterior's.
+    """
+    s = state[0]
+    for t in range(len(frames)):
+        frame, out = frames[t], results[t]
+        usable = frame.condition == channels.OK
+        counts = usable and frame.heard
+        for band in range(BANDS):
+            s.weights[band] = s.in_range[band] * counts * max(shares[t, band] ** np.float32(s.beta), np.float32(1e-20))
+        weights = load(s.weights, 0)
+        for d in range(DIRECTIONS):
+            out.votes[d] = total(weights * log(load(posteriors, (t, d)) + _FLOOR))
+        softmax(out.votes)
+
+        s.hops += counts
+        rate, highest = max(POSTERIOR_RATE, 1 / (s.hops + 4)), 0.0
+        for d in range(DIRECTIONS):
+            highest = max(highest, out.votes[d])
+            s.posterior[d] += (out.votes[d] - s.posterior[d]) * rate
+            out.posterior[d] = s.posterior[d]
+            out.votes[d] *= counts
+        s.evidence += (max(highest - 1 / DIRECTIONS, 1e-12) - s.evidence) * EVIDENCE_RATE
+
+        out.time, out.condition, out.confidence = frame.time, frame.condition, 0.0
+        out.active = usable and s.evidence > max(s.activity_floor, 1e-6)
+        if out.active:
+            s.azimuth = refine(s.posterior, peak(s.posterior, 0, DIRECTIONS))
+        if usable and s.azimuth == s.azimuth:
+            out.confidence = calibrated(s, mass(s.posterior, index_of(s.azimuth)))
+        out.azimuth = s.azimuth
+        for k in range(MAX_TALKERS):
+            out.talkers[k] = s.azimuth if out.active and k == 0 else np.nan

@@ -1,0 +1,109 @@
+"""The engine: a front end and a combiner."""
+
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from rtloc.combiners.methods import OFFLINE, new_combiner
+from rtloc.dsp import resample
+from rtloc.dsp.result import RESULT
+from rtloc.errors import RtlocError
+from rtloc.estimates import Estimates
+from rtloc.frontend import CHUNK, FrontEnd, check_layout
+from rtloc.grid import HOPS_PER_SECOND
+from rtloc.io.audio import open_recording
+from rtloc.model import Model, ModelLike
+
+OFFLINE_SECONDS = 10  # the offline methods factorise this much at a time, which bounds their memory
+_NO_HOPS = Estimates(np.empty(0, RESULT))
+
+
+class _Engine:
+    def __init__(self, sample_rate: int, model: ModelLike, method: str, check_channels: bool) -> None:
+        self.model, self.method = Model.load(model), method
+        chunk = OFFLINE_SECONDS * HOPS_PER_SECOND if method in OFFLINE else CHUNK
+        self._front_end = FrontEnd(self.model, sample_rate, check_channels, chunk)
+        self.sample_rate = self._front_end.sample_rate
+        self._combiner = new_combiner(self.model, method, self.sample_rate)
+
+    def process(self, block: ArrayLike) -> Estimates:
+        """Take audio (frames, 2) of any length, left ear first, and return the hops that it completes.
+
+        Samples are floats at full scale 1, or integer PCM. NaN and infinite samples count as zeros.
+        """
+        parts = [Estimates(self._combiner.combine(evidence)) for evidence in self._front_end.push(block)]
+        if len(parts) == 1:
+            return parts[0]
+        return Estimates.concatenate(parts) if parts else _NO_HOPS
+
+
+class Localizer(_Engine):
+    """Says every 10 ms where the talker is, in one stream of two-ear audio. Use it from one thread at a time.
+
+    Args:
+        sample_rate: of the input, 8000 to 192000 Hz.
+        model: a shipped model's name, a model folder or a `Model`; None is the default model.
+        method: "tracker", "nmf", "apab" or "unweighted".
+        check_channels: report identical channels, or a silent one, instead of a direction. Turn it off only to
+            simulate a perfectly symmetric head.
+    """
+
+    def __init__(
+        self, sample_rate: int = 48000, model: ModelLike = None, method: str = "tracker", *, check_channels: bool = True
+    ) -> None:
+        if method in OFFLINE:
+            raise RtlocError(f"method {method!r} needs the whole recording. Use it with rtloc.locate, or use 'nmf'")
+        super().__init__(sample_rate, model, method, check_channels)
+        # One hop compiles or loads every kernel now, so that no block has to wait for that.
+        _ = self.process(np.eye(self.sample_rate // HOPS_PER_SECOND + 1, 2)).overall_azimuth
+        self.reset()
+
+    @property
+    def latency(self) -> float:
+        """The most seconds from a sound's arrival to the first estimate that has heard it: a hop, plus resampling."""
+        return 1 / HOPS_PER_SECOND + resample.delay(self.sample_rate)
+
+    def reset(self) -> None:
+        """Forget all input, as for a new recording."""
+        self._front_end.reset()
+        self._combiner.reset()
+
+
+def locate_blocks(
+    blocks: Iterable[ArrayLike], sample_rate: int, model: ModelLike, method: str, check_channels: bool = True
+) -> Iterator[Estimates]:
+    """Stream a recording through any method. For an offline one, blocks should be `OFFLINE_SECONDS` long."""
+    return map(_Engine(sample_rate, model, method, check_channels).process, blocks)
+
+
+def locate(
+    audio: ArrayLike | str | os.PathLike[str],
+    sample_rate: int | None = None,
+    model: ModelLike = None,
+    method: str = "tracker",
+    *,
+    channels: tuple[int, int] | None = None,
+    check_channels: bool = True,
+) -> Estimates:
+    """Locate the talker throughout a recording: an array (frames, 2) with its `sample_rate`, or an audio file.
+
+    `method` is one of `Localizer`'s, or "nmf-offline". `channels` picks a file's left and right ear, counted from 1.
+    A file whose channels are identical throughout, or with one silent throughout, is refused.
+    """
+    if isinstance(audio, str | os.PathLike):
+        with open_recording(Path(audio), channels, check_channels) as recording:
+            if sample_rate not in (None, recording.sample_rate):
+                raise RtlocError(f"{audio} is at {recording.sample_rate} Hz, not {sample_rate}. Leave sample_rate out")
+            blocks = recording.blocks(OFFLINE_SECONDS)
+            return Estimates.concatenate(locate_blocks(blocks, recording.sample_rate, model, method, check_channels))
+    if sample_rate is None:
+        raise RtlocError("an array needs its sample rate. Call locate(audio, sample_rate)")
+    if channels is not None:
+        raise RtlocError("channels is for files. From an array, pick the columns: audio[:, [left, right]]")
+    engine = _Engine(sample_rate, model, method, check_channels)
+    samples, step = np.asarray(audio), OFFLINE_SECONDS * engine.sample_rate
+    check_layout(samples)
+    return Estimates.concatenate(engine.process(samples[at : at + step]) for at in range(0, len(samples), step))

@@ -1,0 +1,151 @@
+"""The paper's protocol: one sentence and one masker, from random directions, at a set A-weighted ratio."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from rtloc.grid import RATE, Floats
+from rtloc.scenes import synthesis
+from rtloc.scenes.corpus import AUDIO, SOFA, by_subfolder, check_sound, excerpt, find, read_sound
+from rtloc.scenes.heads import Head
+from rtloc.scenes.mixing import at_level
+from rtloc.scenes.rooms import MIN_SEPARATION, MeasuredRoom, Room, SimulatedRoom, convolve
+
+RATIOS = (-15, -10, -5, 0, 5, 10, 15)  # dBA of talker over masker, at the ears
+LEVEL = -35.0  # dBA of a talker
+LONGEST_SENTENCE = 20 * RATE
+
+Speech = Sequence[Path] | Callable[[np.random.Generator, int], Floats]
+MaskerKind = Speech
+"""Files, or a function that makes a sound of a given length."""
+Place = MeasuredRoom | Sequence[Head]
+"""A measured room, or heads of which one is drawn, with a new simulated room around it, for each scene."""
+
+MADE_MASKERS: dict[str, MaskerKind] = {"steady": synthesis.coloured_noise, "modulated": synthesis.modulated_noise}
+
+
+@dataclass(frozen=True)
+class Scene:
+    """Sounds are (2, samples) at 16 kHz, as the ears hear them."""
+
+    target: Floats
+    masker: Floats
+    dry: Floats
+    """(samples,) the sentence itself."""
+    facts: dict[str, str | float]
+    """What was drawn: the columns of a scene's row."""
+
+    @property
+    def audio(self) -> Floats:
+        """The mixture (frames, 2)."""
+        return (self.target + self.masker).T
+
+    @property
+    def azimuth(self) -> float:
+        """The talker's."""
+        return float(self.facts["azimuth"])
+
+
+def draw_sound(source: Speech, length: int | None, rng: np.random.Generator) -> tuple[Floats, str]:
+    """A whole sentence, or `length` samples of a masker; and its file's name."""
+    if callable(source):
+        return source(rng, length or 3 * RATE), "synthesized"
+    path = source[rng.integers(len(source))]
+    sound = read_sound(path)
+    return excerpt(sound, length, rng) if length else sound[:LONGEST_SENTENCE], path.name
+
+
+def draw_apart(azimuths: Floats, others: Sequence[float], apart: float, rng: np.random.Generator) -> float:
+    """One of `azimuths` at least `apart` degrees from the `others`, or else the farthest from them."""
+    distance = np.abs(azimuths[:, None] - np.asarray(others)).min(axis=1, initial=np.inf)
+    return float(rng.choice(azimuths[distance >= min(apart, distance.max())]))
+
+
+def place(sound: Floats, room: Room, azimuth: float, level: float, rng: np.random.Generator) -> Floats:
+    """What the ears (2, samples) hear of a sound, at `level` dB relative to a talker."""
+    return at_level(convolve(sound, room.impulse(azimuth, rng)), LEVEL + level)
+
+
+@dataclass(frozen=True)
+class Protocol:
+    """Scene number n is the same on every machine and in any order.
+
+    Masker kinds, ratios and places take turns, so each has an equal share of every `cycle` scenes.
+    """
+
+    speech: Speech
+    maskers: Mapping[str, MaskerKind]
+    places: Mapping[str, Place]
+    ratios: Sequence[float] = field(default=RATIOS)
+    seed: int = 0
+
+    @property
+    def cycle(self) -> int:
+        """The number of combinations of masker kind, ratio and place."""
+        return len(self.maskers) * len(self.ratios) * len(self.places)
+
+    def setting(self, number: int, stream: int = 0) -> tuple[np.random.Generator, str, float, str, Room]:
+        """A scene's random generator, masker kind, ratio, and its place's name and room."""
+        rng = np.random.default_rng([self.seed, stream, number])
+        rest, kind = divmod(number, len(self.maskers))
+        rest, ratio = divmod(rest, len(self.ratios))
+        name, where = list(self.places.items())[rest % len(self.places)]
+        room = where if isinstance(where, MeasuredRoom) else SimulatedRoom.draw(where[rng.integers(len(where))], rng)
+        return rng, list(self.maskers)[kind], self.ratios[ratio], name, room
+
+    def scene(self, number: int) -> Scene:
+        """Mix one scene."""
+        rng, kind, ratio, name, room = self.setting(number)
+        dry, speech_file = draw_sound(self.speech, None, rng)
+        noise, masker_file = draw_sound(self.maskers[kind], len(dry), rng)
+        azimuth = float(rng.choice(room.azimuths))
+        masker_azimuth = draw_apart(room.azimuths, [azimuth], MIN_SEPARATION, rng)
+        facts: dict[str, str | float] = {"room": name, "masker": kind, "ratio": ratio, "azimuth": azimuth}
+        facts |= {"masker_azimuth": masker_azimuth, "speech_file": speech_file, "masker_file": masker_file}
+        return Scene(place(dry, room, azimuth, 0, rng), place(noise, room, masker_azimuth, -ratio, rng), dry, facts)
+
+
+def sounds_in(folder: Path) -> list[Path]:
+    """A folder's audio files, each checked."""
+    paths = find(folder.absolute(), AUDIO)
+    for path in paths:
+        check_sound(path)
+    return paths
+
+
+def rooms_in(folder: Path) -> dict[str, Place]:
+    """A folder's measured rooms, by their path in it."""
+    names = {path: path.relative_to(folder if folder.is_dir() else folder.parent) for path in find(folder, SOFA)}
+    return {name.with_suffix("").as_posix(): MeasuredRoom.read(path) for path, name in names.items()}
+
+
+def heads_in(folder: Path) -> list[Head]:
+    """A folder's heads."""
+    return [Head.read(path) for path in find(folder, SOFA)]
+
+
+def standard_maskers(data: Path, split: str) -> dict[str, MaskerKind]:
+    """Natural sounds; in the test set each ICRA-like noise too, and in the validation set our own noises."""
+    natural: dict[str, MaskerKind] = {"natural": sounds_in(data / "maskers" / split)}
+    if split != "test":
+        return natural | MADE_MASKERS
+    icra = data / "maskers" / "icra-like"
+    kinds = by_subfolder(icra) if icra.is_dir() else {}
+    return natural | {f"{kind}-like": sounds_in(icra / kind) for kind in kinds}
+
+
+def standard_places(data: Path, split: str) -> dict[str, Place]:
+    """The measured rooms. They have few directions in the validation set, so its heads stand in simulated ones too."""
+    rooms = rooms_in(data / "rooms" / split)
+    if split == "test":
+        return rooms
+    heads = heads_in(data / "heads" / split)
+    return rooms | {f"simulated_{part + 1}": heads[part::4] for part in range(min(4, len(heads)))}
+
+
+def standard(data: Path, split: str, seed: int = 0) -> Protocol:
+    """The protocol on a data folder's "test" or "val" set."""
+    speech = sounds_in(data / "speech" / split)
+    return Protocol(speech, standard_maskers(data, split), standard_places(data, split), seed=seed)
