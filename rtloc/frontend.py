@@ -25,14 +25,14 @@ class Evidence:
     frames: Records
     """(hops,) of `rtloc.dsp.analysis.FRAME_RECORD`: spectra, band magnitudes, NMF's target and masker, condition."""
     cues: Floats
-    """(hops, 34, bands): the cross-correlation and the level difference."""
+    """(hops, views, 34, bands): the cross-correlation and the level difference. The views are PLAIN and maybe RISE."""
     posterior: Floats
-    """(hops, 37, bands): P(azimuth | band)."""
+    """(hops, views, 37, bands): P(azimuth | band)."""
 
     @classmethod
-    def empty(cls, hops: int) -> "Evidence":
+    def empty(cls, hops: int, views: int) -> "Evidence":
         """Room for `hops` hops."""
-        cues, posterior = np.zeros((hops, CUES, BANDS), np.float32), np.zeros((hops, DIRECTIONS, BANDS), np.float32)
+        cues, posterior = (np.zeros((hops, views, rows, BANDS), np.float32) for rows in (CUES, DIRECTIONS))
         return cls(np.zeros(hops, analysis.FRAME_RECORD), cues, posterior)
 
     def __getitem__(self, hops: slice) -> "Evidence":
@@ -59,12 +59,14 @@ def check_layout(audio: NDArray[Any]) -> None:
 class FrontEnd:
     """One stream's analysis. Without a model it gives cues and spectra only, which is what training starts from."""
 
-    def __init__(self, model: Model | None, sample_rate: int, check_channels: bool = True, chunk: int = CHUNK) -> None:
+    def __init__(
+        self, model: Model | None, sample_rate: int, check_channels: bool = True, views: int = 2, chunk: int = CHUNK
+    ) -> None:
         self.sample_rate = checked_rate(sample_rate)
         self._model, self._check_channels = model, check_channels
         self._filters = resample.design(self.sample_rate)
         self._block = np.zeros((chunk * self.sample_rate // HOPS_PER_SECOND + 1, 2), np.float32)
-        self._room = Evidence.empty(chunk)
+        self._room = Evidence.empty(chunk, views)
         self._passes: dict[int, tuple[Evidence, BoundGraph | None]] = {}
         self.reset()
 
@@ -105,11 +107,11 @@ class FrontEnd:
         return evidence, bands
 
 
-def gather(model: Model | None, audio: Floats, check_channels: bool = True) -> Evidence:
+def gather(model: Model | None, audio: Floats, check_channels: bool = True, views: int = 2) -> Evidence:
     """The evidence of a whole 16 kHz recording, to keep or to share between combiners."""
-    whole = Evidence.empty(len(audio) * HOPS_PER_SECOND // RATE)
+    whole = Evidence.empty(len(audio) * HOPS_PER_SECOND // RATE, views)
     done = 0
-    for evidence in FrontEnd(model, RATE, check_channels).push(audio):
+    for evidence in FrontEnd(model, RATE, check_channels, views).push(audio):
         place = whole[done : done + len(evidence.frames)]
         place.frames.view(np.uint8)[:] = evidence.frames.view(np.uint8)  # far quicker than field by field
         place.cues[:], place.posterior[:] = evidence.cues, evidence.posterior

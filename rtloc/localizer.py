@@ -12,7 +12,7 @@ from rtloc.dsp import resample
 from rtloc.dsp.result import RESULT
 from rtloc.errors import RtlocError
 from rtloc.estimates import Estimates
-from rtloc.frontend import CHUNK, FrontEnd, check_layout
+from rtloc.frontend import CHUNK, FrontEnd, check_layout, checked_rate
 from rtloc.grid import HOPS_PER_SECOND
 from rtloc.io.audio import open_recording
 from rtloc.model import Model, ModelLike
@@ -25,9 +25,9 @@ class _Engine:
     def __init__(self, sample_rate: int, model: ModelLike, method: str, check_channels: bool) -> None:
         self.model, self.method = Model.load(model), method
         chunk = OFFLINE_SECONDS * HOPS_PER_SECOND if method in OFFLINE else CHUNK
-        self._front_end = FrontEnd(self.model, sample_rate, check_channels, chunk)
-        self.sample_rate = self._front_end.sample_rate
+        self.sample_rate = checked_rate(sample_rate)
         self._combiner = new_combiner(self.model, method, self.sample_rate)
+        self._front_end = FrontEnd(self.model, sample_rate, check_channels, self._combiner.views, chunk)
 
     def process(self, block: ArrayLike) -> Estimates:
         """Take audio (frames, 2) of any length, left ear first, and return the hops that it completes.

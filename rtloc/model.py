@@ -16,6 +16,7 @@ import numpy as np
 from rtloc.dsp import nmf
 from rtloc.errors import RtlocError
 from rtloc.grid import BANDS, Floats, Records
+from rtloc.io.digest import digest
 from rtloc.io.output import new_folder
 from rtloc.network import Session, open_session
 from rtloc.settings import Settings
@@ -34,7 +35,7 @@ class Model:
 
     name: str
     graphs: Mapping[str, bytes]
-    """ONNX graphs: "bands" always; "rises" and "tracker" in a model with a tracker."""
+    """ONNX graphs: "bands" always; "tracker" in a model with a tracker."""
     arrays: Mapping[str, Floats]
     """Each NMF method's speech dictionary (atoms, bands), under the method's name, and "level_differences"."""
     settings: Mapping[str, Settings]
@@ -64,6 +65,14 @@ class Model:
         if model is None or (isinstance(model, str) and model in shipped_names()):
             return _load_shipped(model or "default")
         return _load(Path(model), os.fspath(model))
+
+    @property
+    def identity(self) -> str:
+        """A digest of all that the model's results depend on."""
+        arrays = (array.tobytes() for _, array in sorted(self.arrays.items()))
+        return digest(
+            *(g for _, g in sorted(self.graphs.items())), *arrays, repr(sorted(self.settings.items())).encode()
+        )
 
     def session(self, graph: str) -> Session:
         """The ONNX Runtime session of one graph."""
@@ -151,5 +160,5 @@ def _check(model: Model) -> None:
     for method in {"nmf", *(method for method in model.settings if method.startswith("nmf"))}:
         if len(model.arrays[method]) + model.settings[method].masker_atoms > nmf.MAX_ATOMS:
             raise ValueError(f"{method} has more than {nmf.MAX_ATOMS} atoms")
-    for graph in ("bands", "rises", "tracker") if "tracker" in model.settings else ("bands",):
+    for graph in ("bands", "tracker") if "tracker" in model.settings else ("bands",):
         model.session(graph)

@@ -1,7 +1,5 @@
 """Running an ONNX graph on buffers that stay in place."""
 
-from functools import partial
-
 import numpy as np
 import onnxruntime
 
@@ -24,16 +22,20 @@ class BoundGraph:
 
     def __init__(self, session: Session, inputs: dict[str, Floats], outputs: dict[str, Floats]) -> None:
         self._arrays = inputs, outputs  # the binding holds bare addresses
-        binding = session.io_binding()
-        for bind, arrays in ((binding.bind_input, inputs), (binding.bind_output, outputs)):
+        self._session, self._binding = session, session.io_binding()
+        for bind, arrays in ((self._binding.bind_input, inputs), (self._binding.bind_output, outputs)):
             for name, array in arrays.items():
                 bind(name, "cpu", 0, np.float32, array.shape, array.ctypes.data)
-        self.run = partial(session.run_with_iobinding, binding)
+
+    def run(self) -> None:
+        """Run the graph once."""
+        self._session.run_with_iobinding(self._binding)
 
 
 def bind_bands(session: Session, cues: Floats, posterior: Floats) -> BoundGraph:
-    """Tie a per-band network to `cues` (hops, 34, bands) and `posterior` (hops, 37, bands)."""
-    return BoundGraph(session, {"cues": cues}, {"posterior": posterior})
+    """Tie a per-band network to `cues` (..., 34, bands) and `posterior` (..., 37, bands)."""
+    flat_cues, flat_posterior = (array.reshape(-1, *array.shape[-2:]) for array in (cues, posterior))
+    return BoundGraph(session, {"cues": flat_cues}, {"posterior": flat_posterior})
 
 
 def band_posteriors(session: Session, cues: Floats) -> Floats:

@@ -9,8 +9,8 @@ from rtloc.model import Model
 Combiner = Tracker | Weighted
 
 CAUSAL: dict[str, type[Combiner]] = {"tracker": Tracker, "nmf": OnlineNmf, "apab": Apab, "unweighted": Weighted}
-# The last two are the paper's variants, which only the paper's model has.
-OFFLINE: dict[str, type[Combiner]] = {"nmf-offline": OfflineNmf, "nmf-rev": OfflineNmf, "nmf-sdr": OfflineNmf}
+# All but the first are variants that only the paper's model has.
+OFFLINE: dict[str, type[Combiner]] = dict.fromkeys(("nmf-offline", "nmf-rev", "nmf-sdr", "nmf-high-rank"), OfflineNmf)
 
 
 def methods_of(model: Model) -> list[str]:
@@ -18,8 +18,13 @@ def methods_of(model: Model) -> list[str]:
     return [method for method in CAUSAL | OFFLINE if method in model.settings]
 
 
-def new_combiner(model: Model, method: str, sample_rate: int = RATE) -> Combiner:
-    """A fresh combiner."""
+def check_method(model: Model, method: str) -> None:
+    """Refuse a method that the model does not have."""
     if method not in methods_of(model):
         raise RtlocError(f"model {model.name} has no method {method!r}. Choose one of: {', '.join(methods_of(model))}")
+
+
+def new_combiner(model: Model, method: str, sample_rate: int = RATE) -> Combiner:
+    """A fresh combiner."""
+    check_method(model, method)
     return (CAUSAL | OFFLINE)[method](model, method, sample_rate)

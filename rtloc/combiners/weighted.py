@@ -29,6 +29,8 @@ def split_offline(state: Records, magnitudes: Floats) -> tuple[Floats, Floats]:
 class Weighted:
     """Every band counts alike: the method `unweighted`. Oracle weights and tuning enter through `combine_shares`."""
 
+    views = 1
+
     def __init__(self, model: Model, method: str, sample_rate: int = RATE) -> None:
         self._model, self._method = model, method
         self._in_range = CENTRES < sample_rate / 2 + 1

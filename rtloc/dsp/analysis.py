@@ -2,19 +2,20 @@
 
 import numpy as np
 
-from rtloc.dsp import channels, correlation, gammatone, nmf, resample, spectrum
+from rtloc.dsp import channels, correlation, gammatone, nmf, resample, rises, spectrum
 from rtloc.dsp.jit import kernel, record
 from rtloc.dsp.lanes import WIDTH, load, store
-from rtloc.grid import BANDS, BINS, FFT_SIZE, FRAME, HOP, HOPS_PER_SECOND, MAX_LAG, Floats, Records
+from rtloc.grid import BANDS, BINS, FFT_SIZE, FRAME, HOP, HOPS_PER_SECOND, MAX_LAG, PLAIN, RISE, Floats, Records
 
 STATE = record(
     history=(2, resample.MAX_TAPS + resample.MAX_HOP),
     frame=(2, FRAME),
     filters=(2, gammatone.ORDER, 2, BANDS),
-    filter_work=(HOP, 2, BANDS),
+    filter_work=(gammatone.STRIDE, 2, BANDS),
     bands=(2, MAX_LAG + HOP, BANDS),
     halves=(2, *correlation.SUMS_SHAPE),
     fft_work=np.dtype((np.complex64, (2, FFT_SIZE))),
+    rises=rises.STATE,
     offset=np.dtype((np.float64, (2,))),
     channel_sums=np.dtype((np.float64, (3,))),
     hop=np.int64,
@@ -28,6 +29,7 @@ FRAME_RECORD = record(
     power=(2, BINS),
     magnitudes=(2, BANDS),
     energy=(2, BANDS),  # of the rectified gammatone bands, less their mean
+    rise=(BANDS,),  # log of the recent energy over the background's; only with the rise's cues
     target=(BANDS,),  # online NMF's magnitudes, summed over the ears
     masker=(BANDS,),
     time=np.float64,
@@ -40,7 +42,7 @@ FRAME_RECORD = record(
 def analyse(
     state: Records, nmf_state: Records, filters: Floats, block: Floats, filled: int, frames: Records, cues: Floats
 ) -> int:
-    """Fill `frames` (hops,) and `cues` (hops, 34, bands) from the first `filled` frames of `block` (frames, 2).
+    """Fill `frames` (hops,) and `cues` (hops, views, 34, bands) from the first `filled` frames of `block` (frames, 2).
 
     What is left of the block moves to its start; the number of those frames is returned.
     """
@@ -64,7 +66,9 @@ def analyse(
                 store(s.frame, (ear, n), load(s.frame, (ear, HOP + n)))
                 store(s.frame, (ear, HOP + n), load(out.audio, (ear, n)))
         correlation.sum_hop(s.bands, s.halves[s.hop % 2])
-        correlation.frame_cues(s.halves, cues[t], out.energy)
+        correlation.frame_cues(s.halves, cues[t, PLAIN], out.energy)
+        if cues.shape[1] > RISE:
+            rises.rise_cues(s.rises, out.heard, out.energy, cues[t, PLAIN], cues[t, RISE], out.rise)
 
         spectrum.transform(s.frame, s.fft_work, out.spectrum)
         spectrum.band_magnitudes(out.spectrum, out.power, out.magnitudes)

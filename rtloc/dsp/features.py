@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from rtloc import grid
 from rtloc.dsp import novelty, voicing
 from rtloc.dsp.jit import kernel, part, record
 from rtloc.dsp.lanes import Lanes, blend, load, log, maximum, minimum, spread, store, total
@@ -114,10 +115,8 @@ def _describe_directions(s: Any, plain: Floats, rise: Floats, rate: float, bands
 
 
 @kernel
-def describe(
-    state: Records, frames: Records, cues: Floats, plain: Floats, rise: Floats, strength: Floats, inputs: Records
-) -> None:
-    """Write each hop's `inputs`, given the posteriors of the two per-band networks, `plain` and `rise`.
+def describe(state: Records, frames: Records, cues: Floats, posteriors: Floats, inputs: Records) -> None:
+    """Write each hop's `inputs` from the front end's evidence, which must have both views.
 
     The evidence is both log posteriors, which multiply over the bands and so are sharp, and the plain posterior itself,
     which adds and so shows two talkers at once. Digital silence gives zeros, and leaves the running means alone.
@@ -141,10 +140,12 @@ def describe(
         per_hop[-2] = 0.5 * np.log(rate / _MEAN_RATE)
         per_hop[-1] = 0.0
         store(bands, HARMONICITY, _bounded(1.5 * voicing.describe(s.voicing, frame.audio, rate, per_hop)))
-        store(bands, NOVELTY, _bounded(0.7 * novelty.novelty(s.novelty, frame.spectrum, frame.power, rate, s.hops > 10)))
-        store(bands, RISE, _bounded(0.8 * load(strength, t)))
+        store(
+            bands, NOVELTY, _bounded(0.7 * novelty.novelty(s.novelty, frame.spectrum, frame.power, rate, s.hops > 10))
+        )
+        store(bands, RISE, _bounded(0.8 * load(frame.rise, 0)))
         peak = spread(0.0)
         for lag in range(LAGS):
-            peak = maximum(peak, load(cues, (t, lag)))
+            peak = maximum(peak, load(cues, (t, grid.PLAIN, lag)))
         store(bands, COHERENCE, -0.7 * log(maximum(1.01 - peak, 0.01)) - 1.2)
-        _describe_directions(s, plain[t], rise[t], rate, bands, evidence)
+        _describe_directions(s, posteriors[t, grid.PLAIN], posteriors[t, grid.RISE], rate, bands, evidence)

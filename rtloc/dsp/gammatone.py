@@ -7,6 +7,7 @@ from rtloc.dsp.lanes import load, maximum, spread, store
 from rtloc.grid import BANDS, BINS, FFT_SIZE, HOP, MAX_LAG, RATE, Floats
 
 ORDER = 4
+STRIDE = 32  # samples that go through all stages together, few enough to stay in the first cache
 _EAR_Q, _MIN_BANDWIDTH = 9.26449, 24.7  # Glasberg and Moore 1990
 _KNEE = _EAR_Q * _MIN_BANDWIDTH
 
@@ -33,25 +34,25 @@ BIN_WEIGHTS = power_response(np.arange(1, BINS + 1) * RATE / FFT_SIZE)
 def filter_hop(samples: Floats, state: Floats, work: Floats, out: Floats) -> None:
     """Filter one ear's hop through four complex one-pole stages (Hohmann 2002), and half-wave rectify.
 
-    `samples` is (hop,), `state` (4, 2, bands), `work` (hop, 2, bands). `out` is (16 + hop, bands): the hop follows the
+    `samples` is (hop,), `state` (4, 2, bands), `work` (32, 2, bands). `out` is (16 + hop, bands): the hop follows the
     previous hop's last 16 samples, which the cross-correlation needs.
     """
     cosine, sine, gain = load(_COEFFICIENTS, 0), load(_COEFFICIENTS, 1), load(_COEFFICIENTS, 2)
     for n in range(MAX_LAG):
         store(out, n, load(out, HOP + n))
-    for n in range(HOP):
-        store(work, (n, 0), gain * (samples[n] + np.float32(_BIAS)))
-        store(work, (n, 1), spread(0.0))
-    for stage in range(ORDER):
-        real, imaginary = load(state, (stage, 0)), load(state, (stage, 1))
-        for n in range(HOP):
-            real, imaginary = (
-                load(work, (n, 0)) + cosine * real - sine * imaginary,
-                load(work, (n, 1)) + sine * real + cosine * imaginary,
-            )
-            store(work, (n, 0), real)
-            store(work, (n, 1), imaginary)
-        store(state, (stage, 0), real)
-        store(state, (stage, 1), imaginary)
-    for n in range(HOP):
-        store(out, MAX_LAG + n, maximum(load(work, (n, 0)), 0.0))
+    for first in range(0, HOP, STRIDE):
+        for stage in range(ORDER):
+            real, imaginary = load(state, (stage, 0)), load(state, (stage, 1))
+            for n in range(STRIDE):
+                if stage == 0:
+                    x, y = gain * (samples[first + n] + np.float32(_BIAS)), spread(0.0)
+                else:
+                    x, y = load(work, (n, 0)), load(work, (n, 1))
+                real, imaginary = x + cosine * real - sine * imaginary, y + sine * real + cosine * imaginary
+                if stage == ORDER - 1:
+                    store(out, MAX_LAG + first + n, maximum(real, 0.0))
+                else:
+                    store(work, (n, 0), real)
+                    store(work, (n, 1), imaginary)
+            store(state, (stage, 0), real)
+            store(state, (stage, 1), imaginary)

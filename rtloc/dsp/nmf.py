@@ -14,7 +14,7 @@ from rtloc.dsp.lanes import WIDTH, Lanes, load, maximum, spread, sqrt, store, to
 from rtloc.grid import BANDS, Floats, Records
 
 MAX_ATOMS = 192
-ONLINE_UPDATES = 15
+ONLINE_UPDATES = 10
 ONLINE_FORGETTING = 0.99
 _LEVEL_RATE = 0.01
 _FLOOR = 1e-6  # a multiplicative update cannot leave zero

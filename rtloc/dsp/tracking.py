@@ -7,7 +7,7 @@ import numpy as np
 from rtloc.dsp import channels, fit
 from rtloc.dsp.jit import kernel, part, record
 from rtloc.dsp.result import calibrated, index_of, mass, peak, refine, softmax
-from rtloc.grid import BANDS, DIRECTIONS, MAX_TALKERS, Floats, Records
+from rtloc.grid import BANDS, DIRECTIONS, MAX_TALKERS, PLAIN, Floats, Records
 
 OUTPUTS = record(logits=(DIRECTIONS, 2), mask=(BANDS,), activity=np.float32)
 
@@ -47,7 +47,11 @@ def _main_direction(s: Any, posterior: Floats) -> int:
     best = peak(posterior, 0, DIRECTIONS)
     if s.azimuth == s.azimuth:
         held = peak(posterior, index_of(s.azimuth) - 1, index_of(s.azimuth) + 1)
-        if abs(held - best) > _GATE and s.presence[held] > 0.5 and mass(posterior, held) > _STAY * mass(posterior, best):
+        if (
+            abs(held - best) > _GATE
+            and s.presence[held] > 0.5
+            and mass(posterior, held) > _STAY * mass(posterior, best)
+        ):
             return held
     return best
 
@@ -112,16 +116,20 @@ def decide(state: Records, frames: Records, cues: Floats, outputs: Records, resu
         main = _main_direction(s, out.posterior) if s.active else -1
         if s.active:
             s.azimuth = refine(out.posterior, main)
-            fit.observe(s.fit, cues[t], given.mask, main)
+            fit.observe(s.fit, cues[t, PLAIN], given.mask, main)
         _follow(s, main, out.talkers)
 
         out.confidence = 0.0
         if usable and s.azimuth == s.azimuth:
             held = index_of(s.azimuth)
-            out.confidence = calibrated(s, max(mass(out.posterior, held) * (activity if s.active else 1), s.presence[held]))
+            out.confidence = calibrated(
+                s, max(mass(out.posterior, held) * (activity if s.active else 1), s.presence[held])
+            )
         out.time, out.azimuth, out.active, out.condition = frame.time, s.azimuth, s.active, frame.condition
         if usable and s.fit.mismatch:
             out.condition, out.confidence = channels.MISMATCH, min(out.confidence, _MISMATCH_CONFIDENCE)
-        weight = activity * mass(out.posterior, peak(out.posterior, 0, DIRECTIONS)) ** 2 if usable and frame.heard else 0
+        weight = (
+            activity * mass(out.posterior, peak(out.posterior, 0, DIRECTIONS)) ** 2 if usable and frame.heard else 0
+        )
         for d in range(DIRECTIONS):
             out.votes[d] = weight * out.posterior[d]

@@ -6,7 +6,7 @@ from rtloc.dsp import channels
 from rtloc.dsp.jit import kernel, part, record
 from rtloc.dsp.lanes import Lanes, load, log, store, total
 from rtloc.dsp.result import calibrated, index_of, mass, peak, refine, softmax
-from rtloc.grid import BANDS, DIRECTIONS, MAX_TALKERS, Floats, Records
+from rtloc.grid import BANDS, DIRECTIONS, MAX_TALKERS, PLAIN, Floats, Records
 
 POSTERIOR_RATE = 0.025  # a hop: the posterior spans 0.4 s
 EVIDENCE_RATE = 0.05
@@ -61,7 +61,7 @@ def combine(state: Records, frames: Records, posteriors: Floats, shares: Floats,
             s.weights[band] = s.in_range[band] * counts * max(shares[t, band] ** np.float32(s.beta), np.float32(1e-20))
         weights = load(s.weights, 0)
         for d in range(DIRECTIONS):
-            out.votes[d] = total(weights * log(load(posteriors, (t, d)) + _FLOOR))
+            out.votes[d] = total(weights * log(load(posteriors, (t, PLAIN, d)) + _FLOOR))
         softmax(out.votes)
 
         s.hops += counts

@@ -1,8 +1,9 @@
 """Outputs appear under their final name whole, or not at all."""
 
+import json
 import os
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -54,3 +55,19 @@ def new_folder(path: Path) -> Iterator[Path]:
         draft.rename(path)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
+
+
+def claim_folder(folder: Path, identity: Mapping[str, object]) -> None:
+    """Make the folder of a resumable run, or check that it is this very run's: that it was made with `identity`."""
+    note, text = folder / "run.json", json.dumps(identity, indent=2) + "\n"
+    if not note.is_file():
+        check_folder(folder)
+        folder.mkdir(parents=True, exist_ok=True)
+        with new_file(note) as draft:
+            draft.write_text(text, encoding="utf-8")
+    try:
+        before, now = dict(json.loads(note.read_bytes())), json.loads(text)
+    except (TypeError, ValueError):
+        raise RtlocError(f"{note} is damaged or not rtloc's. Choose a new folder") from None
+    if other := [key for key in before | now if before.get(key) != now.get(key)]:
+        raise RtlocError(f"{folder} holds a run that differs in: {', '.join(other)}. Repeat it, or choose a new folder")

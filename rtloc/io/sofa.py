@@ -112,7 +112,9 @@ def _delay_and_resample(impulses: Floats, delays: Floats, rate: int) -> Floats:
         margin = round(0.001 * rate)  # room for the ringing of both steps
         impulses = np.pad(impulses, ((0, 0), (0, 0), (margin, margin + int(delays.max()))))
         length = impulses.shape[2]
-        impulses = fft.irfft(fft.rfft(impulses) * np.exp(-2j * np.pi * fft.rfftfreq(length) * delays[..., None]), length)
+        impulses = fft.irfft(
+            fft.rfft(impulses) * np.exp(-2j * np.pi * fft.rfftfreq(length) * delays[..., None]), length
+        )
     ratio = Fraction(RATE, rate).limit_denominator(2000)
     return signal.resample_poly(impulses, ratio.numerator, ratio.denominator, axis=2)
 

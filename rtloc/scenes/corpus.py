@@ -9,6 +9,7 @@ from scipy import signal
 from rtloc.errors import RtlocError
 from rtloc.grid import HOP, RATE, Floats
 from rtloc.io.audio import opened
+from rtloc.io.digest import describe_files
 
 AUDIO = (".aif", ".aiff", ".flac", ".mp3", ".ogg", ".opus", ".wav")
 SOFA = (".sofa",)
@@ -35,6 +36,15 @@ def by_subfolder(folder: Path) -> dict[str, list[Path]]:
         parts = path.relative_to(folder).parts
         groups.setdefault(parts[0] if len(parts) > 1 else folder.name, []).append(path)
     return groups
+
+
+def fingerprint(data: Path) -> dict[str, str]:
+    """The files of each set of a data folder, in brief."""
+    sets: dict[str, list[Path]] = {}
+    for path in find(data, AUDIO + SOFA):
+        if len(parts := path.relative_to(data).parts) > 2:
+            sets.setdefault("/".join(parts[:2]), []).append(path)
+    return {name: describe_files(paths) for name, paths in sets.items()}
 
 
 def check_sound(path: Path) -> None:

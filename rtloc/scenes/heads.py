@@ -72,7 +72,9 @@ class Head:
     def bare(cls, spacing: float) -> "Head":
         """Two omnidirectional microphones `spacing` metres apart, with nothing between them."""
         if not MIN_SPACING <= spacing <= MAX_SPACING:
-            raise RtlocError(f"a spacing of {spacing:g} m is not supported. Give metres, {MIN_SPACING} to {MAX_SPACING}")
+            raise RtlocError(
+                f"a spacing of {spacing:g} m is not supported. Give metres, {MIN_SPACING} to {MAX_SPACING}"
+            )
         lead = np.sin(np.radians(CIRCLE))[:, None, None] * np.array([[0.5], [-0.5]]) * spacing / SPEED_OF_SOUND * RATE
         offset = np.arange(TAPS) - ONSET + lead
         impulses = np.sinc(offset) * np.cos(np.pi / 2 * np.clip(offset / 16, -1, 1)) ** 2

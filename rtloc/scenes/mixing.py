@@ -16,7 +16,9 @@ def _a_weights() -> Floats:
 
     def gain(f: Floats) -> Floats:
         square = np.square(f)
-        return square**4 / ((square + 20.6**2) ** 2 * (square + 107.7**2) * (square + 737.9**2) * (square + 12194**2) ** 2)
+        return square**4 / (
+            (square + 20.6**2) ** 2 * (square + 107.7**2) * (square + 737.9**2) * (square + 12194**2) ** 2
+        )
 
     return gain(fft.rfftfreq(_PIECE, 1 / RATE)) / gain(np.array([1000.0]))
 

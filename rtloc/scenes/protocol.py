@@ -6,7 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
+from rtloc.errors import RtlocError
 from rtloc.grid import RATE, Floats
+from rtloc.io.digest import describe_files, digest
 from rtloc.scenes import synthesis
 from rtloc.scenes.corpus import AUDIO, SOFA, by_subfolder, check_sound, excerpt, find, read_sound
 from rtloc.scenes.heads import Head
@@ -14,8 +16,11 @@ from rtloc.scenes.mixing import at_level
 from rtloc.scenes.rooms import MIN_SEPARATION, MeasuredRoom, Room, SimulatedRoom, convolve
 
 RATIOS = (-15, -10, -5, 0, 5, 10, 15)  # dBA of talker over masker, at the ears
+MAX_RATIO = 60
 LEVEL = -35.0  # dBA of a talker
 LONGEST_SENTENCE = 20 * RATE
+# Categories of maskers/train that training leaves out, to measure what the tracker makes of sounds it has never heard.
+LEFT_OUT = ("chainsaw", "clock_alarm", "coughing", "rain", "sheep", "solo_brass")
 
 Speech = Sequence[Path] | Callable[[np.random.Generator, int], Floats]
 MaskerKind = Speech
@@ -46,6 +51,10 @@ class Scene:
     def azimuth(self) -> float:
         """The talker's."""
         return float(self.facts["azimuth"])
+
+
+def _name(source: Speech) -> str:
+    return getattr(source, "__name__", "function") if callable(source) else describe_files(source)
 
 
 def draw_sound(source: Speech, length: int | None, rng: np.random.Generator) -> tuple[Floats, str]:
@@ -81,10 +90,33 @@ class Protocol:
     ratios: Sequence[float] = field(default=RATIOS)
     seed: int = 0
 
+    def __post_init__(self) -> None:
+        parts = {"speech": self.speech, "maskers": self.maskers, "rooms": self.places, "ratios": len(self.ratios)}
+        if empty := [name for name, part in parts.items() if not part]:
+            raise RtlocError(f"the protocol has no {' and no '.join(empty)}. Give at least one")
+        if not all(abs(ratio) <= MAX_RATIO for ratio in self.ratios):
+            raise RtlocError(f"ratios must be from -{MAX_RATIO} to {MAX_RATIO} dB, not {list(self.ratios)}")
+
     @property
     def cycle(self) -> int:
         """The number of combinations of masker kind, ratio and place."""
         return len(self.maskers) * len(self.ratios) * len(self.places)
+
+    @property
+    def identity(self) -> dict[str, object]:
+        """All that the scenes depend on, in brief."""
+        places = {
+            name: digest(*(each.impulses.tobytes() for each in ([where] if isinstance(where, MeasuredRoom) else where)))
+            for name, where in self.places.items()
+        }
+        maskers = {kind: _name(source) for kind, source in self.maskers.items()}
+        return {
+            "speech": _name(self.speech),
+            "maskers": maskers,
+            "rooms": places,
+            "ratios": list(self.ratios),
+            "seed": self.seed,
+        }
 
     def setting(self, number: int, stream: int = 0) -> tuple[np.random.Generator, str, float, str, Room]:
         """A scene's random generator, masker kind, ratio, and its place's name and room."""
@@ -134,6 +166,12 @@ def standard_maskers(data: Path, split: str) -> dict[str, MaskerKind]:
     icra = data / "maskers" / "icra-like"
     kinds = by_subfolder(icra) if icra.is_dir() else {}
     return natural | {f"{kind}-like": sounds_in(icra / kind) for kind in kinds}
+
+
+def left_out_maskers(data: Path) -> dict[str, MaskerKind]:
+    """The categories that training leaves out, as far as the data folder has them."""
+    folders = {name: data / "maskers" / "train" / name for name in LEFT_OUT}
+    return {name: sounds_in(folder) for name, folder in folders.items() if folder.is_dir()}
 
 
 def standard_places(data: Path, split: str) -> dict[str, Place]:

@@ -80,43 +80,35 @@ def _recent(power: Floats) -> Floats:
     return signal.lfilter([rises.RECENT_RATE], [1, rises.RECENT_RATE - 1], power, axis=0)
 
 
-def _units(parts: Parts, graphs: Sequence[str]) -> dict[str, tuple[Floats, np.ndarray]]:
-    """For each network, a scene's cues (hops, 34, bands) and which units (hops, bands) the talker accounts for."""
-    evidence = gather(None, (parts.direct + parts.diffuse + parts.masker).T, check_channels=False)
-    direct = _power(parts.direct)
+def _units(parts: Parts, views: int) -> tuple[Floats, np.ndarray]:
+    """A scene's cues (hops, views, 34, bands), and which units (hops, views, bands) the talker accounts for."""
+    evidence = gather(None, (parts.direct + parts.diffuse + parts.masker).T, False, views)
+    direct, strength = _power(parts.direct), evidence.frames["rise"]
     clear = (direct > _power(parts.diffuse) * 10 ** (parts.least_ratio / 10)) & (direct > _power(parts.masker))
-    units = {"bands": (evidence.cues, clear)}
-    if "rises" in graphs:
-        cues, strength = rises.rises_of(evidence.frames, evidence.cues)
-        rise = _recent(np.square(evidence.frames["magnitudes"]).sum(axis=1)) * -np.expm1(-strength)
-        units["rises"] = cues, (strength > 0.15) & (_recent(direct) > 0.3 * rise)
-    return units
+    rise = _recent(np.square(evidence.frames["magnitudes"]).sum(axis=1)) * -np.expm1(-strength)
+    rising = (strength > 0.15) & (_recent(direct) > 0.3 * rise)
+    return evidence.cues, np.stack([clear, rising], axis=1)[:, :views]
 
 
 def collect(
-    draw: DrawParts, heads: Sequence[Head], sounds: Sounds, graphs: Sequence[str], count: int, seed: int, report: Report
-) -> dict[str, Examples]:
-    """Draw scenes until each band of each network has `count` examples."""
-    examples = {g: Examples(np.zeros((BANDS, count, CUES), np.float16), np.zeros((BANDS, count), "f")) for g in graphs}
-    filled = {graph: np.zeros(BANDS, int) for graph in graphs}
+    draw: DrawParts, heads: Sequence[Head], sounds: Sounds, views: int, count: int, seed: int, report: Report
+) -> Examples:
+    """Draw scenes until half of the bands have `count` examples. The others repeat what they have."""
+    examples = Examples(np.zeros((BANDS, count, CUES), np.float16), np.zeros((BANDS, count), np.float32))
+    filled = np.zeros(BANDS, int)
     rng = np.random.default_rng([seed, 1])
-    for _ in range(8 * count // _PER_SCENE + 50):
+    while np.median(filled) < count:
         parts = draw(heads[rng.integers(len(heads))], sounds, rng)
-        for graph, (cues, usable) in _units(parts, graphs).items():
-            order = rng.permutation(len(cues))
-            for band in range(BANDS):
-                start = filled[graph][band]
-                hops = order[usable[order, band]][: min(_PER_SCENE, count - start)]
-                examples[graph].cues[band, start : start + len(hops)] = cues[hops, :, band]
-                examples[graph].azimuths[band, start : start + len(hops)] = parts.azimuth
-                filled[graph][band] += len(hops)
-        least = min(int(np.median(counts)) for counts in filled.values())
-        report("Hearing scenes", least, count)
-        if least == count:
-            break
-    for graph in graphs:  # speech is rarely above the noise in the outermost bands, which repeat what they have
-        for band, have in enumerate(filled[graph]):
-            again = np.arange(have, count) % max(have, 1)
-            for array in (examples[graph].cues, examples[graph].azimuths):
-                array[band, have:] = array[band, again]
+        cues, usable = (array.reshape(-1, *array.shape[2:]) for array in _units(parts, views))
+        order = rng.permutation(len(cues))
+        for band, start in enumerate(filled):
+            units = order[usable[order, band]][: min(_PER_SCENE * views, count - start)]
+            examples.cues[band, start : start + len(units)] = cues[units, :, band]
+            examples.azimuths[band, start : start + len(units)] = parts.azimuth
+            filled[band] += len(units)
+        report("Hearing scenes", int(np.median(filled)), count)
+    for band, have in enumerate(filled):
+        again = np.arange(have, count) % max(have, 1)
+        for array in (examples.cues, examples.azimuths):
+            array[band, have:] = array[band, again]
     return examples

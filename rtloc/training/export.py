@@ -65,4 +65,6 @@ def check_export(result: Floats, expected: torch.Tensor) -> None:
     """Raise unless ONNX Runtime's result is PyTorch's."""
     wanted = expected.detach().numpy()
     if not np.allclose(result.reshape(wanted.shape), wanted, rtol=TOLERANCE, atol=TOLERANCE):
-        raise RuntimeError(f"the export differs from PyTorch by {np.abs(result.reshape(wanted.shape) - wanted).max():g}")
+        raise RuntimeError(
+            f"the export differs from PyTorch by {np.abs(result.reshape(wanted.shape) - wanted).max():g}"
+        )

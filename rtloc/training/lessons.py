@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from scipy import signal
 
-from rtloc.combiners.features import Describer
 from rtloc.dsp import features
+from rtloc.dsp.jit import new_state
 from rtloc.dsp.spectrum import magnitudes_of
 from rtloc.frontend import FrontEnd
 from rtloc.grid import HOPS_PER_SECOND, MAX_TALKERS, Floats
@@ -81,9 +81,9 @@ def _labels(life: Life) -> Lesson:
 def _inputs(model: Model, life: Life, with_nmf: bool) -> Floats:
     """What the engine gives the tracker for a scene: a row a hop, in half precision."""
     inputs = np.empty(len(life.audio) * HOPS_PER_SECOND // life.rate, features.INPUTS)
-    describer, done = Describer(model), 0
+    state, done = new_state(features.STATE), 0
     for evidence in FrontEnd(model, life.rate, check_channels=False).push(life.audio):
-        describer.describe(evidence, inputs[done:])
+        features.describe(state, evidence.frames, evidence.cues, evidence.posterior, inputs[done:])
         done += len(evidence.frames)
     inputs["per_band"][:, features.TARGET_SHARE] *= with_nmf
     return torch.from_numpy(inputs.view(np.float32).reshape(done, -1)).half().numpy()  # NumPy converts far more slowly

@@ -17,7 +17,7 @@ from torch import Tensor, nn
 from rtloc.dsp.features import KINDS, OVERVIEW, PER_BAND, PER_HOP
 from rtloc.grid import BANDS, DIRECTIONS, Floats
 
-EMBEDDING, MEMORY = 96, 128
+EMBEDDING, MEMORY = 80, 96
 ADVICE = 4  # values from the LSTM for each band
 BAND_HIDDEN = 24
 SETS = 5  # of weights

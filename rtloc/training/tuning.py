@@ -98,7 +98,7 @@ def _shares(model: Model, method: str, scene: Scene | None, evidence: Evidence) 
 def _heard(model: Model, protocol: Protocol, numbers: range) -> Iterator[tuple[Scene, Evidence]]:
     for number in numbers:
         scene = protocol.scene(number)
-        yield scene, gather(model, scene.audio, check_channels=False)
+        yield scene, gather(model, scene.audio, check_channels=False, views=1)
 
 
 def tune(model: Model, search: Search, effort: Effort, seed: int, report: Report) -> Model:
@@ -140,7 +140,9 @@ def _first_phase(model: Model, search: Search, frames: Floats, effort: Effort, s
         speech_sparsity = round(trial.suggest_float("speech_sparsity", 0.005, 0.8, log=True), 3)
         masker_share = trial.suggest_float("masker_share", 0, 1.2, step=0.1)  # of the speech's sparsity
         settings = Settings(search.first_beta, masker_rank, speech_sparsity, round(masker_share * speech_sparsity, 3))
-        candidate = model.updated(settings={method: settings}, arrays={method: dictionary(speech_rank, speech_sparsity)})
+        candidate = model.updated(
+            settings={method: settings}, arrays={method: dictionary(speech_rank, speech_sparsity)}
+        )
         candidates.append(candidate)
         scores = [score(candidate, method, _shares(candidate, method, None, evidence)) for evidence, score in scenes]
         report(f"Tuning ranks of {method}", len(candidates), effort.trials)

@@ -1,0 +1,57 @@
+"""The `rtloc` command. Each subcommand imports the engine only when it runs, so help is quick."""
+
+import io
+import logging
+import os
+import sys
+from contextlib import suppress
+from typing import Annotated
+
+import typer
+
+from rtloc.cli import bench, calibrate, demo, evaluate, locate, train
+from rtloc.cli.terminal import Messages, describe, say
+from rtloc.errors import RtlocError
+
+app = typer.Typer(add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]})
+for command in (demo.demo, locate.locate, calibrate.calibrate, bench.bench, evaluate.evaluate, train.train):
+    app.command()(command)
+
+
+@app.callback(invoke_without_command=True)
+def overview(context: typer.Context, version: Annotated[bool, typer.Option("--version")] = False) -> None:
+    """Say where a talker is, every 10 ms, from two ear microphones. Start with: rtloc demo"""
+    if version:
+        from importlib import metadata
+
+        print(f"rtloc {metadata.version('rtloc')}")
+        raise typer.Exit
+    if context.invoked_subcommand is None:
+        print(context.get_help())
+
+
+def main() -> None:
+    """Run a command. Bad input gives one line and a non-zero exit."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    logging.getLogger("rtloc").addHandler(Messages())
+    logging.getLogger("rtloc").setLevel(logging.INFO)
+    command = typer.main.get_command(app)
+    try:
+        with command.make_context("rtloc", sys.argv[1:]) as context:
+            command.invoke(context)
+        sys.stdout.flush()
+    except typer.Exit as stop:
+        sys.exit(stop.exit_code)
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except (RtlocError, OSError) as error:
+        with suppress(OSError):
+            sys.stdout.flush()
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python fails again as it flushes at exit
+        if not isinstance(error, BrokenPipeError):  # the reader has had enough
+            say(describe(error))
+            sys.exit(1)
+    except typer.TyperException as error:
+        say(f"{' '.join(error.format_message().split())} See --help")
+        sys.exit(2)

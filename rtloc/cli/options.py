@@ -1,0 +1,52 @@
+"""Options that several commands share."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rtloc.errors import RtlocError
+from rtloc.extras import require
+from rtloc.io.output import check_file
+
+ModelOption = Annotated[str, typer.Option(metavar="NAME|FOLDER", help="A shipped model's name, or a model folder.")]
+MethodOption = Annotated[
+    str, typer.Option(metavar="NAME", help="tracker, nmf, apab, unweighted or, for files, nmf-offline.")
+]
+PlotOption = Annotated[
+    Path | None, typer.Option(metavar="PICTURE", help="Draw direction over time (.png, .svg, .pdf).")
+]
+SeedOption = Annotated[int, typer.Option(min=0, max=2**31 - 1, metavar="N", help="Seed of everything random.")]
+DataOption = Annotated[
+    Path | None, typer.Option(envvar="RTLOC_DATA", metavar="FOLDER", help="Speech, maskers, heads and rooms.")
+]
+
+
+def parse_channels(text: str | None) -> tuple[int, int] | None:
+    """The left and right channel in "L,R"."""
+    if text is None:
+        return None
+    try:
+        left, right = map(int, text.split(","))
+    except ValueError:
+        raise RtlocError(
+            f"--channels {text} is not two numbers. Give the left and right ear, for example 1,2"
+        ) from None
+    return left, right
+
+
+def needed_data(data: Path | None) -> Path:
+    """The data folder, which must have been given."""
+    if data is None:
+        raise RtlocError("no data folder. Give --data FOLDER or set RTLOC_DATA; docs/data.md gives its layout")
+    return data
+
+
+def check_plot(path: Path, inputs: Iterable[Path] = ()) -> None:
+    """Refuse, before any work, a picture that could not be drawn."""
+    require("plot")
+    from rtloc.plots.figure import check_format
+
+    check_file(path, inputs)
+    check_format(path)

@@ -1,0 +1,22 @@
+"""Protocols and scores. docs/evaluation.md shows how to run them on your own data or localizer."""
+
+from rtloc.extras import require
+
+require("eval")
+
+from rtloc.evaluation.localization import evaluate  # noqa: E402
+from rtloc.evaluation.runner import Workers  # noqa: E402
+from rtloc.evaluation.tracking import evaluate_endurance, evaluate_tracking  # noqa: E402
+from rtloc.scenes.protocol import Protocol, heads_in, rooms_in, sounds_in, standard  # noqa: E402
+
+__all__ = [
+    "Protocol",
+    "Workers",
+    "evaluate",
+    "evaluate_endurance",
+    "evaluate_tracking",
+    "heads_in",
+    "rooms_in",
+    "sounds_in",
+    "standard",
+]

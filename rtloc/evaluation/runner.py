@@ -1,0 +1,129 @@
+"""Running numbered scenes on many workers, with a journal from which a killed run goes on."""
+
+import csv
+import json
+import logging
+import warnings
+from collections.abc import Callable, Generator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+import joblib
+
+from rtloc.errors import RtlocError
+from rtloc.io.output import claim_folder, new_file
+from rtloc.io.text import spreadsheet_text
+from rtloc.progress import Report, quiet
+
+MAX_SCENES, MAX_WORKERS = 1_000_000, 1024
+BATCH = 10  # scenes that a worker takes at a time
+_CONNECT_SECONDS = 10
+
+Row = dict[str, Any]
+Job = Callable[[int], Row]
+"""A scene's row, from its number alone."""
+
+
+@dataclass(frozen=True)
+class Workers:
+    """Where scenes run. Results do not depend on it."""
+
+    count: int | None = None
+    """Local processes; None is one a core."""
+    cluster: str | None = None
+    """A Dask scheduler's address. Its workers need rtloc, and the data under the same path."""
+    report: Report = quiet
+
+
+def run(job: Job, identity: Mapping[str, Any], scenes: int, folder: Path, workers: Workers) -> list[Row]:
+    """The rows of scenes 0 to `scenes` - 1, which are also written to `folder`/scenes.csv.
+
+    `identity` is all that the rows depend on. A folder's journal is used only by a run with the same.
+    """
+    if not 1 <= scenes <= MAX_SCENES:
+        raise RtlocError(f"cannot run {scenes} scenes. Ask for 1 to {MAX_SCENES:,}")
+    if workers.count is not None and not 1 <= workers.count <= MAX_WORKERS:
+        raise RtlocError(f"cannot run {workers.count} workers. Ask for 1 to {MAX_WORKERS}")
+    claim_folder(folder, identity)
+    journal = folder / "journal.jsonl"
+    rows = _recover(journal)
+    missing = [number for number in range(scenes) if number not in rows]
+    size = max(min(BATCH, scenes // 8), 1)
+    batches = [missing[at : at + size] for at in range(0, len(missing), size)]
+    if batches:
+        spread = _on_cluster if workers.cluster else _on_cores
+        with journal.open("ab") as file, closing(spread(cloudpickle.dumps(job), batches, workers)) as results:
+            done = scenes - len(missing)
+            for lines in results:
+                file.write("".join(lines).encode())
+                file.flush()
+                rows |= {row["scene"]: row for row in map(json.loads, lines)}
+                done += len(lines)
+                workers.report("Running scenes", done, scenes)
+    ordered = [rows[number] for number in range(scenes)]
+    write_csv(ordered, folder / "scenes.csv")
+    return ordered
+
+
+def write_csv(rows: Sequence[Row], path: Path) -> None:
+    """A table with every key of the rows as a column."""
+    with new_file(path) as draft, draft.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.writer(file)
+        names = list(dict.fromkeys(name for row in rows for name in row))
+        for cells in [names, *([row.get(name, "") for name in names] for row in rows)]:
+            writer.writerow(spreadsheet_text(cell) if isinstance(cell, str) else cell for cell in cells)
+
+
+def _recover(journal: Path) -> dict[int, Row]:
+    """The journal's whole lines. One that a kill cut short is removed."""
+    rows, whole = {}, 0
+    with journal.open("a+b") as file:
+        file.seek(0)
+        for line in file:
+            try:
+                row = json.loads(line[: line.index(b"\n")])
+            except ValueError:
+                break
+            rows[row["scene"]], whole = row, whole + len(line)
+        file.truncate(whole)
+    return rows
+
+
+@lru_cache(maxsize=1)
+def _unpacked(job: bytes) -> Job:
+    """A worker loads a job, with its model and rooms, once for all of its batches."""
+    return cloudpickle.loads(job)
+
+
+def _work(numbers: list[int], job: bytes) -> list[str]:
+    return [json.dumps({"scene": number} | _unpacked(job)(number)) + "\n" for number in numbers]
+
+
+def _on_cores(job: bytes, batches: list[list[int]], workers: Workers) -> Generator[list[str], None, None]:
+    count = min(workers.count or joblib.cpu_count(), len(batches))
+    parallel = joblib.Parallel(count, return_as="generator_unordered", batch_size=1, idle_worker_timeout=10)
+    yield from parallel(joblib.delayed(_work)(batch, job) for batch in batches)
+
+
+def _on_cluster(job: bytes, batches: list[list[int]], workers: Workers) -> Generator[list[str], None, None]:
+    import distributed
+
+    try:
+        client = distributed.Client(workers.cluster, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise RtlocError(
+            f"no Dask scheduler answers at {workers.cluster}. Give its address, as tcp://HOST:PORT"
+        ) from error
+    with client:
+        if not client.nthreads():
+            logging.getLogger("rtloc").warning("the cluster at %s has no workers yet; waiting for one", workers.cluster)
+        # The result of a task, unlike scattered data, is made again if the worker that holds it dies.
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # Dask's advice to scatter it
+            shared = client.submit(bytes, job)
+        tasks = distributed.as_completed(client.map(_work, batches, job=shared), loop=client.loop)
+        for task in tasks:
+            yield task.result()

@@ -1,0 +1,151 @@
+"""Measures of a method hop by hop: turns, movement, two talkers, activity, confidence, and long streams."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from rtloc.combiners.methods import check_method
+from rtloc.evaluation.runner import Row, Workers, run, write_csv
+from rtloc.evaluation.scores import with_interval
+from rtloc.evaluation.trials import CONFIDENCE_BINS, SETTLED, Trials
+from rtloc.grid import HOP, HOPS_PER_SECOND, RATE, Floats, grid_error
+from rtloc.localizer import Localizer, locate
+from rtloc.model import Model, ModelLike
+from rtloc.scenes.protocol import MaskerKind, Protocol
+
+_KINDS = ("one", "turn", "moving", "two", "nobody", "unheard")
+_RESAMPLINGS = 200
+
+Columns = Mapping[str, Floats]
+Measure = tuple[str, str, Callable[[Columns], float]]
+"""Its name, the trial that it is taken from, and its value from that trial's columns."""
+
+
+def _ratio(part: str, whole: str, scale: float = 100) -> Callable[[Columns], float]:
+    return lambda columns: scale * columns[part].sum() / columns[whole].sum() if columns[whole].sum() else np.nan
+
+
+def _reached(percentile: float) -> Callable[[Columns], float]:
+    return lambda columns: float(np.percentile(columns["reached_ms"], percentile, method="higher"))
+
+
+def _calibration_error(columns: Columns) -> float:
+    gaps = sum(abs(columns[f"overconfidence_{index}"].sum()) for index in range(CONFIDENCE_BINS))
+    return gaps / max(columns["right"].sum() + columns["wrong"].sum(), 1)
+
+
+MEASURES: Sequence[Measure] = [
+    ("new talker reached, median (ms)", "turn", _reached(50)),
+    ("new talker reached, 90th percentile (ms)", "turn", _reached(90)),
+    ("within 5 degrees after a talker's first 0.5 s (%)", "turn", _ratio("settled_right", "settled")),
+    ("moving talker within 10 degrees (% of active)", "moving", _ratio("moving_close", "moving")),
+    ("masker alone called a talker (%)", "nobody", _ratio("nobody_active", "nobody")),
+    ("left-out masker alone called a talker (%)", "unheard", _ratio("nobody_active", "nobody")),
+    ("talker at 0 dB or more is active (%)", "one", _ratio("talking_active", "talking")),
+    ("expected calibration error", "one", _calibration_error),
+    ("mean confidence when right", "one", _ratio("right_confidence", "right", 1)),
+    ("mean confidence when wrong", "one", _ratio("wrong_confidence", "wrong", 1)),
+    ("lone talker has a second track (%)", "one", _ratio("lone_second", "lone")),
+    ("two talkers: both tracked (%)", "two", _ratio("two_both", "two")),
+    ("two talkers: main is one of them (%)", "two", _ratio("two_main", "two")),
+    ("two talkers: main changes a second", "two", _ratio("two_switches", "two", HOPS_PER_SECOND)),
+]
+
+
+@dataclass(frozen=True)
+class _Job:
+    trials: Trials
+    unheard: Mapping[str, MaskerKind]
+
+    def __call__(self, number: int) -> Row:
+        count, kind = divmod(number, len(_KINDS))
+        if _KINDS[kind] != "unheard":
+            row = getattr(self.trials, _KINDS[kind])(count)
+        elif self.unheard:
+            row = replace(self.trials, protocol=replace(self.trials.protocol, maskers=self.unheard)).nobody(count)
+        else:
+            row = {}
+        plain = {name: value.item() if isinstance(value, np.generic) else value for name, value in row.items()}
+        return {"trial": _KINDS[kind] if row else "none"} | plain
+
+
+def _summarise(rows: Sequence[Row], measures: Sequence[Measure]) -> list[Row]:
+    """Each measure with a 95% interval from resampling whole scenes, since a scene's hops are not independent."""
+    table = []
+    for name, trial, value in measures:
+        if chosen := [row for row in rows if row["trial"] == trial]:
+            columns = {key: np.array([row[key] for row in chosen]) for key in chosen[0]}
+            picks = np.random.default_rng(0).integers(len(chosen), size=(_RESAMPLINGS, len(chosen)))
+            again = [value({key: column[pick] for key, column in columns.items()}) for pick in picks]
+            low, high = np.percentile(again, [2.5, 97.5], method="nearest")
+            table.append({"measure": name, "scenes": len(chosen)} | with_interval("value", value(columns), low, high))
+    return table
+
+
+def evaluate_tracking(
+    protocol: Protocol,
+    output: str | os.PathLike[str],
+    scenes: int = 2520,
+    model: ModelLike = None,
+    method: str = "tracker",
+    unheard: Mapping[str, MaskerKind] | None = None,
+    workers: Workers | None = None,
+) -> list[Row]:
+    """Run six kinds of trial in turn, and return the rows of summary.csv. `unheard` are maskers left out of training."""
+    loaded, unheard = Model.load(model), unheard or {}
+    check_method(loaded, method)
+    trials = Trials(protocol, partial(locate, sample_rate=RATE, model=loaded, method=method, check_channels=False))
+    identity = {"measure": "tracking", "model": loaded.identity, "systems": [method], "unheard": list(unheard)}
+    rows = run(_Job(trials, unheard), protocol.identity | identity, scenes, Path(output), workers or Workers())
+    summary = _summarise(rows, MEASURES)
+    write_csv(summary, Path(output) / "summary.csv")
+    return summary
+
+
+@dataclass(frozen=True)
+class _Stream:
+    protocol: Protocol
+    model: Model
+    method: str
+    minutes: int
+
+    def __call__(self, number: int) -> Row:
+        localizer = Localizer(RATE, self.model, self.method, check_channels=False)
+        row: Row = {"trial": "stream"}
+        for minute in range(self.minutes):
+            last = minute == self.minutes - 1  # the first minute again, so that only the stream's age differs
+            rng = np.random.default_rng([self.protocol.seed, 5, number, 0 if last else minute])
+            right: list[bool] = []
+            frames = 0
+            while frames < 60 * RATE:
+                scene = self.protocol.scene(int(rng.integers(10**9)))
+                audio = scene.audio[: min(len(scene.audio) // HOP * HOP, 60 * RATE - frames)]
+                right += (grid_error(localizer.process(audio).azimuth[SETTLED:], scene.azimuth) <= 5).tolist()
+                frames += len(audio)
+            if minute == 0 or last:
+                row |= {"last" if last else "first": len(right), "last_right" if last else "first_right": sum(right)}
+        return row
+
+
+def evaluate_endurance(
+    protocol: Protocol,
+    output: str | os.PathLike[str],
+    scenes: int = 2,
+    model: ModelLike = None,
+    method: str = "tracker",
+    minutes: int = 60,
+    workers: Workers | None = None,
+) -> list[Row]:
+    """Play the protocol back to back in long streams, `scenes` of them. The same minute is scored first and last."""
+    job = _Stream(protocol, Model.load(model), method, max(minutes, 2))
+    check_method(job.model, method)
+    identity = {"measure": "endurance", "model": job.model.identity, "systems": [method], "minutes": job.minutes}
+    rows = run(job, protocol.identity | identity, scenes, Path(output), workers or Workers())
+    ends = [(f"{end} minute within 5 degrees (%)", "stream", _ratio(f"{end}_right", end)) for end in ("first", "last")]
+    summary = _summarise(rows, ends)
+    write_csv(summary, Path(output) / "summary.csv")
+    return summary

@@ -1,0 +1,127 @@
+"""Scenes that try a tracker hop by hop. Each trial returns counts of hops, which add up over scenes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import signal
+
+from rtloc.estimates import Estimates
+from rtloc.evaluation.runner import Row
+from rtloc.grid import DIRECTIONS, HOP, HOPS_PER_SECOND, RATE, STEP, Floats, grid_error
+from rtloc.scenes.corpus import bridged, speaking
+from rtloc.scenes.mixing import at_level
+from rtloc.scenes.protocol import LEVEL, Protocol, draw_apart, draw_sound, place
+from rtloc.scenes.rooms import MIN_SEPARATION, MeasuredRoom, Room
+
+APART = 30.0  # degrees between two talkers
+SPEED = 30.0  # degrees a second
+HOLD = 10  # hops for which a new talker must be held
+SETTLED = 50  # hops after a talker's first word
+CONFIDENCE_BINS = 10
+_SECONDS = 6
+
+Locate = Callable[[Floats], Estimates]
+
+
+@dataclass(frozen=True)
+class Trials:
+    """Each method takes a scene's number."""
+
+    protocol: Protocol
+    locate: Locate
+
+    def _sentence(self, rng: np.random.Generator) -> Floats:
+        """From the first word to the last."""
+        dry = draw_sound(self.protocol.speech, None, rng)[0]
+        words = np.flatnonzero(speaking(dry))
+        return at_level(dry[words[0] * HOP : (words[-1] + 1) * HOP], LEVEL)
+
+    def _masker(self, kind: str, room: Room, taken: list[float], length: int, rng: np.random.Generator) -> Floats:
+        noise = draw_sound(self.protocol.maskers[kind], length, rng)[0]
+        return place(noise, room, draw_apart(room.azimuths, taken, MIN_SEPARATION, rng), 0, rng)
+
+    def one(self, number: int) -> Row:
+        """A scene of the paper's protocol: activity, confidence, and tracks that should not be there."""
+        scene = self.protocol.scene(number)
+        result = self.locate(scene.audio)
+        talking = bridged(speaking(scene.dry)) & (float(scene.facts["ratio"]) >= 0)
+        right, confidence = (
+            (grid_error(result.azimuth, scene.azimuth) <= 5)[result.active],
+            result.confidence[result.active],
+        )
+        row: Row = {name: scene.facts[name] for name in ("room", "masker", "ratio")}
+        row |= {"talking": talking.sum(), "talking_active": result.active[talking].sum()}
+        row |= {"lone": len(result), "lone_second": (np.isfinite(result.talkers).sum(axis=1) > 1).sum()}
+        row |= {"right": right.sum(), "right_confidence": confidence[right].sum()}
+        row |= {"wrong": (~right).sum(), "wrong_confidence": confidence[~right].sum()}
+        bins = np.minimum((confidence * CONFIDENCE_BINS).astype(int), CONFIDENCE_BINS - 1)
+        gaps = np.bincount(bins, confidence - right, CONFIDENCE_BINS)
+        return row | {f"overconfidence_{index}": gap for index, gap in enumerate(gaps)}
+
+    def turn(self, number: int) -> Row:
+        """A second talker starts as the first ends, with a masker as loud as either."""
+        rng, kind, _, name, room = self._at_one_ratio.setting(number, 1)
+        sentences = [self._sentence(rng), self._sentence(rng)]
+        length, start = sum(map(len, sentences)), 0
+        azimuths: list[float] = []
+        mixture = np.zeros((2, length), np.float32)
+        for dry in sentences:
+            azimuths.append(draw_apart(room.azimuths, azimuths, APART, rng))
+            alone = np.pad(dry, (start, length - start - len(dry)))
+            mixture += place(alone, room, azimuths[-1], 10 * np.log10(len(dry) / length), rng)
+            start += len(dry)
+        result = self.locate((mixture + self._masker(kind, room, azimuths, length, rng)).T)
+        parts = np.split(result.azimuth, [len(sentences[0]) // HOP])
+        right = [grid_error(part, azimuth) <= 5 for part, azimuth in zip(parts, azimuths, strict=True)]
+        held = np.convolve(right[1], np.ones(HOLD), "valid") == HOLD
+        settled = np.concatenate([part[SETTLED:] for part in right])
+        row: Row = {"room": name, "masker": kind, "settled": len(settled), "settled_right": settled.sum()}
+        return row | {"reached_ms": 1000 * (held.argmax() + 1) / HOPS_PER_SECOND if held.any() else np.inf}
+
+    def moving(self, number: int) -> Row:
+        """A talker walks at 30 degrees a second, with a masker as loud. It takes a room with every direction."""
+        places = self.protocol.places.items()
+        whole = {name: at for name, at in places if not isinstance(at, MeasuredRoom) or len(at.azimuths) == DIRECTIONS}
+        if not whole:
+            return {}
+        rng, kind, _, name, room = replace(self._at_one_ratio, places=whole).setting(number, 2)
+        dry = self._sentence(rng)[: _SECONDS * RATE]
+        walk = SPEED * np.arange(len(dry)) / RATE
+        path = rng.choice([-1, 1]) * (rng.uniform(-90, 90 - walk[-1]) + walk)
+        heard = np.zeros((2, len(dry)), np.float32)
+        for azimuth in room.azimuths:  # the sound fades from each direction's response into the next
+            share = np.maximum(1 - np.abs(path - azimuth) / STEP, 0)
+            if len(near := np.flatnonzero(share)):
+                part = signal.fftconvolve((dry * share)[None, near], room.impulse(azimuth, rng), axes=1)
+                heard[:, near[0] : near[0] + part.shape[1]] += part[:, : len(dry) - near[0]]
+        result = self.locate((at_level(heard, LEVEL) + self._masker(kind, room, [], len(dry), rng)).T)
+        close = grid_error(result.azimuth, path[HOP - 1 :: HOP]) <= 10
+        return {"room": name, "masker": kind, "moving": result.active.sum(), "moving_close": close[result.active].sum()}
+
+    def two(self, number: int) -> Row:
+        """Two equally loud talkers at once."""
+        rng, _, _, name, room = self._at_one_ratio.setting(number, 3)
+        azimuths: list[float] = []
+        mixture = np.zeros((2, _SECONDS * RATE), np.float32)
+        for _ in range(2):
+            dry = self._sentence(rng)
+            while len(dry) < _SECONDS * RATE:
+                dry = np.concatenate([dry, np.zeros(RATE // 5, np.float32), self._sentence(rng)])
+            azimuths.append(draw_apart(room.azimuths, azimuths, APART, rng))
+            mixture += place(dry[: _SECONDS * RATE], room, azimuths[-1], 0, rng)
+        result = self.locate(mixture.T)[HOPS_PER_SECOND:]
+        both = np.all([(grid_error(result.talkers, azimuth) <= 5).any(axis=1) for azimuth in azimuths], axis=0)
+        main = (grid_error(result.azimuth[:, None], azimuths) <= 5).any(axis=1)
+        row: Row = {"room": name, "two": len(result), "two_both": both.sum(), "two_main": main.sum()}
+        return row | {"two_switches": (np.abs(np.diff(result.azimuth)) > APART / 2).sum()}
+
+    def nobody(self, number: int) -> Row:
+        """A masker alone."""
+        rng, kind, _, name, room = self._at_one_ratio.setting(number, 4)
+        result = self.locate(self._masker(kind, room, [], 4 * RATE, rng).T)
+        return {"room": name, "masker": kind, "nobody": len(result), "nobody_active": result.active.sum()}
+
+    @property
+    def _at_one_ratio(self) -> Protocol:
+        return replace(self.protocol, ratios=(0,))

@@ -1,0 +1,32 @@
+"""Making and saving a figure without a screen."""
+
+from pathlib import Path
+
+from matplotlib.backend_bases import FigureCanvasBase
+from matplotlib.figure import Figure
+
+from rtloc.errors import RtlocError
+from rtloc.io.output import new_file
+from rtloc.io.text import printable
+
+
+def check_format(path: Path) -> None:
+    """Refuse, before any work, a name that is not a picture's."""
+    if path.suffix.lower().lstrip(".") not in FigureCanvasBase.get_supported_filetypes():
+        raise RtlocError(f"cannot draw into {path}. Give a name that ends in .png, .svg or .pdf")
+
+
+def label(text: object) -> str:
+    """Users' text, which Matplotlib must not read as mathematics."""
+    return printable(text).replace("$", r"\$")
+
+
+def new_figure(width: float, height: float) -> Figure:
+    """A figure of so many inches."""
+    return Figure((width, height), dpi=110, layout="constrained")
+
+
+def save(figure: Figure, path: Path) -> None:
+    """Write the figure whole, or not at all."""
+    with new_file(path) as draft:
+        figure.savefig(draft)

@@ -1,0 +1,65 @@
+"""A stream of estimates boiled down, in constant memory, to who spoke when and from where."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from rtloc.dsp.result import best_azimuth
+from rtloc.estimates import Estimates
+from rtloc.grid import DIRECTIONS, HOPS_PER_SECOND
+
+_SPREAD = 12.0  # degrees from its mean that end a stretch
+_GAP = 1.0  # seconds of pause that end it
+_SHORTEST = 20  # hops
+
+
+@dataclass
+class Stretch:
+    """Talk from one place."""
+
+    start: float
+    end: float
+    azimuth: float
+    confidence: float
+    hops: int = 1
+
+
+class Summary:
+    """Totals so far, and the stretch that is still going on."""
+
+    def __init__(self) -> None:
+        self.hops = self.active_hops = 0
+        self.conditions: Counter[str] = Counter()
+        self._votes = np.zeros(DIRECTIONS)
+        self._stretch: Stretch | None = None
+
+    @property
+    def overall_azimuth(self) -> float:
+        """As `Estimates.overall_azimuth`, for everything so far."""
+        return best_azimuth(self._votes)
+
+    def add(self, estimates: Estimates) -> Iterator[Stretch]:
+        """Take more hops, and yield the stretches that they end."""
+        active = estimates.active
+        self.hops += len(estimates)
+        self.active_hops += int(active.sum())
+        self.conditions.update(estimates.condition.tolist())
+        self._votes += estimates.votes
+        columns = (estimates.time, estimates.azimuth, estimates.confidence)
+        for time, azimuth, confidence in zip(*(column[active].tolist() for column in columns), strict=True):
+            now = self._stretch
+            if now is None or time - now.end > _GAP or abs(azimuth - now.azimuth) > _SPREAD:
+                yield from self.finish()
+                self._stretch = Stretch(time - 1 / HOPS_PER_SECOND, time, azimuth, confidence)
+                continue
+            now.end, now.hops = time, now.hops + 1
+            now.azimuth += (azimuth - now.azimuth) / now.hops
+            now.confidence += (confidence - now.confidence) / now.hops
+
+    def finish(self) -> Iterator[Stretch]:
+        """End the current stretch, and yield it unless it is a mere blip."""
+        last, self._stretch = self._stretch, None
+        if last and last.hops >= _SHORTEST:
+            yield last

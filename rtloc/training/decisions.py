@@ -1,0 +1,54 @@
+"""Fitting, on validation scenes, when a method calls itself active and how confident it is."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import optimize, special
+
+from rtloc.combiners.methods import new_combiner
+from rtloc.estimates import Estimates
+from rtloc.frontend import gather
+from rtloc.grid import grid_error
+from rtloc.model import Model
+from rtloc.progress import Report
+from rtloc.scenes.corpus import bridged, speaking
+from rtloc.scenes.protocol import Protocol
+
+RECALL = 0.95  # of the hops of a talker at 0 dB or more, so many should be active
+HIGHEST_FLOOR = 0.6
+_FIRST_SCENE = 100_000  # apart from the scenes that tuned the weights
+_BISECTIONS = 7
+
+
+def fit_decisions(model: Model, method: str, protocol: Protocol, count: int, report: Report) -> Model:
+    """The model with one method's activity floor and confidence fitted."""
+    scenes = [protocol.scene(_FIRST_SCENE + number) for number in range(count)]
+    evidence = [gather(model, scene.audio) for scene in scenes]
+    talking = [bridged(speaking(scene.dry)) & (float(scene.facts["ratio"]) >= 0) for scene in scenes]
+    settings = replace(model.settings[method], confidence_slope=1.0, confidence_offset=0.0)
+
+    def run(floor: float, among: list[int]) -> Estimates:
+        trial = model.updated(settings={method: replace(settings, activity_floor=floor)})
+        return Estimates.concatenate(Estimates(new_combiner(trial, method).combine(evidence[n])) for n in among)
+
+    clear = [number for number in range(count) if talking[number].any()]
+    low, high = 0.0, HIGHEST_FLOOR
+    for step in range(_BISECTIONS if clear else 0):
+        middle = (low + high) / 2
+        recall = run(middle, clear).active[np.concatenate([talking[number] for number in clear])].mean()
+        low, high = (middle, high) if recall >= RECALL else (low, middle)
+        report(f"Fitting the activity of {method}", step + 1, _BISECTIONS)
+    floor = round(max(low, high / 2), 4)
+
+    result = run(floor, list(range(count)))
+    truth = np.repeat([scene.azimuth for scene in scenes], [len(hops) for hops in talking])
+    right = (grid_error(result.azimuth, truth) <= 5)[result.active]
+    odds = special.logit(result.confidence[result.active].clip(1e-6, 1 - 1e-6))
+
+    def surprise(line: np.ndarray) -> float:
+        misses = np.logaddexp(0, np.where(right, -1, 1) * (line[0] * odds + line[1])).sum()
+        return float((misses + np.square(line - [1, 0]).sum()) / (len(odds) + 1))
+
+    slope, offset = optimize.minimize(surprise, [1.0, 0.0], bounds=[(0.1, 5), (-5, 5)]).x.round(3).tolist()
+    fitted = replace(settings, activity_floor=floor, confidence_slope=slope, confidence_offset=offset)
+    return model.updated(settings={method: fitted})

@@ -1,0 +1,150 @@
+"""From a data folder to a model: the stages of the default model and of the paper's."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from pathlib import Path
+
+import numpy as np
+
+from rtloc.errors import RtlocError
+from rtloc.grid import Floats
+from rtloc.model import Model
+from rtloc.progress import Report
+from rtloc.scenes import protocol as protocols
+from rtloc.scenes.heads import Head
+from rtloc.scenes.protocol import LEFT_OUT, Protocol
+from rtloc.scenes.rooms import MeasuredRoom, Room, SimulatedRoom
+from rtloc.settings import Settings
+from rtloc.training.calibration import Size, calibrate, fit_network
+from rtloc.training.decisions import fit_decisions
+from rtloc.training.dictionary import fit_dictionary, speech_frames
+from rtloc.training.lessons import Listener
+from rtloc.training.sounds import Bank, Sounds
+from rtloc.training.tracker import fit_tracker
+from rtloc.training.tuning import Effort, Search, distortion_ratio, tune
+
+PAPER_HEAD = "kemar_tuberlin"
+_UNRELIABLE_ROOMS = ("rostock_netzwerkakademie",)  # its labels look about 6 degrees off
+_FIRST_NMF = Settings(beta=4.0, masker_atoms=16, speech_sparsity=0.08)
+TRACKER_STEPS = 18_000
+
+Stage = tuple[str, Callable[[Model], Model]]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """What the stages share. `effort` scales every count of examples, steps, scenes and trials."""
+
+    data: Path
+    work: Path
+    seed: int
+    effort: float
+    report: Report
+
+    def count(self, full: int, least: int = 2) -> int:
+        """A count at this effort."""
+        return max(round(full * self.effort), least)
+
+    @cached_property
+    def speech(self) -> Bank:
+        """The training speech."""
+        return Bank(self.data / "speech" / "train", self.work / "speech.npy", self.report)
+
+    def frames(self, room: Callable[[np.random.Generator], Room]) -> Floats:
+        """500 sentences for a dictionary, as in the paper."""
+        return speech_frames(self.speech.draw, room, self.count(500, 8), np.random.default_rng([self.seed, 5]))
+
+    def first_nmf(self, model: Model, frames: Floats) -> Model:
+        """The paper's ranks, for the front end to run with until the search has chosen."""
+        atoms = fit_dictionary(frames, 64, _FIRST_NMF.speech_sparsity)
+        return model.updated(arrays={"nmf": atoms}, settings={"nmf": _FIRST_NMF, "unweighted": Settings()})
+
+    def tuned(self, model: Model, search: Search) -> Model:
+        """One method's two validation phases."""
+        effort = Effort(self.count(24), self.count(252), self.count(504))
+        return tune(model, search, effort, self.seed, self.report)
+
+    def decided(self, model: Model, methods: list[str], protocol: Protocol) -> Model:
+        """Activity and confidence of some methods."""
+        for method in methods:
+            model = fit_decisions(model, method, protocol, self.count(252, protocol.cycle // 4), self.report)
+        return model
+
+
+def default_stages(recipe: Recipe) -> Iterator[Stage]:
+    """Many heads and simulated rooms; every choice is made on the validation sets."""
+    heads = protocols.heads_in(recipe.data / "heads" / "train")
+    heads += [head.mirrored() for head in heads]
+    validation = protocols.standard(recipe.data, "val", recipe.seed)
+    places = {name: place for name, place in validation.places.items() if name not in _UNRELIABLE_ROOMS}
+    validation = replace(validation, places=places)
+    maskers = Bank(recipe.data / "maskers" / "train", recipe.work / "maskers.npy", recipe.report, without=LEFT_OUT)
+    sounds = Sounds(recipe.speech, maskers)
+    frames = recipe.frames(lambda rng: SimulatedRoom(heads[rng.integers(len(heads))], 0, 0))
+
+    def networks(model: Model) -> Model:
+        size = Size(recipe.count(400_000, 500), recipe.count(8_000, 20))
+        model = fit_network(model, heads, sounds, size, recipe.seed, recipe.report, recipe.work / "bands.pt")
+        return recipe.first_nmf(model, frames)
+
+    def tracker(model: Model) -> Model:
+        # The tracker must also work behind networks that users calibrate, so it hears some scenes through such.
+        listeners = [Listener(heads, model, 0.82)]
+        for number, head in enumerate([heads[len(heads) // 4], heads[-1], Head.bare(0.08), Head.bare(0.15)]):
+            folder = recipe.work / f"listener-{number}"
+            if not folder.exists():
+                calibrate(model, head, recipe.seed, 0.25 * recipe.effort, recipe.report).save(folder)
+            listeners.append(Listener([head], Model.load(folder), 0.045))
+        steps, checkpoint = recipe.count(TRACKER_STEPS), recipe.work / "tracker.pt"
+        graph = fit_tracker(listeners, sounds, steps, recipe.seed, checkpoint, recipe.report)
+        return model.updated(graphs={"tracker": graph}, settings={"tracker": Settings()})
+
+    yield "networks", networks
+    for search in (
+        Search("nmf", validation, frames, first_beta=2),
+        Search("nmf-offline", validation, frames, first_beta=2),
+        Search("apab", validation),
+        Search("oracle", validation),
+    ):
+        yield search.method, partial(recipe.tuned, search=search)
+    yield (
+        "decisions",
+        partial(recipe.decided, methods=["unweighted", "nmf", "nmf-offline", "apab"], protocol=validation),
+    )
+    yield "tracker", tracker
+    yield "tracker-decisions", partial(recipe.decided, methods=["tracker"], protocol=validation)
+
+
+def paper_stages(recipe: Recipe) -> Iterator[Stage]:
+    """One anechoic KEMAR; validation on Surrey's anechoic set, or on its room D for NMF-REV."""
+    needed = [f"heads/train/{PAPER_HEAD}.sofa", "rooms/test/anechoic.sofa", "rooms/test/room_d.sofa"]
+    if missing := [name for name in needed if not (recipe.data / name).is_file()]:
+        raise RtlocError(f"the paper's recipe needs {', '.join(missing)} in {recipe.data}. See docs/data.md")
+    head = Head.read(recipe.data / needed[0])
+    anechoic, room_d = (MeasuredRoom.read(recipe.data / name) for name in needed[1:])
+    speech, natural = (protocols.sounds_in(recipe.data / kind / "val") for kind in ("speech", "maskers"))
+    dry, wet = (Protocol(speech, {"natural": natural}, {r.name: r}, seed=recipe.seed) for r in (anechoic, room_d))
+    frames = recipe.frames(lambda _: anechoic)
+
+    def networks(model: Model) -> Model:
+        size = Size(recipe.count(100_000, 500), recipe.count(3_000, 20))
+        sounds, checkpoint = Sounds(recipe.speech), recipe.work / "bands.pt"
+        model = fit_network(model, [head], sounds, size, recipe.seed, recipe.report, checkpoint, paper=True)
+        return recipe.first_nmf(model, frames)
+
+    yield "networks", networks
+    for search in (
+        Search("nmf-offline", dry, frames),
+        Search("nmf-rev", wet, recipe.frames(lambda _: room_d)),
+        Search("nmf-sdr", dry, frames, metric=distortion_ratio),
+        Search("nmf-high-rank", dry, frames, like="nmf-offline"),
+        Search("nmf", dry, frames),
+        Search("apab", dry),
+        Search("oracle", dry),
+    ):
+        yield search.method, partial(recipe.tuned, search=search)
+    yield "decisions", partial(recipe.decided, methods=["unweighted", "nmf", "nmf-offline", "apab"], protocol=dry)
+
+
+RECIPES = {"default": default_stages, "paper": paper_stages}
