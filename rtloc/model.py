@@ -15,7 +15,7 @@ import numpy as np
 
 from rtloc.dsp import nmf
 from rtloc.errors import RtlocError
-from rtloc.grid import BANDS, Floats, Records
+from rtloc.grid import BANDS, CUES, DIRECTIONS, Floats, Records
 from rtloc.io.digest import digest
 from rtloc.io.output import new_folder
 from rtloc.network import Session, open_session
@@ -140,6 +140,8 @@ def _load(folder: Path, name: str) -> Model:
         raise
     except Exception as error:  # json, zipfile, NumPy and ONNX Runtime each raise kinds of their own
         cause = f"it lacks {error}" if isinstance(error, KeyError) else " ".join(str(error).split())
+        if isinstance(error, json.JSONDecodeError | UnicodeDecodeError):
+            cause = f"{MANIFEST} is not JSON ({cause})"
         raise RtlocError(f"model {name} is damaged: {cause}. Copy or train it again") from error
     return model
 
@@ -160,5 +162,10 @@ def _check(model: Model) -> None:
     for method in {"nmf", *(method for method in model.settings if method.startswith("nmf"))}:
         if len(model.arrays[method]) + model.settings[method].masker_atoms > nmf.MAX_ATOMS:
             raise ValueError(f"{method} has more than {nmf.MAX_ATOMS} atoms")
-    for graph in ("bands", "tracker") if "tracker" in model.settings else ("bands",):
-        model.session(graph)
+    if [given.shape[1:] for given in model.session("bands").get_inputs()] != [[CUES, BANDS]]:
+        raise ValueError("bands.onnx is not a per-band network")
+    if "tracker" in model.settings:
+        if "evidence" not in {given.name for given in model.session("tracker").get_inputs()}:
+            raise ValueError("tracker.onnx is not a tracker")
+        if len(model.arrays["level_differences"]) != DIRECTIONS:
+            raise ValueError(f"level_differences does not have {DIRECTIONS} directions")

@@ -21,7 +21,7 @@ class BoundGraph:
     """A session tied to float32 arrays by name: `run()` reads and writes them in place."""
 
     def __init__(self, session: Session, inputs: dict[str, Floats], outputs: dict[str, Floats]) -> None:
-        self._arrays = inputs, outputs  # the binding holds bare addresses
+        self.inputs, self.outputs = inputs, outputs  # the binding holds bare addresses
         self._session, self._binding = session, session.io_binding()
         for bind, arrays in ((self._binding.bind_input, inputs), (self._binding.bind_output, outputs)):
             for name, array in arrays.items():

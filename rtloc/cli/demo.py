@@ -1,1 +1,67 @@
-def demo() -> None: ...
+"""`rtloc demo`."""
+
+import json
+import time
+
+from rtloc.cli.locate import direction
+from rtloc.cli.options import MethodOption, ModelOption, PlotOption, check_plot
+from rtloc.demo import CLIP, TRUTH
+
+_STEP = 40  # hops a line
+_DEGREES = 5  # a column
+
+
+def demo(model: ModelOption = "default", method: MethodOption = "tracker", plot: PlotOption = None) -> None:
+    """Find a talker under a louder noise in a packaged clip, and show the estimate beside the truth."""
+    if plot:
+        check_plot(plot)
+    import numpy as np
+    import soundfile
+
+    from rtloc.grid import grid_error
+    from rtloc.localizer import locate
+
+    truth = json.loads(TRUTH.read_bytes())
+    masker = truth["masker"]
+    audio, rate = soundfile.read(CLIP, dtype="float32")
+    locate(audio[:rate], rate, model, method)  # loads the model and the kernels, which the timing leaves out
+    start = time.perf_counter()
+    estimates = locate(audio, rate, model, method)
+    speed = len(audio) / rate / (time.perf_counter() - start)
+
+    true = np.full(len(estimates), np.nan)
+    for part in truth["talker"]:
+        true[(part["start"] <= estimates.time) & (estimates.time <= part["end"])] = part["azimuth"]
+    print(f"A talker changes place twice in a reverberant room. A noise {masker['level']} dB louder plays throughout.")
+    print("T true talker   o estimate   @ both   N noise\n")
+    print(f" time  {'left':<16}ahead{'right':>16}  {'truth':>12}  {'estimate':>12}  confidence")
+    for hop in range(_STEP - 1, len(estimates), _STEP):
+        found = estimates.azimuth[hop] if estimates.active[hop] else np.nan
+        words = [direction(angle) if angle == angle else "-" for angle in (true[hop], found)]
+        sure = f"{estimates.confidence[hop]:.2f}" if found == found else ""
+        line = f"{estimates.time[hop]:5.1f}  {_strip(masker['azimuth'], true[hop], found)}"
+        print(f"{line}  {words[0]:>12}  {words[1]:>12}  {sure:>10}".rstrip())
+    right = grid_error(estimates.azimuth, true)[np.isfinite(true)] <= 5
+    print(
+        f"\nWithin 5 degrees on {right.mean():.0%} of the talker's {len(right)} hops, at {speed:.0f} times real time."
+    )
+    print("Next, on a recording of your own: rtloc locate FILE")
+
+    if plot:
+        from rtloc.plots.direction import Trace, plot_traces
+
+        trace = Trace(f"A talker under a noise {masker['level']} dB louder")
+        trace.add(estimates)
+        trace.truth = [("true talker", part["start"], part["end"], part["azimuth"]) for part in truth["talker"]]
+        trace.truth.append(("masker", 0, len(audio) / rate, masker["azimuth"]))
+        plot_traces([trace], plot)
+
+
+def _strip(masker: float, talker: float, estimate: float) -> str:
+    """The frontal half as a row of letters, with the listener's left on the left."""
+    row = ["."] * (180 // _DEGREES + 1)
+    for azimuth, letter in ((masker, "N"), (talker, "T"), (estimate, "o")):
+        if azimuth == azimuth:
+            column = round((90 - azimuth) / _DEGREES)
+            row[column] = "@" if row[column] == "T" else letter
+    return "".join(row)

@@ -81,7 +81,7 @@ def evaluate(
     with progress() as report:
         common: dict[str, Any] = {"model": loaded, "workers": evaluation.Workers(workers, cluster, report), **count}
         if measure is Measure.localization:
-            text = _scores(evaluation.evaluate(protocol, output, methods=method, **common))
+            text = score_tables(evaluation.evaluate(protocol, output, methods=method, **common))
         elif measure is Measure.tracking:
             unheard = protocols.left_out_maskers(data) if data and not maskers else {}
             text = _measures(
@@ -101,7 +101,8 @@ def _interval(row: dict[str, Any], name: str, digits: int = 1) -> str:
     return f"{row[name]:.{digits}f} ({row[name + '_low']:.{digits}f} to {row[name + '_high']:.{digits}f})"
 
 
-def _scores(summary: Sequence[dict[str, Any]]) -> str:
+def score_tables(summary: Sequence[dict[str, Any]]) -> str:
+    """The overall scores with their intervals, then percent within 5 degrees by ratio, room and masker."""
     names = {
         "exact": "% exact",
         "within_5": "% within 5°",

@@ -33,7 +33,7 @@ class Weighted:
 
     def __init__(self, model: Model, method: str, sample_rate: int = RATE) -> None:
         self._model, self._method = model, method
-        self._in_range = CENTRES < sample_rate / 2 + 1
+        self._in_range = sample_rate / 2 + 1 > CENTRES
         self.reset()
 
     def reset(self) -> None:

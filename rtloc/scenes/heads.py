@@ -62,7 +62,7 @@ class Head:
         first, second = spectra[below % count], spectra[(below + 1) % count]
 
         # Averaging two responses that arrive at different times would comb-filter them, so each ear's are aligned.
-        peak = fft.irfft(second * first.conj() * (_OMEGA < 0.6 * np.pi), 16 * _SIZE).argmax(axis=2)[..., None]
+        peak = fft.irfft(second * first.conj() * (0.6 * np.pi > _OMEGA), 16 * _SIZE).argmax(axis=2)[..., None]
         shift = _OMEGA * ((peak + 8 * _SIZE) % (16 * _SIZE) - 8 * _SIZE) / 16
         between = ((1 - share) * first + share * second * np.exp(1j * shift)) * np.exp(-1j * shift * share)
         impulses = fft.irfft(between, _SIZE)[..., :TAPS]

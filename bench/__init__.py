@@ -1,0 +1,1 @@
+"""What needs the checkout: peers, the baseline, and the runs behind the docs' figures."""

@@ -1,0 +1,6 @@
+"""The packaged clip: a talker who changes place twice, and a louder noise. scripts/make_demo_clip.py makes it."""
+
+from pathlib import Path
+
+CLIP = Path(__file__).with_name("clip.flac")
+TRUTH = Path(__file__).with_name("truth.json")

@@ -1,0 +1,100 @@
+"""Sounds, heads and files for the tests, made without the shared data."""
+
+import os
+import subprocess
+import sys
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import sofar
+import soundfile
+from scipy import signal
+
+from rtloc.demo import CLIP
+
+RATE = 16000
+COMMAND = [sys.executable, "-m", "rtloc"]
+
+
+def run(*arguments, env=None, **options):
+    """The command, as a user runs it."""
+    environment = os.environ | {"PYTHONUTF8": "1"} | (env or {})
+    command = [*COMMAND, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, encoding="utf-8", timeout=900, env=environment, **options)
+
+
+def assert_refused(result, *words):
+    assert result.returncode != 0
+    assert len(result.stderr.splitlines()) == 1, result.stderr
+    for word in words:
+        assert word in result.stderr
+
+
+@cache
+def clip():
+    """The demo clip: a talker at 50, -60 and 10 degrees under a louder noise."""
+    audio = soundfile.read(CLIP, dtype="float32")[0]
+    audio.flags.writeable = False
+    return audio
+
+
+@cache
+def sentence(number=0):
+    """Dry speech at 16 kHz, from scripts/make_demo_clip.py's voice."""
+    return soundfile.read(Path(__file__).parent / "speech" / f"{number}.flac", dtype="float32")[0]
+
+
+def sphere(azimuth, radius=0.09, rate=RATE):
+    """(2, taps): a rigid sphere's delay and shadow, after Brown and Duda's model. It owes nothing to rtloc's heads."""
+    size = 128 * rate // RATE
+    omega, time = 2 * np.pi * np.fft.rfftfreq(size, 1 / rate), radius / 343
+    ears = []
+    for ear in (90, -90):
+        angle = abs(np.radians((azimuth - ear + 180) % 360 - 180))
+        delay = 0.002 + time * (-np.cos(angle) if angle < np.pi / 2 else angle - np.pi / 2)
+        shadow = 1.05 + 0.95 * np.cos(angle * 180 / 150)
+        ears.append((1 + 0.5j * shadow * omega * time) / (1 + 0.5j * omega * time) * np.exp(-1j * omega * delay))
+    return np.fft.irfft(ears, size)
+
+
+def heard(sound, azimuth, rms=0.05):
+    """(frames, 2): a sound at the sphere's ears, with a trace of microphone noise."""
+    ears = signal.fftconvolve(sound[None], sphere(azimuth), axes=1)[:, : len(sound)].T
+    noise = np.random.default_rng(0).normal(0, 3e-3, ears.shape)
+    return ((ears / ears.std() + noise) * rms).astype(np.float32)
+
+
+def talker(azimuth, number=0):
+    return heard(sentence(number), azimuth)
+
+
+def quiet(seconds):
+    return np.random.default_rng(1).normal(0, 1.5e-4, (int(seconds * RATE), 2)).astype(np.float32)
+
+
+def write_sofa(path, azimuths, impulses=None, rate=RATE, **entries):
+    sofa = sofar.Sofa("SimpleFreeFieldHRIR")
+    sofa.Data_IR = np.array([sphere(a, rate=rate) for a in azimuths]) if impulses is None else impulses
+    sofa.Data_SamplingRate = rate
+    sofa.SourcePosition = np.array([[azimuth % 360, 0, 1.5] for azimuth in azimuths], float)
+    for name, value in entries.items():
+        setattr(sofa, name, value)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    sofar.write_sofa(str(path), sofa)
+    return path
+
+
+def write_data_folder(root):
+    rng = np.random.default_rng(0)
+    for split in ("train", "val", "test"):
+        for folder in ("speech", "maskers"):
+            (root / folder / split / "some").mkdir(parents=True)
+        for number in range(2):
+            soundfile.write(root / "speech" / split / "some" / f"{number}.flac", sentence(number), RATE)
+            noise = signal.lfilter([0.02], [1, -0.5 - 0.4 * number], rng.standard_normal(2 * RATE))
+            soundfile.write(root / "maskers" / split / "some" / f"{number}.wav", noise, RATE)
+        write_sofa(root / "heads" / split / "kemar_tuberlin.sofa", range(0, 360, 10))
+    for name in ("val/booth", "test/anechoic", "test/room_d"):
+        write_sofa(root / "rooms" / f"{name}.sofa", range(-60, 61, 5))
+    return root
