@@ -4,19 +4,23 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from rtloc.dsp.mend import Mend
     from rtloc.errors import RtlocError
     from rtloc.estimates import Estimates
     from rtloc.grid import AZIMUTHS
+    from rtloc.live.listener import listen
     from rtloc.localizer import Localizer, locate
     from rtloc.model import Model
 
-__all__ = ["AZIMUTHS", "Estimates", "Localizer", "Model", "RtlocError", "locate"]
+__all__ = ["AZIMUTHS", "Estimates", "Localizer", "Mend", "Model", "RtlocError", "listen", "locate"]
 
 # Loaded on first use, so that `import rtloc` and `rtloc --help` do not wait for numba and ONNX Runtime.
 _HOMES = {
     "AZIMUTHS": "grid",
     "Estimates": "estimates",
     "Localizer": "localizer",
+    "Mend": "dsp.mend",
+    "listen": "live.listener",
     "Model": "model",
     "RtlocError": "errors",
     "locate": "localizer",

@@ -5,6 +5,8 @@ from importlib.util import find_spec
 from rtloc.errors import RtlocError
 
 _MODULES = {
+    "lsl": ["pylsl"],
+    "osc": ["pythonosc"],
     "plot": ["matplotlib"],
     "eval": ["distributed", "joblib", "matplotlib", "optuna", "sofar"],
     "train": ["joblib", "onnx", "optuna", "sofar", "torch"],

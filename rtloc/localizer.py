@@ -1,7 +1,7 @@
 """The engine: a front end and a combiner."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -9,15 +9,17 @@ from numpy.typing import ArrayLike
 
 from rtloc.combiners.methods import OFFLINE, new_combiner
 from rtloc.dsp import resample
+from rtloc.dsp.mend import Mend, Mender
 from rtloc.dsp.result import RESULT
 from rtloc.errors import RtlocError
 from rtloc.estimates import Estimates
 from rtloc.frontend import CHUNK, FrontEnd, check_layout, checked_rate
 from rtloc.grid import HOPS_PER_SECOND
-from rtloc.io.audio import open_recording
+from rtloc.io.audio import Recording, open_recording
 from rtloc.model import Model, ModelLike
 
 OFFLINE_SECONDS = 10  # the offline methods factorise this much at a time, which bounds their memory
+_BLOCK_SECONDS = 1.6
 _NO_HOPS = Estimates(np.empty(0, RESULT))
 
 
@@ -72,11 +74,13 @@ class Localizer(_Engine):
         self._combiner.reset()
 
 
-def locate_blocks(
-    blocks: Iterable[ArrayLike], sample_rate: int, model: ModelLike, method: str, check_channels: bool = True
+def locate_recording(
+    recording: Recording, model: ModelLike, method: str, mend: Mend, check_channels: bool
 ) -> Iterator[Estimates]:
-    """Stream a recording through any method. For an offline one, blocks should be `OFFLINE_SECONDS` long."""
-    return map(_Engine(sample_rate, model, method, check_channels).process, blocks)
+    """Stream a recording through any method, in constant memory."""
+    blocks = recording.blocks(OFFLINE_SECONDS if method in OFFLINE else _BLOCK_SECONDS)
+    mended = map(Mender(mend, recording.sample_rate).process, blocks)
+    return map(_Engine(recording.sample_rate, model, method, check_channels).process, mended)
 
 
 def locate(
@@ -86,23 +90,23 @@ def locate(
     method: str = "tracker",
     *,
     channels: tuple[int, int] | None = None,
+    mend: Mend | None = None,
     check_channels: bool = True,
 ) -> Estimates:
     """Locate the talker throughout a recording: an array (frames, 2) with its `sample_rate`, or an audio file.
 
-    `method` is one of `Localizer`'s, or "nmf-offline". `channels` picks a file's left and right ear, counted from 1.
-    A file whose channels are identical throughout, or with one silent throughout, is refused.
+    `method` is one of `Localizer`'s, or "nmf-offline". `channels` picks a file's left and right ear, counted from 1,
+    and `mend` undoes faults of its wiring. A file whose channels are identical throughout, or with one silent throughout, is refused.
     """
     if isinstance(audio, str | os.PathLike):
         with open_recording(Path(audio), channels, check_channels) as recording:
             if sample_rate not in (None, recording.sample_rate):
                 raise RtlocError(f"{audio} is at {recording.sample_rate} Hz, not {sample_rate}. Leave sample_rate out")
-            blocks = recording.blocks(OFFLINE_SECONDS)
-            return Estimates.concatenate(locate_blocks(blocks, recording.sample_rate, model, method, check_channels))
+            return Estimates.concatenate(locate_recording(recording, model, method, mend or Mend(), check_channels))
     if sample_rate is None:
         raise RtlocError("an array needs its sample rate. Call locate(audio, sample_rate)")
-    if channels is not None:
-        raise RtlocError("channels is for files. From an array, pick the columns: audio[:, [left, right]]")
+    if channels is not None or mend is not None:
+        raise RtlocError("channels and mend are for files. With an array, pick and change the columns yourself")
     engine = _Engine(sample_rate, model, method, check_channels)
     samples, step = np.asarray(audio), OFFLINE_SECONDS * engine.sample_rate
     check_layout(samples)

@@ -1,12 +1,8 @@
 """Estimates as lines of CSV or JSON, one a hop."""
 
-import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from rtloc.estimates import Estimates
-from rtloc.io.text import spreadsheet_text
-
-CSV_HEADER = "time,azimuth,confidence,active,talker_1,talker_2,talker_3,condition,file\n"
 
 
 def _rows(hops: Estimates, nothing: str) -> Iterator[tuple[str, str, str, str, str, str]]:
@@ -16,17 +12,22 @@ def _rows(hops: Estimates, nothing: str) -> Iterator[tuple[str, str, str, str, s
         yield f"{time:.2f}", angle, f"{confidence:.3f}", "true" if active else "false", ",".join(others), condition
 
 
-def csv_lines(hops: Estimates, file: str) -> str:
-    """Lines under `CSV_HEADER`. NaN is an empty cell."""
-    name = spreadsheet_text(file).replace('"', '""')
-    return "".join(f'{",".join(row)},"{name}"\n' for row in _rows(hops, ""))
+def csv_header(extra: str) -> str:
+    """The line of names. Each command adds one column of its own."""
+    return f"time,azimuth,confidence,active,talker_1,talker_2,talker_3,condition,{extra}\n"
 
 
-def json_lines(hops: Estimates, file: str) -> str:
-    """One object a line. NaN is null."""
-    name = json.dumps(file)
+def csv_lines(hops: Estimates, extras: Iterable[str]) -> str:
+    """Lines under the header, given the extra cells as CSV. NaN is an empty cell."""
+    return "".join(f"{','.join(row)},{extra}\n" for row, extra in zip(_rows(hops, ""), extras, strict=False))
+
+
+def json_lines(hops: Estimates, key: str, extras: Iterable[str]) -> str:
+    """One object a line, given the extra key's values as JSON. NaN is null."""
     return "".join(
         f'{{"time":{time},"azimuth":{azimuth},"confidence":{confidence},"active":{active},"talkers":[{talkers}],'
-        f'"condition":"{condition}","file":{name}}}\n'
-        for time, azimuth, confidence, active, talkers, condition in _rows(hops, "null")
+        f'"condition":"{condition}","{key}":{extra}}}\n'
+        for (time, azimuth, confidence, active, talkers, condition), extra in zip(
+            _rows(hops, "null"), extras, strict=False
+        )
     )

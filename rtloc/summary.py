@@ -14,6 +14,18 @@ _SPREAD = 12.0  # degrees from its mean that end a stretch
 _GAP = 1.0  # seconds of pause that end it
 _SHORTEST = 20  # hops
 
+TROUBLES = {
+    "identical": "the channels are identical, which gives no direction",
+    "silent": "one channel is silent, which gives no direction",
+    "mismatch": "the cues do not fit the model, so angles may be far off: use rtloc calibrate",
+}
+
+
+def direction(azimuth: float) -> str:
+    """An azimuth in figures and in a word."""
+    side = "ahead" if abs(azimuth) < 2.5 else "left" if azimuth > 0 else "right"
+    return f"{azimuth:+z.0f}° ({side})"
+
 
 @dataclass
 class Stretch:
@@ -24,6 +36,10 @@ class Stretch:
     azimuth: float
     confidence: float
     hops: int = 1
+
+    def __str__(self) -> str:
+        start, end = (f"{t // 600}:{t % 600 / 10:04.1f}" for t in (round(10 * self.start), round(10 * self.end)))
+        return f"{start:>7} to {end:>7}  {direction(self.azimuth):>13}  confidence {self.confidence:.2f}"
 
 
 class Summary:

@@ -3,7 +3,6 @@
 import json
 import time
 
-from rtloc.cli.locate import direction
 from rtloc.cli.options import MethodOption, ModelOption, PlotOption, check_plot
 from rtloc.demo import CLIP, TRUTH
 
@@ -20,6 +19,7 @@ def demo(model: ModelOption = "default", method: MethodOption = "tracker", plot:
 
     from rtloc.grid import grid_error
     from rtloc.localizer import locate
+    from rtloc.summary import direction
 
     truth = json.loads(TRUTH.read_bytes())
     masker = truth["masker"]

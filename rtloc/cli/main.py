@@ -9,12 +9,21 @@ from typing import Annotated
 
 import typer
 
-from rtloc.cli import bench, calibrate, demo, evaluate, locate, train
+from rtloc.cli import bench, calibrate, demo, devices, evaluate, live, locate, train
 from rtloc.cli.terminal import Messages, describe, say
 from rtloc.errors import RtlocError
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]})
-for command in (demo.demo, locate.locate, calibrate.calibrate, bench.bench, evaluate.evaluate, train.train):
+for command in (
+    demo.demo,
+    locate.locate,
+    live.live,
+    devices.devices,
+    calibrate.calibrate,
+    bench.bench,
+    evaluate.evaluate,
+    train.train,
+):
     app.command()(command)
 
 

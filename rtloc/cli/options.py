@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 from collections.abc import Iterable
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -10,6 +11,19 @@ from rtloc.errors import RtlocError
 from rtloc.extras import require
 from rtloc.io.output import check_file
 
+
+class Format(StrEnum):
+    text = "text"
+    csv = "csv"
+    jsonl = "jsonl"
+
+
+ChannelsOption = Annotated[str | None, typer.Option(metavar="L,R", help="The left and right ear, counted from 1.")]
+CheckChannelsOption = Annotated[bool, typer.Option(help="Give no direction for identical channels, or a silent one.")]
+InvertOption = Annotated[bool, typer.Option("--invert", help="Flip the right channel's polarity.")]
+DelayOption = Annotated[float, typer.Option(metavar="MS", help="Delay the right channel; if negative, the left.")]
+GainOption = Annotated[float, typer.Option(metavar="DB", help="Raise the right channel; if negative, lower it.")]
+HostApiOption = Annotated[str | None, typer.Option(metavar="NAME", help="Part of a host API's name, such as jack.")]
 ModelOption = Annotated[str, typer.Option(metavar="NAME|FOLDER", help="A shipped model's name, or a model folder.")]
 MethodOption = Annotated[
     str, typer.Option(metavar="NAME", help="tracker, nmf, apab, unweighted or, for files, nmf-offline.")

@@ -12,6 +12,7 @@ from rtloc.grid import BANDS, DIRECTIONS, MAX_TALKERS, PLAIN, Floats, Records
 OUTPUTS = record(logits=(DIRECTIONS, 2), mask=(BANDS,), activity=np.float32)
 
 _STAY = 0.25  # the main talker keeps that role while their mass is this share of a rival's, if they still talk
+_NEWCOMER = 50  # hops in which a talker who has just begun needs no such margin
 _GATE = 3  # grid steps within which a peak belongs to a track
 _SURE = 0.6  # presence that starts a track; half of it keeps one going
 _MAIN_HOPS, _OTHER_HOPS = 8, 20  # for so long a new direction must last to become a track
@@ -22,7 +23,7 @@ _MISMATCH_CONFIDENCE = 0.2
 
 STATE = record(
     presence=(DIRECTIONS,),
-    lasted=(DIRECTIONS,),  # hops for which each direction has held a talker who has no track
+    lasted=(DIRECTIONS,),  # hops for which each direction has held a talker
     tracks=np.dtype((np.float64, (MAX_TALKERS,))),
     heard_for=np.dtype((np.int64, (MAX_TALKERS,))),
     silent_for=np.dtype((np.int64, (MAX_TALKERS,))),
@@ -45,7 +46,7 @@ def _sigmoid(logit: float) -> float:
 @part
 def _main_direction(s: Any, posterior: Floats) -> int:
     best = peak(posterior, 0, DIRECTIONS)
-    if s.azimuth == s.azimuth:
+    if s.azimuth == s.azimuth and s.lasted[best] > _NEWCOMER:
         held = peak(posterior, index_of(s.azimuth) - 1, index_of(s.azimuth) + 1)
         if (
             abs(held - best) > _GATE

@@ -45,16 +45,20 @@ def draw_life(room: SimulatedRoom, hops: int, utterance: Utterance, masker: Mask
     speech, azimuths = np.zeros((2, length), np.float32), np.zeros((len(dry), hops), np.float32)
     places: list[float] = []
     for talker, sound in enumerate(dry):
-        path = _place(rng, places, 15, 0.06) + turning + (_movement(length, rng) if rng.random() < 0.12 else 0)
+        path = (
+            _place(rng, places, 15, 0.06)
+            + turning
+            + (_movement(length, rng) if rng.random() < (0.3 if len(dry) == 1 else 0.08) else 0)
+        )
         speech += _hear(room, sound, path, rng)
         azimuths[talker] = frontal(path[HOP // 2 :: HOP])
 
     rest = np.zeros((2, length), np.float32)
-    for _ in range(rng.choice(3, p=[0.14, 0.72, 0.14] if len(dry) else [0.08, 0.72, 0.2])):
+    for _ in range(rng.choice(3, p=[0.14, 0.72, 0.14] if len(dry) else [0.04, 0.8, 0.16])):
         sound = masker(rng, length) * _comings_and_goings(length, rng)
         heard = _hear(room, sound, _place(rng, list(places), rng.choice([0, 10, 10]), 0.1) + turning, rng)
         # The paper's ratios reach -15 dB; with several talkers, such scenes would teach little.
-        ratio = rng.choice([rng.uniform(-18, 0), rng.uniform(-12, 18)]) if len(dry) < 2 else rng.uniform(-8, 25)
+        ratio = rng.choice([rng.uniform(-18, 0), rng.uniform(-12, 18)]) if len(dry) < 2 else rng.uniform(-8, 15)
         rest += at_level(heard, _LEVEL - ratio)
     if rng.random() < 0.35:
         noise = room.head.diffuse(synthesis.coloured_noise(rng, (2, length)))
@@ -68,22 +72,22 @@ def draw_life(room: SimulatedRoom, hops: int, utterance: Utterance, masker: Mask
 
 def _conversation(hops: int, utterance: Utterance, rng: np.random.Generator) -> tuple[Floats, np.ndarray]:
     """Each talker's dry sound (talkers, samples), and the hops (talkers, hops) in which they speak."""
-    talkers = rng.choice(4, p=[0.17, 0.5, 0.28, 0.05])
+    talkers = rng.choice(4, p=[0.22, 0.38, 0.33, 0.07])
     dry, spoken = np.zeros((talkers, hops * HOP), np.float32), np.zeros((talkers, hops), bool)
     gains = 10 ** (rng.normal(0, 2.5, talkers) / 20)
-    overlap = rng.random() < 0.45
+    overlap = rng.random() < 0.33
     for voices in np.arange(talkers).reshape((-1, 1) if overlap else (1, -1)) if talkers else ():
         at = 0 if rng.random() < 0.55 else int(rng.uniform(0, min(0.6 * hops, 500)))
         talker = voices[0]
         while at < hops - 10:
             sound = at_level(utterance(rng), _LEVEL + rng.normal(0, 1.5)) * gains[talker]
             words = speaking(sound)
-            start = max(words.argmax() - rng.integers(1, 25), 0)
-            count = min(len(words) - start, hops - at, rng.integers(40, 250) if len(voices) > 1 else hops)
+            start = max(words.argmax() - rng.choice([0, 1, 5, 20]), 0)
+            count = min(len(words) - start, hops - at, rng.integers(40, 200) if len(voices) > 1 else hops)
             fade = np.minimum(np.minimum(np.arange(count * HOP), np.arange(count * HOP)[::-1]) / HOP, 1)
             dry[talker, at * HOP : (at + count) * HOP] += sound[start * HOP : (start + count) * HOP] * fade
             spoken[talker, at : at + count] |= words[start : start + count]
-            pause = rng.uniform(1, 7) if rng.random() < 0.2 else rng.uniform(-0.1, 0.5)
+            pause = rng.choice([rng.uniform(1, 7), rng.uniform(0, 0.6), rng.uniform(-0.1, 0.1)], p=[0.15, 0.4, 0.45])
             at += max(count + int(pause * HOPS_PER_SECOND), 10)
             if len(voices) > 1 and rng.random() < 0.9:
                 talker = rng.choice(voices[voices != talker])

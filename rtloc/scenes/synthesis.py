@@ -71,6 +71,23 @@ def notes(rng: np.random.Generator, length: int) -> Floats:
     return equalise(sound + rng.standard_normal(length, np.float32) * 10 ** rng.uniform(-3.5, -1.3), rng, 4)
 
 
+def calls(rng: np.random.Generator, length: int) -> Floats:
+    """A made-up animal or engine: a rough, gliding pitch through one throat, in bursts."""
+    sound = np.zeros(length, np.float32)
+    centre, pace = np.exp(rng.uniform(np.log(60), np.log(700))), np.exp(rng.uniform(np.log(0.25), np.log(3)))
+    glide, tremor, breath = rng.uniform(0.01, 0.25), rng.choice([0, 0.01, 0.03]), 10 ** rng.uniform(-1.5, 0.5)
+    start, rest = int(rng.uniform(0, 0.3) * RATE), rng.choice([0.05, 0.3, 1])
+    while start < length - 400:
+        count = min(int(RATE * pace * rng.uniform(0.5, 1.5)), length - start)
+        shake = wander(rng, count, rng.uniform(10, 60))
+        pitch = centre * np.exp(rng.normal(0, 0.08) + glide * wander(rng, count, 2 / pace) + tremor * shake)
+        burst = _harmonics(rng, pitch, 0.5, 0.3) + breath * rng.standard_normal(count, np.float32)
+        envelope = np.sin(np.pi * np.linspace(0, 0.999, count) ** rng.uniform(0.2, 1)) ** rng.uniform(0.2, 1.5)
+        sound[start : start + count] = burst * envelope * np.exp(12 * tremor * shake)
+        start += count + int(RATE * rng.exponential(rest))
+    return equalise(sound, rng, 8, rng.uniform(-8, 0))
+
+
 def syllables(rng: np.random.Generator, length: int) -> Floats:
     """Voiced and hissed bursts with the pace, pitch and spectrum of speech, to fit a head without a speech corpus."""
     sound = np.zeros(length, np.float32)

@@ -14,7 +14,7 @@ from rtloc.dsp.spectrum import magnitudes_of
 from rtloc.frontend import FrontEnd
 from rtloc.grid import HOPS_PER_SECOND, MAX_TALKERS, Floats
 from rtloc.model import Model
-from rtloc.scenes.corpus import BRIDGE, hop_power, hops_since
+from rtloc.scenes.corpus import BRIDGE, bridged, hop_power, hops_since
 from rtloc.scenes.heads import Head
 from rtloc.scenes.life import Life, draw_life
 from rtloc.scenes.rooms import SimulatedRoom
@@ -23,9 +23,10 @@ from rtloc.training.sounds import Sounds
 STREAMS = 16
 SPAN = 160  # hops that a step back-propagates through; the state carries on into the next step
 ROUND = 150  # steps between deliveries of new scenes
-REUSE = 3  # rounds that a scene serves in
+REUSE = 4  # rounds that a scene serves in
 WITHOUT_NMF = 0.1  # share of scenes without the NMF input, so that its worth can be measured afterwards
 _PRESENT = 45  # hops after a word for which its talker still counts as there
+_FIRST_HOPS, _URGENCY = 20, 3.0
 
 Lesson = dict[str, np.ndarray]
 
@@ -67,15 +68,28 @@ def _labels(life: Life) -> Lesson:
     main = main_talker(life)
     present, silent = np.full((hops, MAX_TALKERS), np.nan, np.float32), np.full(hops, np.inf)
     azimuth = np.full(hops, np.nan, np.float32)
+    talking = np.full_like(present, np.nan)  # unlike `present`, it ends with the last word
     for talker, words in enumerate(life.speaking):
         since = hops_since(words)
         silent = np.minimum(silent, since)
         heard_at = life.azimuths[talker, np.maximum(np.arange(hops) - since, 0).astype(int)]  # held in pauses
         present[since <= _PRESENT, talker] = heard_at[since <= _PRESENT]
+        talking[bridged(words), talker] = heard_at[bridged(words)]
         azimuth[main == talker] = heard_at[main == talker]
     speech, rest = (np.square(magnitudes_of(sound)).sum(axis=1) for sound in (life.speech, life.rest))
     mask = speech / (speech + rest + 1e-9)
-    return {"azimuth": azimuth, "present": present, "active": (silent <= BRIDGE).astype(np.float32), "mask": mask}
+    active = (silent <= BRIDGE).astype(np.float32)
+    # A newcomer's first hops are few, so they count for more, or the tracker would learn to be slow.
+    newcomer = (hops_since(np.diff(main, prepend=-1) != 0) < _FIRST_HOPS) & ((talking == talking).sum(axis=1) < 2)
+    weight = np.where(main < 0, 0.1, 0.25 + 0.75 * active + _URGENCY * newcomer).astype(np.float32)
+    return {
+        "azimuth": azimuth,
+        "talking": talking,
+        "present": present,
+        "active": active,
+        "mask": mask,
+        "weight": weight,
+    }
 
 
 def _inputs(model: Model, life: Life, with_nmf: bool) -> Floats:

@@ -27,7 +27,7 @@ from rtloc.training.tuning import Effort, Search, distortion_ratio, tune
 PAPER_HEAD = "kemar_tuberlin"
 _UNRELIABLE_ROOMS = ("rostock_netzwerkakademie",)  # its labels look about 6 degrees off
 _FIRST_NMF = Settings(beta=4.0, masker_atoms=16, speech_sparsity=0.08)
-TRACKER_STEPS = 18_000
+TRACKER_STEPS = 10_500
 
 Stage = tuple[str, Callable[[Model], Model]]
 

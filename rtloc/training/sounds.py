@@ -12,6 +12,15 @@ from rtloc.progress import Report
 from rtloc.scenes import synthesis
 from rtloc.scenes.corpus import by_subfolder, excerpt, read_sound
 
+# By kind of masker. The first kind is a recording, where there are any.
+_MADE = (
+    synthesis.coloured_noise,
+    synthesis.coloured_noise,
+    synthesis.modulated_noise,
+    synthesis.notes,
+    synthesis.calls,
+)
+
 
 class Bank:
     """A folder's sounds in groups, mapped from one file in the work folder."""
@@ -57,16 +66,14 @@ class Sounds:
             return synthesis.syllables(rng, 3 * RATE)
         sound = self.speech.draw(rng)
         if rng.random() < 0.3:
-            sound = _sped(sound, rng.integers(85, 120))
+            sound = _sped(sound, rng.integers(85, 125))
         return synthesis.equalise(sound, rng, 3, rng.normal(0, 1)) if rng.random() < 0.4 else sound
 
     def masker(self, rng: np.random.Generator, length: int) -> Floats:
         """`length` samples of something that is not speech."""
-        kind = rng.choice(4, p=[0.45, 0.2, 0.28, 0.07])
+        kind = rng.choice(5, p=[0.5, 0.17, 0.22, 0.05, 0.06])
         if kind == 0 and self.maskers:
             sound = self.maskers.draw(rng, evenness=0.7)
-            sound = excerpt(_sped(sound, rng.integers(65, 140)) if rng.random() < 0.6 else sound, length, rng)
+            sound = excerpt(_sped(sound, rng.integers(50, 160)) if rng.random() < 0.6 else sound, length, rng)
             return synthesis.equalise(sound, rng, 4, rng.normal(-1, 2)) if rng.random() < 0.6 else sound
-        if kind == 3:
-            return synthesis.notes(rng, length)
-        return synthesis.modulated_noise(rng, length) if kind == 2 else synthesis.coloured_noise(rng, length)
+        return _MADE[kind](rng, length)

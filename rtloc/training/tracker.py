@@ -17,22 +17,26 @@ from rtloc.training.tracker_graph import export_tracker
 from rtloc.training.tracker_network import STATE_SHAPES, Tracker
 
 
+def _near(azimuths: Tensor) -> Tensor:
+    """For (hops, talkers), whether each direction (hops, 37) is within 5 degrees of one. NaN is near nothing."""
+    distance = (azimuths.nan_to_num(1e3)[..., None] - torch.tensor(AZIMUTHS, dtype=torch.float32)).abs()
+    return (2 - distance / STEP).clamp(0, 1).amax(1)
+
+
 def loss(outputs: Sequence[Tensor], labels: dict[str, Tensor]) -> Tensor:
     """The main talker's direction, both exactly and within 5 degrees; who is where; activity; and the speech mask."""
     logits, activity, mask = outputs
     main, presence = logits.unbind(2)
-    talkers = torch.cat([labels["azimuth"][:, None], labels["present"]], 1).nan_to_num(1e3)
-    near = (2 - (talkers[..., None] - torch.tensor(AZIMUTHS, dtype=torch.float32)).abs() / STEP).clamp(0, 1)
     heard = labels["azimuth"].isfinite()
     log_posterior = main.log_softmax(1)
-    exact = -(torch.where(heard[:, None], on_grid(labels["azimuth"]), 0.1 / DIRECTIONS) * log_posterior).sum(1)
-    # When two talk at once, naming either is no error.
-    close = -((log_posterior.exp() * near.amax(1)).sum(1) + 1e-6).log() * heard
-    direction = ((exact + close) * (0.25 + 0.75 * labels["active"] + 0.75 * ~heard)).mean()
+    exact = -(torch.where(heard[:, None], on_grid(labels["azimuth"]), 1 / DIRECTIONS) * log_posterior).sum(1)
+    either = _near(torch.cat([labels["azimuth"][:, None], labels["talking"]], 1))  # of two who talk at once
+    close = -((log_posterior.exp() * either).sum(1) + 1e-6).log() * heard
+    direction = ((exact + close) * labels["weight"]).mean()
     return (
         0.5 * direction
-        + 8 * binary_loss(presence, near[:, 1:].amax(1))
-        + 1.5 * binary_loss(activity, labels["active"])
+        + 8 * binary_loss(presence, _near(labels["present"]))
+        + 2 * binary_loss(activity, labels["active"], 2 - labels["active"])
         + torch.nn.functional.binary_cross_entropy(mask, labels["mask"])
     )
 

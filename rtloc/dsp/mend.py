@@ -1,0 +1,56 @@
+"""Undoing faults of the wiring before the engine hears the audio."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rtloc.errors import RtlocError
+from rtloc.grid import Floats
+
+MAX_DELAY_MS, MAX_GAIN_DB = 50.0, 40.0
+_HALF = 8  # taps on each side of the fractional delay
+
+
+@dataclass(frozen=True)
+class Mend:
+    """What `rtloc live --check` may advise. Swapped channels are mended by choosing them the other way round."""
+
+    invert: bool = False
+    """Flip the right channel's polarity."""
+    delay_ms: float = 0.0
+    """Delay the right channel; if negative, the left."""
+    gain_db: float = 0.0
+    """Raise the right channel; if negative, lower it."""
+
+    def __post_init__(self) -> None:
+        if not abs(self.delay_ms) <= MAX_DELAY_MS:
+            raise RtlocError(
+                f"a delay of {self.delay_ms:g} ms is not supported. Give at most {MAX_DELAY_MS:g} either way"
+            )
+        if not abs(self.gain_db) <= MAX_GAIN_DB:
+            raise RtlocError(f"a gain of {self.gain_db:g} dB is not supported. Give at most {MAX_GAIN_DB:g} either way")
+
+
+class Mender:
+    """Applies a `Mend` to one stream. A delay holds both channels back by 8 samples more."""
+
+    def __init__(self, mend: Mend, sample_rate: int) -> None:
+        self._gains = np.array([1, (-1 if mend.invert else 1) * 10 ** (mend.gain_db / 20)], np.float32)
+        self._needed, self._delays = mend != Mend(), mend.delay_ms != 0
+        whole, fraction = np.divmod(np.maximum([-mend.delay_ms, mend.delay_ms], 0) * sample_rate / 1000, 1)
+        offset = np.arange(2 * _HALF + 1) - _HALF - fraction[:, None]
+        self._filters = np.sinc(offset) * np.cos(np.pi / 2 * offset / (_HALF + 1)) ** 2 * self._gains[:, None]
+        self._waiting = [np.zeros(2 * _HALF + int(samples)) for samples in whole]
+
+    def process(self, block: Floats) -> Floats:
+        """The mended block (frames, 2)."""
+        if not self._needed or not len(block):
+            return block
+        if not self._delays:
+            return block * self._gains
+        mended = np.empty(block.shape, np.float32)
+        for ear, waiting in enumerate(self._waiting):
+            samples = np.concatenate([waiting, np.nan_to_num(block[:, ear], posinf=0, neginf=0)])
+            mended[:, ear] = np.convolve(samples[: len(block) + 2 * _HALF], self._filters[ear], "valid")
+            self._waiting[ear] = samples[len(block) :]
+        return mended

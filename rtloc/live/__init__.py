@@ -1,0 +1,1 @@
+"""Microphones in, estimates out: devices, the live loop, and where its results go."""

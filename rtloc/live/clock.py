@@ -1,0 +1,42 @@
+"""Tying a stream's frames to the machine's clock, through stalls and audio that the driver lost."""
+
+from rtloc.grid import HOPS_PER_SECOND
+
+_DRIFT = 1e-3  # how much slower than the machine's a device's clock may run
+_LATE = 0.02  # seconds of lateness that are more than jitter
+_PROOF = 0.3  # seconds for which blocks must stay that late
+
+
+class Clock:
+    """A block can come late but never early, so the earliest blocks tell when the stream began.
+
+    Drivers do not say how much they lost. After a stall, blocks either catch up, because they were buffered, or stay
+    late by what is missing. Once they have stayed late for 0.3 s, that much is counted as lost.
+    """
+
+    def __init__(self, sample_rate: int) -> None:
+        self._rate = sample_rate
+        self.lost = 0
+        """Frames that never arrived."""
+        self._origin = self._last = float("inf")
+        self._late_since = self._first_lateness = self._least_lateness = float("inf")
+
+    def place(self, end: int, arrival: float) -> tuple[int, float]:
+        """For a block that ends at the source's frame `end`: its end in the true stream, and when that was captured."""
+        lateness = arrival - (end + self.lost) / self._rate - self._origin
+        if lateness < 0:
+            self._origin = arrival - (end + self.lost) / self._rate
+        else:
+            self._origin += min(lateness, _DRIFT * min(arrival - self._last, 0.2))
+        self._last = arrival
+
+        if lateness < _LATE:
+            self._late_since = self._first_lateness = float("inf")
+        elif abs(lateness - self._first_lateness) > 0.1 or lateness < self._first_lateness - _LATE:
+            self._late_since, self._first_lateness, self._least_lateness = arrival, lateness, lateness
+        else:
+            self._least_lateness = min(self._least_lateness, lateness)
+            if arrival - self._late_since > _PROOF:
+                self.lost += int(self._least_lateness * HOPS_PER_SECOND) * self._rate // HOPS_PER_SECOND
+                self._late_since = self._first_lateness = float("inf")
+        return end + self.lost, self._origin + (end + self.lost) / self._rate

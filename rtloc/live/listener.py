@@ -1,0 +1,160 @@
+"""The live loop: blocks from a source, through the engine, to estimates with the right times."""
+
+import logging
+import os
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from rtloc.dsp.mend import Mend, Mender
+from rtloc.errors import RtlocError
+from rtloc.estimates import Estimates
+from rtloc.grid import Floats
+from rtloc.live.clock import Clock
+from rtloc.live.devices import choose_device, list_devices
+from rtloc.live.recorder import Recorder, check_recording
+from rtloc.live.sources import BACKLOG, DeviceSource, FileSource, Source
+from rtloc.localizer import Localizer
+from rtloc.model import ModelLike
+
+MAX_LAG = 0.15  # seconds; older audio is dropped
+ALL_ZEROS = (
+    "the input is all zeros. The likely cause is that this program has no microphone permission, or a muted input"
+)
+_ZEROS_FOR = 2.0  # seconds
+_SPAN = 2.0  # seconds of audio that the load is averaged over
+_TOO_SLOW = 0.95
+
+
+@dataclass
+class Health:
+    """How the stream is doing."""
+
+    seconds: float = 0.0
+    """Of stream time so far."""
+    dropped: float = 0.0
+    """Seconds of audio that were too old to process when their turn came."""
+    lost: float = 0.0
+    """Seconds of audio that the driver never delivered."""
+    load: float = 0.0
+    """The engine's time over the audio's, of late."""
+
+
+class Listener:
+    """Iterate over it for the `Estimates` of each block that completes a hop. Get one from `rtloc.listen`."""
+
+    def __init__(self, source: Source, localizer: Localizer, mend: Mend) -> None:
+        self.source, self.localizer, self.health = source, localizer, Health()
+        self.recorder: Recorder | None = None
+        self.epoch = time.time()
+        """The wall-clock time, in seconds since 1970, at which stream time was 0: add it to `Estimates.time`."""
+        self.audio: Floats = np.zeros((0, 2), np.float32)
+        """The raw block behind the latest estimates."""
+        self._mender, self._clock = Mender(mend, source.sample_rate), Clock(source.sample_rate)
+        self._processed = 0
+        self._heard_any = self._told_slow = False
+
+    def stop(self) -> None:
+        """End the iteration. Safe from any thread and from a signal handler."""
+        self.source.stop()
+
+    def __iter__(self) -> Iterator[Estimates]:
+        rate, health = self.source.sample_rate, self.health
+        dropping = False
+        for audio, start, arrival in self.source.blocks():
+            end, captured = self._clock.place(start + len(audio), arrival)
+            if self.recorder:
+                self.recorder.offer(audio, end - len(audio))
+            health.seconds, health.lost = end / rate, self._clock.lost / rate
+            begun = time.perf_counter()
+            # Once behind, catch up fully: or a slow reader would stay just under the limit for good.
+            dropping = begun - captured > (MAX_LAG / 3 if dropping else MAX_LAG) + len(audio) / rate
+            if not dropping:
+                estimates = self.localizer.process(self._mender.process(audio))
+                self._processed += len(audio)
+                self._watch(audio, time.perf_counter() - begun)
+            health.dropped = (start + len(audio) - self._processed) / rate
+            if not dropping and len(estimates):
+                estimates.time[:] += (end - self._processed) / rate
+                self.audio, self.epoch = audio, time.time() - (time.perf_counter() - captured) - health.seconds
+                yield estimates
+
+    def _watch(self, audio: Floats, spent: float) -> None:
+        seconds, health = len(audio) / self.source.sample_rate, self.health
+        health.load += (min(spent, 3 * seconds) - health.load * seconds) / _SPAN  # one stall is not a slow machine
+        if health.load > _TOO_SLOW and not self._told_slow:
+            self._told_slow = True
+            logging.getLogger("rtloc").warning(
+                "this machine is too slow for real time, so audio is dropped. Try a larger --block-size, or --method nmf"
+            )
+        if not self._heard_any and (audio.any() or health.seconds > _ZEROS_FOR):
+            self._heard_any = True
+            if not audio.any():
+                logging.getLogger("rtloc").warning(ALL_ZEROS)
+
+
+def new_source(
+    device: int | str | None = None,
+    host_api: str | None = None,
+    channels: tuple[int, int] | None = None,
+    sample_rate: int | None = None,
+    block_size: int | None = None,
+    input: str | os.PathLike[str] | None = None,
+) -> Source:
+    """A file's or a device's source, not yet started. `listen` explains the arguments."""
+    if input is None:
+        return DeviceSource(choose_device(device, list_devices(host_api)), channels or (1, 2), sample_rate, block_size)
+    if (device, host_api, sample_rate) != (None, None, None):
+        raise RtlocError("an input file takes the place of a device, its host API and its rate. Leave those out")
+    return FileSource(Path(input), channels, block_size)
+
+
+@contextmanager
+def listen(
+    device: int | str | None = None,
+    *,
+    host_api: str | None = None,
+    channels: tuple[int, int] | None = None,
+    sample_rate: int | None = None,
+    block_size: int | None = None,
+    input: str | os.PathLike[str] | None = None,
+    model: ModelLike = None,
+    method: str = "tracker",
+    mend: Mend | None = None,
+    check_channels: bool = True,
+    record: str | os.PathLike[str] | None = None,
+    overwrite: bool = False,
+) -> Iterator[Listener]:
+    """Listen to two microphones: `with rtloc.listen() as live: for estimates in live: ...`
+
+    The engine runs in your loop. If the loop falls 0.15 s behind, old audio is dropped and counted in `live.health`.
+
+    Args:
+        device: a number or part of a name from `rtloc devices`; None is the default input.
+        host_api: part of a host API's name, such as "jack" or "wasapi".
+        channels: the left and right ear, counted from 1; a device's first two by default.
+        sample_rate: in Hz; the device's own by default.
+        block_size: frames a callback; 10 ms by default.
+        input: a file to play at its true speed, in place of a device.
+        model, method, check_channels: as for `Localizer`.
+        mend: faults of the wiring to undo.
+        record: a WAV file to keep the two ears' raw input in.
+        overwrite: allow `record` to replace a file.
+    """
+    if record is not None:
+        check_recording(Path(record), overwrite, [] if input is None else [Path(input)])
+    with ExitStack() as stack:
+        source = new_source(device, host_api, channels, sample_rate, block_size, input)
+        stack.callback(source.close)
+        localizer = Localizer(source.sample_rate, model, method, check_channels=check_channels)
+        listener = Listener(source, localizer, mend or Mend())
+        source.start()
+        if record is not None:  # only now, so that a device that does not open leaves no file behind
+            room = 2 * BACKLOG * source.sample_rate // source.block_size
+            listener.recorder = Recorder(Path(record), source.sample_rate, overwrite, room)
+            stack.callback(listener.recorder.close)
+        yield listener

@@ -1,0 +1,186 @@
+"""Where live audio comes from: a device, or a file at its true speed. Both only hand blocks on."""
+
+import atexit
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from queue import Empty, SimpleQueue
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rtloc.errors import RtlocError
+from rtloc.frontend import checked_rate
+from rtloc.grid import HOPS_PER_SECOND, Floats
+from rtloc.io.audio import open_recording
+from rtloc.live.devices import Device, hushed, portaudio
+
+MIN_BLOCK, MAX_BLOCK = 16, 8192
+BACKLOG = 30  # seconds of audio that wait for a stalled reader; beyond that, even a recording loses some
+_POLL = 0.1
+_FIRST_PATIENCE, _PATIENCE = 5.0, 1.5  # seconds without audio after which the device is gone
+_CLOSING = 0.5
+
+
+class Block(NamedTuple):
+    """Audio (frames, 2), the number of frames that came before it, and when it came, by `time.perf_counter`."""
+
+    audio: Floats
+    start: int
+    arrival: float
+
+
+class Source:
+    """What the two sources share: a queue from their thread to the reader's."""
+
+    def __init__(self, name: str, sample_rate: int, block_size: int | None) -> None:
+        self.name, self.sample_rate = name, checked_rate(sample_rate)
+        self.block_size = round(self.sample_rate / HOPS_PER_SECOND) if block_size is None else block_size
+        if not MIN_BLOCK <= self.block_size <= MAX_BLOCK:
+            raise RtlocError(f"a block size of {block_size} is not supported. Give {MIN_BLOCK} to {MAX_BLOCK} frames")
+        self.overflows = 0
+        """How often the driver said that it had lost input."""
+        self._queue: SimpleQueue[Block | BaseException | None] = SimpleQueue()
+        self._frames, self._stopping = 0, False
+
+    def hand_on(self, audio: Floats) -> None:
+        """Called on the source's thread. It never waits."""
+        if self._queue.qsize() * self.block_size < BACKLOG * self.sample_rate:
+            self._queue.put(Block(audio, self._frames, time.perf_counter()))
+        self._frames += len(audio)
+
+    def blocks(self) -> Iterator[Block]:
+        """The audio as it comes, until the source ends or is stopped. What its thread raised is raised here."""
+        waited = 0.0  # counted in polls, so that a machine that slept does not take its device for gone
+        while not self._stopping:
+            try:
+                item = self._queue.get(timeout=_POLL)
+            except Empty:
+                waited += _POLL
+                if waited > (_PATIENCE if self._frames else _FIRST_PATIENCE):
+                    raise RtlocError(f"{self.name} gives no more audio. Check its cable and the sound server") from None
+                continue
+            waited = 0.0
+            if item is None:
+                self._stopping = True
+            elif isinstance(item, RtlocError):
+                raise item
+            elif isinstance(item, BaseException):
+                raise RtlocError(f"the audio thread failed: {item!r}") from item
+            else:
+                yield item
+
+    def stop(self) -> None:
+        """End `blocks`. Safe from any thread and from a signal handler."""
+        self._stopping = True
+
+    def start(self) -> None:
+        """Begin to hand audio on."""
+        raise NotImplementedError
+
+    def close(self) -> None:
+        """Release the source."""
+        raise NotImplementedError
+
+
+class DeviceSource(Source):
+    """Two channels of an input device, at low latency."""
+
+    def __init__(
+        self, device: Device, channels: tuple[int, int], sample_rate: int | None, block_size: int | None
+    ) -> None:
+        if device.channels < 2:
+            raise RtlocError(f"{device.name} is mono, and a direction takes two microphones. See: rtloc devices")
+        if len(set(channels)) != 2 or not all(1 <= number <= device.channels for number in channels):
+            raise RtlocError(
+                f"{device.name} has channels 1 to {device.channels}. Choose two different ones, not {channels}"
+            )
+        super().__init__(device.name, device.sample_rate if sample_rate is None else sample_rate, block_size)
+        self._device, self._columns = device, np.array(channels) - 1
+        self._stream: Any = None
+
+    def _callback(self, audio: Floats, frames: int, times: object, status: Any) -> None:
+        try:
+            self.overflows += status.input_overflow
+            self.hand_on(audio.take(self._columns, axis=1))
+        except BaseException as error:  # PortAudio would print it, and the reader would never know
+            self._queue.put(error)
+
+    def start(self) -> None:
+        sounddevice = portaudio()
+        # Some drivers open a device only with all of its channels.
+        for count in dict.fromkeys([int(self._columns.max()) + 1, self._device.channels]):
+            try:
+                with hushed():
+                    self._stream = sounddevice.InputStream(
+                        self.sample_rate,
+                        self.block_size,
+                        self._device.number,
+                        count,
+                        "float32",
+                        "low",
+                        callback=self._callback,
+                    )
+                    self._stream.start()
+                return
+            except sounddevice.PortAudioError as error:
+                failure = error.args[0].rpartition(": ")[2]
+                self.close()
+        advice = (
+            f"Its own rate is {self._device.sample_rate} Hz" if "rate" in failure else "Another program may be using it"
+        )
+        raise RtlocError(f"cannot open {self.name}: {failure}. {advice}")
+
+    def close(self) -> None:
+        stream, self._stream = self._stream, None
+        if stream:
+            # Once a JACK server has died, closing its stream never returns, and nor does PortAudio's own shutdown.
+            closer = threading.Thread(target=stream.close, daemon=True)
+            with hushed():
+                closer.start()
+                closer.join(_CLOSING)
+            if closer.is_alive():
+                atexit.unregister(portaudio()._exit_handler)
+
+
+class FileSource(Source):
+    """A recording, played at its true speed."""
+
+    def __init__(self, path: Path, channels: tuple[int, int] | None, block_size: int | None) -> None:
+        with ExitStack() as stack:
+            self._recording = stack.enter_context(open_recording(path, channels, check_channels=False))
+            super().__init__(str(path), self._recording.sample_rate, block_size)
+            self._file = stack.pop_all()
+        self._thread = threading.Thread(target=self._play, daemon=True)
+
+    def _pieces(self) -> Iterator[Floats]:
+        rest = np.zeros((0, 2), np.float32)
+        for piece in self._recording.pieces():
+            rest = np.concatenate([rest, piece])
+            *whole, rest = np.split(rest, range(self.block_size, len(rest) + 1, self.block_size))
+            yield from whole
+        yield rest
+
+    def _play(self) -> None:
+        try:
+            begun = time.perf_counter()
+            for piece in self._pieces():
+                time.sleep(max(begun + (self._frames + len(piece)) / self.sample_rate - time.perf_counter(), 0))
+                if self._stopping:
+                    break
+                self.hand_on(piece)
+            self._queue.put(None)
+        except BaseException as error:
+            self._queue.put(error)
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def close(self) -> None:
+        self.stop()
+        with suppress(RuntimeError):  # it never started
+            self._thread.join(_CLOSING + self.block_size / self.sample_rate)
+        if not self._thread.is_alive():
+            self._file.close()
