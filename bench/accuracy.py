@@ -3,7 +3,7 @@
     python -m bench.accuracy DATA OUTPUT
 
 Each peer is calibrated on the test head's own anechoic responses, with validation speech, and gets the best of five
-frequency ranges on validation maskers in the test rooms. rtloc's default model has seen neither that head nor those rooms.
+frequency ranges on validation maskers in the test rooms. The default model has seen neither head nor rooms.
 """
 
 from dataclasses import replace

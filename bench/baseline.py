@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from rtloc.dsp.weighting import POSTERIOR_RATE
+from rtloc.dsp.weighting import FLAT, POSTERIOR_RATE
 from rtloc.grid import AZIMUTHS, BANDS, CUES, DIRECTIONS, FRAME, HOP, MAX_LAG, Floats
 from rtloc.model import Model
 from rtloc.network import Session, open_session
@@ -42,7 +42,8 @@ class Baseline:
         self._nmf = reference.OnlineNmf(model.start_nmf("nmf"))
         self._offset, self._filters = np.zeros((2, 1)), np.zeros((BANDS, 2, 4), complex)
         self._frame, self._bands = np.zeros((2, FRAME)), np.zeros((BANDS, 2, MAX_LAG + FRAME))
-        self.posterior, self._hops = np.full(DIRECTIONS, 1 / DIRECTIONS), 0
+        self.posterior = self._support = np.zeros(DIRECTIONS)
+        self._hops = 0
 
     def process(self, block: Floats) -> float:
         """The azimuth after one more hop (160, 2)."""
@@ -56,5 +57,6 @@ class Baseline:
         target, masker = self._nmf.separate(reference.magnitudes(self._frame).sum(axis=0))
         term = reference.product(posteriors, reference.weights(target, masker, self._beta))
         self._hops += 1
-        self.posterior += (term - self.posterior) * max(POSTERIOR_RATE, 1 / (self._hops + 4))
+        self._support += (term - term.min() - self._support) * max(POSTERIOR_RATE, 1 / (self._hops + 4))
+        self.posterior = (self._support + FLAT) / (self._support + FLAT).sum()
         return float(AZIMUTHS[self.posterior.argmax()])

@@ -96,7 +96,8 @@ def locate(
     """Locate the talker throughout a recording: an array (frames, 2) with its `sample_rate`, or an audio file.
 
     `method` is one of `Localizer`'s, or "nmf-offline". `channels` picks a file's left and right ear, counted from 1,
-    and `mend` undoes faults of its wiring. A file whose channels are identical throughout, or with one silent throughout, is refused.
+    and `mend` undoes faults of its wiring. A file whose channels are identical throughout, or with one silent
+    throughout, is refused.
     """
     if isinstance(audio, str | os.PathLike):
         with open_recording(Path(audio), channels, check_channels) as recording:

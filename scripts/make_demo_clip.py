@@ -4,7 +4,7 @@
     python scripts/make_demo_clip.py
 
 The talker is Piper's "ljspeech" voice, trained on the public-domain LJ Speech recordings. The masker is synthesized
-noise, the room is simulated, and the head is the KEMAR that Bill Gardner and Keith Martin measured at the MIT Media Lab.
+noise, the room is simulated, and the head is the KEMAR measured by Bill Gardner and Keith Martin (MIT Media Lab).
 """
 
 import json

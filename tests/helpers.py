@@ -12,6 +12,7 @@ import soundfile
 from scipy import signal
 
 from rtloc.demo import CLIP
+from rtloc.scenes.heads import Head
 
 RATE = 16000
 COMMAND = [sys.executable, "-m", "rtloc"]
@@ -45,17 +46,12 @@ def sentence(number=0):
     return soundfile.read(Path(__file__).parent / "speech" / f"{number}.flac", dtype="float32")[0]
 
 
-def sphere(azimuth, radius=0.09, rate=RATE):
-    """(2, taps): a rigid sphere's delay and shadow, after Brown and Duda's model. It owes nothing to rtloc's heads."""
-    size = 128 * rate // RATE
-    omega, time = 2 * np.pi * np.fft.rfftfreq(size, 1 / rate), radius / 343
-    ears = []
-    for ear in (90, -90):
-        angle = abs(np.radians((azimuth - ear + 180) % 360 - 180))
-        delay = 0.002 + time * (-np.cos(angle) if angle < np.pi / 2 else angle - np.pi / 2)
-        shadow = 1.05 + 0.95 * np.cos(angle * 180 / 150)
-        ears.append((1 + 0.5j * shadow * omega * time) / (1 + 0.5j * omega * time) * np.exp(-1j * omega * delay))
-    return np.fft.irfft(ears, size)
+def sphere(azimuth, rate=RATE):
+    """(2, taps) of a ball of a head's size, which no model is trained on."""
+    return signal.resample_poly(_ball().at(azimuth).astype(float), rate, RATE, axis=1)
+
+
+_ball = cache(Head.sphere)
 
 
 def heard(sound, azimuth, rms=0.05):

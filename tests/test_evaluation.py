@@ -4,7 +4,6 @@ import os
 import shutil
 import subprocess
 import sys
-import time
 from contextlib import ExitStack
 
 import numpy as np
@@ -18,6 +17,7 @@ from rtloc.evaluation import Workers, evaluate, evaluate_endurance, localization
 from rtloc.evaluation.scores import percent, summarise
 from rtloc.evaluation.trials import Trials
 from tests.helpers import COMMAND, assert_refused, run, write_sofa
+from tests.rig import wait_until
 
 SCENES = 240
 QUICK = ["--method", "nmf", "--method", "oracle", "--scenes", SCENES]
@@ -31,13 +31,6 @@ def read(path):
 def journal(folder):
     path = folder / "journal.jsonl"
     return path.read_bytes().split(b"\n")[:-1] if path.exists() else []
-
-
-def wait_until(condition, seconds=120):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 @pytest.fixture(scope="module")

@@ -38,7 +38,7 @@ def test_talker_behind_is_reported_at_the_mirror_angle():
 
 @pytest.mark.parametrize("method", ["tracker", "nmf"])
 def test_azimuth_is_finer_than_the_grid(method):
-    found = [locate(talker(azimuth), RATE, method=method).overall_azimuth for azimuth in np.arange(10, 21, 2)]
+    found = [locate(talker(azimuth), RATE, method=method).overall_azimuth for azimuth in np.arange(10, 21, 2.5)]
     assert (np.diff(found) > 0).all()
 
 

@@ -145,6 +145,14 @@ def test_mirrored_head_hears_the_other_side(head):
     np.testing.assert_array_equal(head.mirrored().at(30), head.at(-30)[::-1])
 
 
+def test_sphere_has_woodworths_delay_and_shadows_the_far_ear():
+    for angle in np.radians([30, 60]):
+        pair = sphere(np.degrees(angle))
+        onsets = abs(signal.resample(pair, 32 * pair.shape[1], axis=1)).argmax(axis=1) / 32
+        assert onsets[1] - onsets[0] == pytest.approx(0.09 / 343 * (angle + np.sin(angle)) * RATE, abs=0.7)
+        assert level_difference(pair) > 5
+
+
 def test_bare_microphones_have_a_delay_and_no_level_difference():
     bare = Head.bare(0.1)
     assert lead(bare.at(60)) == pytest.approx(0.1 * np.sin(np.pi / 3) / 343 * RATE, abs=0.05)

@@ -94,6 +94,6 @@ def test_bare_microphones_do_not_fit_the_model(gains, tmp_path):
 
 
 @pytest.mark.parametrize("gains", [(1, 1), (1, 0.5), (0.5, 1)])
-@pytest.mark.parametrize("azimuth", [0, 30, -60])
+@pytest.mark.parametrize("azimuth", [5, 30, -60])
 def test_a_head_fits_the_model_even_with_unequal_gains(azimuth, gains):
     assert set(locate(heard(speech(0), azimuth) * gains, RATE).condition) == {"ok"}

@@ -12,7 +12,7 @@ import typer
 
 from rtloc.cli import options
 from rtloc.cli.options import Format, parse_channels
-from rtloc.cli.terminal import describe, say
+from rtloc.cli.terminal import describe, hush_libraries, say
 from rtloc.errors import RtlocError
 
 if TYPE_CHECKING:
@@ -65,6 +65,7 @@ def live(
     from rtloc.live.outlet import Outlet
     from rtloc.live.view import View
 
+    hush_libraries()
     ears, mend = parse_channels(channels), Mend(invert, delay, gain)
     source: dict[str, Any] = {"device": device, "host_api": host_api, "channels": ears, "input": input}
     source |= {"sample_rate": sample_rate, "block_size": block_size}

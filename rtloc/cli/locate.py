@@ -12,7 +12,7 @@ import typer
 
 from rtloc.cli import options
 from rtloc.cli.options import Format
-from rtloc.cli.terminal import progress, say
+from rtloc.cli.terminal import hush_libraries, progress, say
 from rtloc.errors import RtlocError
 from rtloc.io.text import printable, spreadsheet_text
 
@@ -53,6 +53,7 @@ def locate(
     from rtloc.model import Model
     from rtloc.rows import csv_header
 
+    hush_libraries()
     loaded, mend = Model.load(model), Mend(invert, delay, gain)
     check_method(loaded, method)
     header, traces, failed = csv_header("file") if format is Format.csv else "", [], False

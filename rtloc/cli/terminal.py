@@ -1,6 +1,7 @@
 """Messages and progress, on standard error."""
 
 import logging
+import os
 import sys
 import time
 from collections.abc import Iterator, Sequence
@@ -15,6 +16,12 @@ _LOG_EVERY = 30.0  # seconds between lines of progress when nobody watches a ter
 def say(message: str) -> None:
     """One line for the user."""
     print(f"rtloc: {printable(message)}", file=sys.stderr, flush=True)
+
+
+def hush_libraries() -> None:
+    """From now on, keep what ALSA, JACK, LSL and the MP3 decoder print by themselves off standard error."""
+    sys.stderr = os.fdopen(os.dup(2), "w", buffering=1, encoding=sys.stderr.encoding, errors="backslashreplace")
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
 
 
 def describe(error: Exception) -> str:

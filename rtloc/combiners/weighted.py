@@ -7,7 +7,7 @@ from rtloc.dsp.gammatone import CENTRES
 from rtloc.dsp.jit import new_state
 from rtloc.dsp.result import RESULT
 from rtloc.frontend import Evidence
-from rtloc.grid import BANDS, DIRECTIONS, RATE, Floats, Records
+from rtloc.grid import BANDS, RATE, Floats, Records
 from rtloc.model import Model
 
 OFFLINE_ROUNDS = 40
@@ -42,7 +42,6 @@ class Weighted:
         self._state = new_state(
             weighting.STATE,
             in_range=self._in_range,
-            posterior=1 / DIRECTIONS,
             azimuth=np.nan,
             beta=settings.beta,
             **settings.decision,

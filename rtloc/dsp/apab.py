@@ -1,8 +1,8 @@
 """The paper's learning-free baseline: noise reduction in each ear, joined by an adaptive post-filter (APAB).
 
 The paper gives no formula. Here each bin's noise power is tracked through the probability that speech is present, and
-gets the MMSE amplitude gain with a decision-directed a priori SNR. A band's one gain is output power over input power,
-both ears together, capped at 1.
+gets the MMSE (Wiener) gain of a decision-directed a priori SNR. A band's one gain is output power over input power,
+both ears together, capped at 1. The MMSE amplitude gain does worse: it passes 1 in the noise's own dips.
 """
 
 import numpy as np
@@ -16,7 +16,7 @@ ALPHA = 0.975  # the paper's time constant of 0.396 s
 SPEECH_SNR = 10**1.5  # the SNR that a bin is taken to have when speech is present
 NOISE_SMOOTHING, PRESENCE_SMOOTHING = 0.87, 0.936  # 72 and 152 ms
 LEAST_SNR = 10**-2.5
-START_HOPS = 5  # taken for noise
+START_HOPS = 15  # taken for noise. With fewer, a room is still filling up and the noise starts far too low
 
 STATE = record(noise=(2, BINS), presence=(2, BINS), clean=(2, BINS), both=(BINS,), hops=np.int64)
 
@@ -46,8 +46,7 @@ def gains(state: Records, frames: Records, out: Floats) -> None:
                 posterior_snr = noisy / noise
                 prior_snr = max(ALPHA * s.clean[ear, k] / noise + (1 - ALPHA) * max(posterior_snr - 1, 0), LEAST_SNR)
                 wiener = prior_snr / (1 + prior_snr)
-                # The MMSE amplitude, squared, in a form without Bessel functions that is exact at both ends.
-                s.clean[ear, k] = wiener * (np.pi / 4 * noise + wiener * noisy) + TINY
+                s.clean[ear, k] = wiener * wiener * noisy + TINY
         for k in range(BINS):
             s.both[k] = s.clean[0, k] + s.clean[1, k]
         magnitudes = frames[t].magnitudes

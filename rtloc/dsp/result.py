@@ -27,21 +27,28 @@ def mass(values: Floats, d: int) -> float:
 
 
 @part
+def _score(values: Floats, d: int) -> float:
+    return _NEIGHBOURS * mass(values, d) + (1 - _NEIGHBOURS) * values[d]
+
+
+@part
 def peak(values: Floats, first: int, last: int) -> int:
     """The best direction from `first` to `last`, both included and clipped to the grid."""
     best, height = 0, -1.0
     for d in range(max(first, 0), min(last + 1, DIRECTIONS)):
-        score = _NEIGHBOURS * mass(values, d) + (1 - _NEIGHBOURS) * values[d]
-        if score > height:
-            best, height = d, score
+        if _score(values, d) > height:
+            best, height = d, _score(values, d)
     return best
 
 
 @part
 def refine(values: Floats, d: int) -> float:
-    """The azimuth of the centroid around direction `d`, kept within that direction's 5 degrees."""
-    lean = (values[d + 1] if d < DIRECTIONS - 1 else 0.0) - (values[d - 1] if d > 0 else 0.0)
-    return STEP * (d - DIRECTIONS // 2 + min(max(lean / (mass(values, d) + 1e-30), -0.49), 0.49))
+    """The azimuth at the top of a parabola through the scores around direction `d`, kept nearest to that direction."""
+    offset = 0.0
+    if 0 < d < DIRECTIONS - 1:
+        below, above = _score(values, d - 1), _score(values, d + 1)
+        offset = 0.5 * (above - below) / max(2 * _score(values, d) - below - above, 1e-30)
+    return STEP * (d - DIRECTIONS // 2 + min(max(offset, -0.48), 0.48))
 
 
 @part

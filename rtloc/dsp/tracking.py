@@ -11,8 +11,9 @@ from rtloc.grid import BANDS, DIRECTIONS, MAX_TALKERS, PLAIN, Floats, Records
 
 OUTPUTS = record(logits=(DIRECTIONS, 2), mask=(BANDS,), activity=np.float32)
 
-_STAY = 0.25  # the main talker keeps that role while their mass is this share of a rival's, if they still talk
-_NEWCOMER = 50  # hops in which a talker who has just begun needs no such margin
+_LATELY = 0.02  # the rate of the running means that judge who has been heard most clearly
+_ESTABLISHED = 0.3  # running mean of presence from which a talker is no newcomer
+_MARGIN = 4.0  # by this factor an established talker must be clearer to take over from one who still talks
 _GATE = 3  # grid steps within which a peak belongs to a track
 _SURE = 0.6  # presence that starts a track; half of it keeps one going
 _MAIN_HOPS, _OTHER_HOPS = 8, 20  # for so long a new direction must last to become a track
@@ -23,6 +24,8 @@ _MISMATCH_CONFIDENCE = 0.2
 
 STATE = record(
     presence=(DIRECTIONS,),
+    mean_presence=(DIRECTIONS,),
+    mean_posterior=(DIRECTIONS,),
     lasted=(DIRECTIONS,),  # hops for which each direction has held a talker
     tracks=np.dtype((np.float64, (MAX_TALKERS,))),
     heard_for=np.dtype((np.int64, (MAX_TALKERS,))),
@@ -44,17 +47,15 @@ def _sigmoid(logit: float) -> float:
 
 
 @part
-def _main_direction(s: Any, posterior: Floats) -> int:
+def _main_azimuth(s: Any, posterior: Floats) -> float:
+    """The posterior's peak, unless that would flicker between two who both talk."""
     best = peak(posterior, 0, DIRECTIONS)
-    if s.azimuth == s.azimuth and s.lasted[best] > _NEWCOMER:
-        held = peak(posterior, index_of(s.azimuth) - 1, index_of(s.azimuth) + 1)
-        if (
-            abs(held - best) > _GATE
-            and s.presence[held] > 0.5
-            and mass(posterior, held) > _STAY * mass(posterior, best)
-        ):
-            return held
-    return best
+    if s.azimuth == s.azimuth and s.mean_presence[best] > _ESTABLISHED:
+        held = peak(s.presence, index_of(s.azimuth) - 1, index_of(s.azimuth) + 1)
+        clearer = mass(s.mean_posterior, best) > _MARGIN * mass(s.mean_posterior, held)
+        if abs(held - best) > _GATE and s.presence[held] > 0.5 and not clearer:
+            return refine(s.presence, held)
+    return refine(posterior, best)
 
 
 @part
@@ -114,9 +115,13 @@ def decide(state: Records, frames: Records, cues: Floats, outputs: Records, resu
         usable = frame.condition == channels.OK
         s.active = usable and s.silence < _SILENCE and activity > s.activity_floor * (0.7 if s.active else 1.0)
 
-        main = _main_direction(s, out.posterior) if s.active else -1
+        for d in range(DIRECTIONS):
+            s.mean_presence[d] += (s.presence[d] - s.mean_presence[d]) * _LATELY
+            s.mean_posterior[d] += (out.posterior[d] - s.mean_posterior[d]) * _LATELY
+        main = -1
         if s.active:
-            s.azimuth = refine(out.posterior, main)
+            s.azimuth = _main_azimuth(s, out.posterior)
+            main = index_of(s.azimuth)
             fit.observe(s.fit, cues[t, PLAIN], given.mask, main)
         _follow(s, main, out.talkers)
 

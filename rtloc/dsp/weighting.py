@@ -10,12 +10,13 @@ from rtloc.grid import BANDS, DIRECTIONS, MAX_TALKERS, PLAIN, Floats, Records
 
 POSTERIOR_RATE = 0.025  # a hop: the posterior spans 0.4 s
 EVIDENCE_RATE = 0.05
+FLAT = 1e-4  # support that every direction has anyway
 _FLOOR = 1e-7
 
 STATE = record(
     in_range=(BANDS,),  # 0 for a band above the input's bandwidth
     weights=(BANDS,),
-    posterior=(DIRECTIONS,),
+    support=(DIRECTIONS,),  # the running mean of each hop's product, less its flat part
     beta=np.float64,
     activity_floor=np.float64,
     confidence_slope=np.float64,
@@ -50,7 +51,8 @@ def online_shares(frames: Records, out: Floats) -> None:
 def combine(state: Records, frames: Records, posteriors: Floats, shares: Floats, results: Records) -> None:
     """Weight each band by its share to the power of beta, multiply the bands' posteriors, and smooth over time.
 
-    The evidence of a hop is how far its product's peak stands above a flat posterior's.
+    Small weights make a hop's product nearly flat. Only what stands above its lowest value is smoothed, so such hops
+    add nothing to the posterior; the height of that is the hop's evidence.
     """
     s = state[0]
     for t in range(len(frames)):
@@ -65,20 +67,23 @@ def combine(state: Records, frames: Records, posteriors: Floats, shares: Floats,
         softmax(out.votes)
 
         s.hops += counts
-        rate, highest = max(POSTERIOR_RATE, 1 / (s.hops + 4)), 0.0
+        rate, lowest, highest, whole = max(POSTERIOR_RATE, 1 / (s.hops + 4)), 1.0, 0.0, 0.0
         for d in range(DIRECTIONS):
-            highest = max(highest, out.votes[d])
-            s.posterior[d] += (out.votes[d] - s.posterior[d]) * rate
-            out.posterior[d] = s.posterior[d]
+            lowest, highest = min(lowest, out.votes[d]), max(highest, out.votes[d])
+        for d in range(DIRECTIONS):
+            s.support[d] += (out.votes[d] - lowest + 1e-20 - s.support[d]) * rate
+            whole += s.support[d] + FLAT
             out.votes[d] *= counts
-        s.evidence += (max(highest - 1 / DIRECTIONS, 1e-12) - s.evidence) * EVIDENCE_RATE
+        for d in range(DIRECTIONS):
+            out.posterior[d] = (s.support[d] + FLAT) / whole
+        s.evidence += (highest - lowest + 1e-20 - s.evidence) * EVIDENCE_RATE
 
         out.time, out.condition, out.confidence = frame.time, frame.condition, 0.0
         out.active = usable and s.evidence > max(s.activity_floor, 1e-6)
         if out.active:
-            s.azimuth = refine(s.posterior, peak(s.posterior, 0, DIRECTIONS))
+            s.azimuth = refine(s.support, peak(s.support, 0, DIRECTIONS))
         if usable and s.azimuth == s.azimuth:
-            out.confidence = calibrated(s, mass(s.posterior, index_of(s.azimuth)))
+            out.confidence = calibrated(s, mass(out.posterior, index_of(s.azimuth)))
         out.azimuth = s.azimuth
         for k in range(MAX_TALKERS):
             out.talkers[k] = s.azimuth if out.active and k == 0 else np.nan

@@ -42,7 +42,8 @@ MEASURES: Sequence[Measure] = [
     ("new talker reached, median (ms)", "turn", _reached(50)),
     ("new talker reached, 90th percentile (ms)", "turn", _reached(90)),
     ("within 5 degrees after a talker's first 0.5 s (%)", "turn", _ratio("settled_right", "settled")),
-    ("moving talker within 10 degrees (% of active)", "moving", _ratio("moving_close", "moving")),
+    ("moving talker within 10 degrees (% of active)", "moving", _ratio("alone_close", "alone")),
+    ("the same with a masker at 0 dB", "moving", _ratio("masked_close", "masked")),
     ("masker alone called a talker (%)", "nobody", _ratio("nobody_active", "nobody")),
     ("left-out masker alone called a talker (%)", "unheard", _ratio("nobody_active", "nobody")),
     ("talker at 0 dB or more is active (%)", "one", _ratio("talking_active", "talking")),
@@ -95,7 +96,7 @@ def evaluate_tracking(
     unheard: Mapping[str, MaskerKind] | None = None,
     workers: Workers | None = None,
 ) -> list[Row]:
-    """Run six kinds of trial in turn, and return the rows of summary.csv. `unheard` are maskers left out of training."""
+    """Run six kinds of trial in turn; return the rows of summary.csv. `unheard` are maskers left out of training."""
     loaded, unheard = Model.load(model), unheard or {}
     check_method(loaded, method)
     trials = Trials(protocol, partial(locate, sample_rate=RATE, model=loaded, method=method, check_channels=False))

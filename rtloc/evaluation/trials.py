@@ -80,7 +80,7 @@ class Trials:
         return row | {"reached_ms": 1000 * (held.argmax() + 1) / HOPS_PER_SECOND if held.any() else np.inf}
 
     def moving(self, number: int) -> Row:
-        """A talker walks at 30 degrees a second, with a masker as loud. It takes a room with every direction."""
+        """A talker walks at 30 degrees a second, alone and with a masker as loud. It takes a room of all directions."""
         places = self.protocol.places.items()
         whole = {name: at for name, at in places if not isinstance(at, MeasuredRoom) or len(at.azimuths) == DIRECTIONS}
         if not whole:
@@ -95,9 +95,12 @@ class Trials:
             if len(near := np.flatnonzero(share)):
                 part = signal.fftconvolve((dry * share)[None, near], room.impulse(azimuth, rng), axes=1)
                 heard[:, near[0] : near[0] + part.shape[1]] += part[:, : len(dry) - near[0]]
-        result = self.locate((at_level(heard, LEVEL) + self._masker(kind, room, [], len(dry), rng)).T)
-        close = grid_error(result.azimuth, path[HOP - 1 :: HOP]) <= 10
-        return {"room": name, "masker": kind, "moving": result.active.sum(), "moving_close": close[result.active].sum()}
+        heard, row = at_level(heard, LEVEL), dict[str, object](room=name, masker=kind)
+        for case, audio in (("alone", heard), ("masked", heard + self._masker(kind, room, [], len(dry), rng))):
+            result = self.locate(audio.T)
+            close = grid_error(result.azimuth, path[HOP - 1 :: HOP]) <= 10
+            row |= {case: result.active.sum(), f"{case}_close": close[result.active].sum()}
+        return row
 
     def two(self, number: int) -> Row:
         """Two equally loud talkers at once."""

@@ -1,9 +1,5 @@
 """Finding an input device through PortAudio."""
 
-import os
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,20 +19,6 @@ class Device:
 
     def __str__(self) -> str:
         return f"{self.number} {self.name} ({self.host_api})"
-
-
-@contextmanager
-def hushed() -> Iterator[None]:
-    """Keep the lines that ALSA and JACK print by themselves off standard error."""
-    sys.stderr.flush()
-    kept, nowhere = os.dup(2), os.open(os.devnull, os.O_WRONLY)
-    os.dup2(nowhere, 2)
-    try:
-        yield
-    finally:
-        os.dup2(kept, 2)
-        os.close(kept)
-        os.close(nowhere)
 
 
 def portaudio() -> Any:

@@ -89,7 +89,7 @@ class Listener:
         if health.load > _TOO_SLOW and not self._told_slow:
             self._told_slow = True
             logging.getLogger("rtloc").warning(
-                "this machine is too slow for real time, so audio is dropped. Try a larger --block-size, or --method nmf"
+                "this machine is too slow for real time, so audio is dropped. Try --method nmf, or larger blocks"
             )
         if not self._heard_any and (audio.any() or health.seconds > _ZEROS_FOR):
             self._heard_any = True

@@ -6,7 +6,7 @@ let history = [];
 
 function degrees(azimuth) {
   const whole = Math.round(azimuth);
-  return `${whole < 0 ? "−" : "+"}${Math.abs(whole)}°`;
+  return `${["−", "", "+"][Math.sign(whole) + 1]}${Math.abs(whole)}°`;
 }
 
 function canvas(id) {
@@ -45,7 +45,7 @@ function drawDial(state) {
   state.posterior.forEach((p, index) => {
     const azimuth = 5 * index - 90, length = state.active ? 0.3 * Math.sqrt(p) : 0;
     line(pen, at(azimuth, 0.99 - length), at(azimuth, 1), FAINT, 10);
-    if (azimuth % 30 === 0) write(pen, at(azimuth, 1.14), { 90: "left", 0: "ahead", "-90": "right" }[azimuth] ?? degrees(azimuth), LABEL);
+    if (azimuth % 30 === 0) write(pen, at(azimuth, 1.16), { 90: "left", 0: "ahead", "-90": "right" }[azimuth] ?? degrees(azimuth), LABEL);
   });
   if (state.azimuth !== null) {
     for (const tail of [at(0, 0), at(state.azimuth - 3, 0.8), at(state.azimuth + 3, 0.8)]) {

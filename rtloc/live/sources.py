@@ -15,7 +15,7 @@ from rtloc.errors import RtlocError
 from rtloc.frontend import checked_rate
 from rtloc.grid import HOPS_PER_SECOND, Floats
 from rtloc.io.audio import open_recording
-from rtloc.live.devices import Device, hushed, portaudio
+from rtloc.live.devices import Device, portaudio
 
 MIN_BLOCK, MAX_BLOCK = 16, 8192
 BACKLOG = 30  # seconds of audio that wait for a stalled reader; beyond that, even a recording loses some
@@ -113,17 +113,16 @@ class DeviceSource(Source):
         # Some drivers open a device only with all of its channels.
         for count in dict.fromkeys([int(self._columns.max()) + 1, self._device.channels]):
             try:
-                with hushed():
-                    self._stream = sounddevice.InputStream(
-                        self.sample_rate,
-                        self.block_size,
-                        self._device.number,
-                        count,
-                        "float32",
-                        "low",
-                        callback=self._callback,
-                    )
-                    self._stream.start()
+                self._stream = sounddevice.InputStream(
+                    self.sample_rate,
+                    self.block_size,
+                    self._device.number,
+                    count,
+                    "float32",
+                    "low",
+                    callback=self._callback,
+                )
+                self._stream.start()
                 return
             except sounddevice.PortAudioError as error:
                 failure = error.args[0].rpartition(": ")[2]
@@ -138,9 +137,8 @@ class DeviceSource(Source):
         if stream:
             # Once a JACK server has died, closing its stream never returns, and nor does PortAudio's own shutdown.
             closer = threading.Thread(target=stream.close, daemon=True)
-            with hushed():
-                closer.start()
-                closer.join(_CLOSING)
+            closer.start()
+            closer.join(_CLOSING)
             if closer.is_alive():
                 atexit.unregister(portaudio()._exit_handler)
 

@@ -16,7 +16,10 @@ from rtloc.live.view import View
 from rtloc.summary import TROUBLES
 
 _FILES = {"/": ("page.html", "text/html"), "/page.js": ("page.js", "text/javascript")}
-_POLICY = "default-src 'none'; script-src 'self'; style-src 'unsafe-inline'; connect-src 'self'; img-src data:; frame-ancestors 'none'"
+_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'unsafe-inline'; connect-src 'self'; img-src data:; "
+    "frame-ancestors 'none'"
+)
 _PERIOD = 0.05  # seconds between snapshots
 MAX_PAGES = 16
 

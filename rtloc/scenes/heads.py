@@ -80,6 +80,16 @@ class Head:
         impulses = np.sinc(offset) * np.cos(np.pi / 2 * np.clip(offset / 16, -1, 1)) ** 2
         return cls(f"microphones {100 * spacing:g} cm apart", impulses.astype(np.float32))
 
+    @classmethod
+    def sphere(cls, radius: float = 0.09) -> "Head":
+        """A rigid ball: the path around it gives each ear its delay, and one pole and one zero its shadow."""
+        angle = np.abs(np.radians(wrap(CIRCLE[:, None] - [90, -90])))[..., None]
+        crossing = radius / SPEED_OF_SOUND * RATE
+        delay = ONSET + crossing * np.where(angle < np.pi / 2, -np.cos(angle), angle - np.pi / 2)
+        corner = 0.5j * _OMEGA * crossing
+        spectra = (1 + (1.05 + 0.95 * np.cos(1.2 * angle)) * corner) / (1 + corner) * np.exp(-1j * _OMEGA * delay)
+        return cls("sphere", fft.irfft(spectra, _SIZE)[..., :TAPS].astype(np.float32))
+
     def at(self, azimuth: float) -> Floats:
         """The response (2, taps) nearest to an azimuth."""
         return self.impulses[round(azimuth / RESOLUTION) % len(CIRCLE)]

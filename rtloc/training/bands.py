@@ -23,8 +23,8 @@ class Shape:
 
     hidden: tuple[int, ...]
     groups: tuple[int, ...]
-    """For each layer, how many sets of weights there are; neighbouring bands share one. A band's first biases are always
-    its own. Sharing costs little accuracy, and a hop's time goes with the bytes of weights and the number of products."""
+    """For each layer, how many sets of weights there are; neighbouring bands share one. A band's first biases are
+    always its own. Sharing costs little accuracy, and a hop's time goes with the bytes and the number of products."""
     sigmoid: bool = False
 
 

@@ -15,7 +15,7 @@ from rtloc.scenes.corpus import bridged, speaking
 from rtloc.scenes.protocol import Protocol
 
 RECALL = 0.95  # of the hops of a talker at 0 dB or more, so many should be active
-HIGHEST_FLOOR = 0.6
+FLOORS = {"tracker": (0.3, 0.9), "weighted": (1e-5, 0.3)}
 _FIRST_SCENE = 100_000  # apart from the scenes that tuned the weights
 _BISECTIONS = 7
 
@@ -32,13 +32,13 @@ def fit_decisions(model: Model, method: str, protocol: Protocol, count: int, rep
         return Estimates.concatenate(Estimates(new_combiner(trial, method).combine(evidence[n])) for n in among)
 
     clear = [number for number in range(count) if talking[number].any()]
-    low, high = 0.0, HIGHEST_FLOOR
+    low, high = FLOORS.get(method, FLOORS["weighted"])
     for step in range(_BISECTIONS if clear else 0):
-        middle = (low + high) / 2
+        middle = (low * high) ** 0.5
         recall = run(middle, clear).active[np.concatenate([talking[number] for number in clear])].mean()
         low, high = (middle, high) if recall >= RECALL else (low, middle)
         report(f"Fitting the activity of {method}", step + 1, _BISECTIONS)
-    floor = round(max(low, high / 2), 4)
+    floor = float(f"{low:.3g}")
 
     result = run(floor, list(range(count)))
     truth = np.repeat([scene.azimuth for scene in scenes], [len(hops) for hops in talking])
