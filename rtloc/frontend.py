@@ -50,7 +50,7 @@ def checked_rate(sample_rate: object) -> int:
 
 def check_layout(audio: NDArray[Any]) -> None:
     """Refuse audio that is not (frames, 2) of floats or integer PCM."""
-    if audio.ndim != 2 or audio.shape[1] != 2:
+    if audio.shape[1:] != (2,):
         raise RtlocError(f"audio has shape {audio.shape}. Pass (frames, 2), with the left ear in the first column")
     if audio.dtype.kind != "f" and (audio.dtype.kind not in "iu" or audio.itemsize > 4):
         raise RtlocError(f"audio has type {audio.dtype}. Pass floats at full scale 1, or 8, 16 or 32-bit integer PCM")
@@ -65,7 +65,9 @@ class FrontEnd:
         self.sample_rate = checked_rate(sample_rate)
         self._model, self._check_channels = model, check_channels
         self._filters = resample.design(self.sample_rate)
-        self._block = np.zeros((chunk * self.sample_rate // HOPS_PER_SECOND + 1, 2), np.float32)
+        self.capacity = chunk * self.sample_rate // HOPS_PER_SECOND
+        """Frames that complete at most `chunk` hops."""
+        self._block = np.zeros((self.capacity + resample.MAX_HOP, 2), np.float32)
         self._room = Evidence.empty(chunk, views)
         self._passes: dict[int, tuple[Evidence, BoundGraph | None]] = {}
         self.reset()
@@ -77,28 +79,32 @@ class FrontEnd:
         self._filled = self._frames = self._hops = 0
 
     def push(self, block: ArrayLike) -> Iterator[Evidence]:
-        """Take audio, and yield the evidence of the hops that it completes. Each is overwritten by the next."""
+        """Take audio of any length, and yield the evidence of the hops that it completes."""
         audio = np.asarray(block)
         check_layout(audio)
-        while len(audio):
-            count = min(len(audio), len(self._block) - self._filled)
-            room = self._block[self._filled : self._filled + count]
-            room[...] = audio[:count]
-            if audio.dtype.kind != "f":  # unsigned PCM's offset goes with the DC
-                room *= 2.0 ** (1 - 8 * audio.itemsize)
-            audio = audio[count:]
-            self._filled += count
-            self._frames += count
-            hops = self._frames * HOPS_PER_SECOND // self.sample_rate - self._hops
-            if hops:
-                self._hops += hops
-                evidence, bands = self._passes.get(hops) or self._prepare(hops)
-                self._filled = analysis.analyse(
-                    self._state, self._nmf, self._filters, self._block, self._filled, evidence.frames, evidence.cues
-                )
-                if bands:
-                    bands.run()
+        for start in range(0, len(audio), self.capacity):
+            if evidence := self.feed(audio[start : start + self.capacity]):
                 yield evidence
+
+    def feed(self, audio: NDArray[Any]) -> Evidence | None:
+        """Take at most `capacity` frames of a checked layout. The evidence is overwritten by the next call."""
+        filled = self._filled + len(audio)
+        self._block[self._filled : filled] = audio
+        if audio.dtype.kind != "f":  # unsigned PCM's offset goes with the DC
+            self._block[self._filled : filled] *= 2.0 ** (1 - 8 * audio.itemsize)
+        self._frames += len(audio)
+        hops = self._frames * HOPS_PER_SECOND // self.sample_rate - self._hops
+        if not hops:
+            self._filled = filled
+            return None
+        self._hops += hops
+        evidence, bands = self._passes.get(hops) or self._prepare(hops)
+        self._filled = analysis.analyse(
+            self._state, self._nmf, self._filters, self._block, filled, evidence.frames, evidence.cues
+        )
+        if bands:
+            bands.run()
+        return evidence
 
     def _prepare(self, hops: int) -> tuple[Evidence, BoundGraph | None]:
         evidence = self._room[:hops]

@@ -36,10 +36,14 @@ class _Engine:
 
         Samples are floats at full scale 1, or integer PCM. NaN and infinite samples count as zeros.
         """
-        parts = [Estimates(self._combiner.combine(evidence)) for evidence in self._front_end.push(block)]
-        if len(parts) == 1:
-            return parts[0]
-        return Estimates.concatenate(parts) if parts else _NO_HOPS
+        audio = np.asarray(block)
+        check_layout(audio)
+        if len(audio) > self._front_end.capacity:
+            return Estimates.concatenate(
+                Estimates(self._combiner.combine(part)) for part in self._front_end.push(audio)
+            )
+        evidence = self._front_end.feed(audio)
+        return Estimates(self._combiner.combine(evidence)) if evidence else _NO_HOPS
 
 
 class Localizer(_Engine):
@@ -108,7 +112,4 @@ def locate(
         raise RtlocError("an array needs its sample rate. Call locate(audio, sample_rate)")
     if channels is not None or mend is not None:
         raise RtlocError("channels and mend are for files. With an array, pick and change the columns yourself")
-    engine = _Engine(sample_rate, model, method, check_channels)
-    samples, step = np.asarray(audio), OFFLINE_SECONDS * engine.sample_rate
-    check_layout(samples)
-    return Estimates.concatenate(engine.process(samples[at : at + step]) for at in range(0, len(samples), step))
+    return _Engine(sample_rate, model, method, check_channels).process(audio)

@@ -2,10 +2,9 @@
 
 import numpy as np
 import onnxruntime
+from onnxruntime import InferenceSession as Session
 
 from rtloc.grid import BANDS, DIRECTIONS, Floats
-
-Session = onnxruntime.InferenceSession
 
 
 def open_session(graph: bytes) -> Session:

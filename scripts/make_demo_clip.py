@@ -49,7 +49,8 @@ def speak(voice: PiperVoice, text: str) -> Floats:
 
 def main() -> None:
     """Write the files."""
-    voice = PiperVoice.load(*(hf_hub_download("rhasspy/piper-voices", VOICE + ending) for ending in ("", ".json")))
+    weights, settings = (hf_hub_download("rhasspy/piper-voices", VOICE + ending) for ending in ("", ".json"))
+    voice = PiperVoice.load(weights, settings)
     for number, text in enumerate(TEST_SENTENCES):
         soundfile.write(TEST_SPEECH / f"{number}.flac", 0.5 * speak(voice, text), RATE)
     rng = np.random.default_rng(1)
@@ -64,7 +65,7 @@ def main() -> None:
         parts.append(place(np.concatenate([dry, gap]), room, azimuth, level, rng))
     speech = np.concatenate(parts, axis=1)
     length = speech.shape[1]
-    noise = synthesis.equalise(rng.standard_normal(length, np.float32), rng, 2, -5)
+    noise = synthesis.equalise(rng.standard_normal((length,), np.float32), rng, 2, -5)
     masker = place(noise * np.exp(0.3 * synthesis.wander(rng, length, 3)), room, MASKER_AZIMUTH, MASKER_LEVEL, rng)
     soundfile.write(CLIP, (speech + masker).T, RATE, "PCM_16")
     truth = {"talker": talker, "masker": {"azimuth": MASKER_AZIMUTH, "level": MASKER_LEVEL}}

@@ -35,10 +35,12 @@ def gammatone(samples, state):
 def cues(bands):
     """Pearson's correlation at 33 lags and the log energy ratio (32, 34) of the last frame of (32, 2, 16 + 320)."""
     delayed = sliding_window_view(bands, FRAME, axis=2)[:, :, ::-1]  # by delay, 0 to 16
-    centred = delayed - delayed.mean(axis=3, keepdims=True)
-    norms = np.sqrt(np.einsum("bedn,bedn->bed", centred, centred)) + 1e-12
-    both = np.einsum("bedn,ben->bed", centred, centred[:, ::-1, 0]) / (norms * norms[:, ::-1, :1])
-    energy = np.square(delayed[:, :, 0]).sum(axis=2) + 1e-18
+    totals = [np.cumsum(np.pad(x, ((0, 0), (0, 0), (1, 0))), axis=2) for x in (bands, bands * bands)]
+    plain, squares = ((total[..., FRAME:] - total[..., :-FRAME])[..., ::-1] for total in totals)
+    norms = np.sqrt(np.maximum(squares - plain * plain / FRAME, 0)) + 1e-12
+    products = np.vecdot(delayed, delayed[:, ::-1, :1])
+    both = (products - plain * plain[:, ::-1, :1] / FRAME) / (norms * norms[:, ::-1, :1])
+    energy = squares[..., 0] + 1e-18
     return np.column_stack([both[:, 1, :0:-1], both[:, 0], np.log(energy[:, 0] / energy[:, 1])])
 
 

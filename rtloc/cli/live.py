@@ -3,7 +3,6 @@
 import signal
 import sys
 from collections import Counter
-from collections.abc import Callable
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -170,9 +169,13 @@ def _display(view: "View", stack: ExitStack) -> "Outlet[float]":
 
     screen = Live(draw(None), auto_refresh=False, redirect_stderr=sys.stderr.isatty())
     screen.start()
-    redraw: Callable[[float], None] = lambda _: screen.update(draw(view.snapshot()), refresh=True)  # noqa: E731
-    outlet = Outlet("the display", redraw, room=1)
-    stack.callback(lambda: outlet.close(patience=0.5) and screen.stop())  # a frozen terminal must not hold up the end
+    outlet = Outlet[float]("the display", lambda _: screen.update(draw(view.snapshot()), refresh=True), room=1)
+
+    @stack.callback
+    def stop() -> None:
+        if outlet.close(patience=0.5):  # a frozen terminal must not hold up the end
+            screen.stop()
+
     return outlet
 
 

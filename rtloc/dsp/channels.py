@@ -43,8 +43,3 @@ def check_hop(audio: Floats, running: Floats) -> tuple[bool, int]:
     if condition == OK:
         condition = judge(running[0], running[1], running[2], DEAD, COPY)
     return heard, condition
-
-
-def judge_sums(left: float, right: float, cross: float, dead: float = DEAD) -> int:
-    """`judge` for a whole recording, from Python, where compiling it would take longer than running it."""
-    return judge.py_func(left, right, cross, dead, COPY)  # type: ignore[attr-defined]

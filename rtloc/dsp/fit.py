@@ -2,8 +2,8 @@
 
 A direction comes mostly from the delay between the ears, and implies a level difference that grows with frequency. If
 clear speech keeps showing another, the microphones are not on the kind of head that the model knows: bare microphones
-give a delay with no level difference, and a panned mono source the reverse. Only the rise of the level difference from
-low bands to high is compared, so unequal microphone gains do not count.
+give a delay with no level difference. Only the rise of the level difference from low bands to high is compared, so
+unequal microphone gains do not count; and only its size, so a masker from the other side does not either.
 """
 
 from typing import Any
@@ -16,17 +16,18 @@ from rtloc.dsp.lanes import load, maximum, minimum, spread, total
 from rtloc.grid import BANDS, DIRECTIONS, LAGS, Floats
 
 _RANGES = np.array([CENTRES < 500, CENTRES > 1500], np.float32)
-_COHERENT = 0.8  # reverberation evens the levels out, so only bands above this correlation count
+_COHERENT = 0.7  # reverberation evens the levels out, so only bands above this correlation count
 _MEMORY = 600.0  # of weight, which is about 3 s of clear speech
-_ENOUGH = 40.0
-_LEAST = 0.6  # natural log of an energy ratio: 2.6 dB
-_ENTER, _LEAVE = 0.7, 0.55  # the error as a share of the larger of the two level differences
+_ENOUGH = 50.0
+_OFF_CENTRE = 2  # grid steps; straight ahead, every pair of microphones agrees
+_LEAST = 0.45  # natural log of an energy ratio: 2 dB
+_ENTER, _LEAVE = 0.75, 0.65  # the error as a share of the larger of the two level differences
 
 STATE = record(
     expected=(DIRECTIONS, BANDS),
     means=np.dtype((np.float64, (2, 3))),  # for low and high bands: weight, seen and expected level difference
-    error=np.float64,
-    size=np.float64,
+    seen=np.float64,  # weighted sums of the size of the rise, and of what the model expects
+    due=np.float64,
     weight=np.float64,
     mismatch=np.bool_,
 )
@@ -38,19 +39,18 @@ def observe(s: Any, cues: Floats, speech: Floats, direction: int) -> None:
     coherence = spread(0.0)
     for lag in range(LAGS):
         coherence = maximum(coherence, load(cues, lag))
-    trust = minimum(maximum((coherence - _COHERENT) * 10.0, 0.0), 1.0) * maximum(2.0 * load(speech, 0) - 1.0, 0.0)
+    trust = minimum(maximum((coherence - _COHERENT) * 10.0, 0.0), 1.0) * maximum(3.0 * load(speech, 0) - 2.0, 0.0)
     for high in range(2):  # a syllable's worth, since its low and high bands rarely sound in the same hop
         weights = trust * load(_RANGES, high)
         s.means[high, 0] = 0.9 * s.means[high, 0] + 0.1 * total(weights) + 1e-9
         s.means[high, 1] = 0.9 * s.means[high, 1] + 0.1 * total(weights * load(cues, LAGS)) + 1e-30
         s.means[high, 2] = 0.9 * s.means[high, 2] + 0.1 * total(weights * load(s.expected, direction)) + 1e-30
-    seen = s.means[1, 1] / s.means[1, 0] - s.means[0, 1] / s.means[0, 0]
-    expected = s.means[1, 2] / s.means[1, 0] - s.means[0, 2] / s.means[0, 0]
-    size = max(abs(seen), abs(expected))
-    if size > _LEAST:  # straight ahead, every pair of microphones agrees
+    if abs(direction - DIRECTIONS // 2) >= _OFF_CENTRE:
         weight = min(s.means[0, 0], s.means[1, 0])
         keep = 1 - weight / _MEMORY
         s.weight = keep * s.weight + weight
-        s.error = keep * s.error + weight * min(abs(seen - expected), size)
-        s.size = keep * s.size + weight * size
-        s.mismatch = s.weight > _ENOUGH and s.error > (_LEAVE if s.mismatch else _ENTER) * s.size
+        s.seen = keep * s.seen + weight * abs(s.means[1, 1] / s.means[1, 0] - s.means[0, 1] / s.means[0, 0])
+        s.due = keep * s.due + weight * abs(s.means[1, 2] / s.means[1, 0] - s.means[0, 2] / s.means[0, 0])
+        size = max(s.seen, s.due)
+        sure = s.weight > _ENOUGH and size > _LEAST * s.weight
+        s.mismatch = sure and abs(s.seen - s.due) > (_LEAVE if s.mismatch else _ENTER) * size

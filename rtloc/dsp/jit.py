@@ -1,6 +1,7 @@
 """How kernels are compiled and cached."""
 
 import hashlib
+import logging
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -8,6 +9,8 @@ from typing import Any, TypeVar
 
 import numba
 import numpy as np
+from numba.core import event
+from numba.extending import register_jitable
 
 from rtloc.grid import Records
 
@@ -23,18 +26,35 @@ _DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdi
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "reassoc", "arcp", "nsz"}}
 
 
+class _Notice(event.Listener):
+    """Says once that the wait is for compiling."""
+
+    said = False
+
+    def on_start(self, happening: Any) -> None:
+        if not self.said and _DIGEST in happening.data["dispatcher"].py_func.__qualname__:
+            self.said = True
+            logging.getLogger("rtloc").info("compiling the kernels for this machine, which takes some seconds, once")
+
+    def on_end(self, happening: Any) -> None:
+        """Nothing to say."""
+
+
+event.register("numba:compile", _Notice())
+
+
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, and keep the machine code on disk."""
     function.__qualname__ += _DIGEST
-    compiled = numba.njit(**_OPTIONS)(function)
+    compiled = numba.njit(no_cfunc_wrapper=True, **_OPTIONS)(function)
     with suppress(RuntimeError):  # neither the install nor the user's cache folder can be written
         compiled.enable_caching()
     return compiled
 
 
 def part(function: Function) -> Function:
-    """Mark a function that kernels call. It is compiled into them; called from Python, it is compiled on its own."""
-    return numba.njit(**_OPTIONS)(function)
+    """Mark a function that kernels call. It is compiled into them; called from Python, it stays Python."""
+    return register_jitable(**_OPTIONS)(function)
 
 
 def record(**fields: Any) -> np.dtype[Any]:

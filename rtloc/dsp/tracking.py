@@ -1,5 +1,6 @@
 """From the tracker's outputs to estimates: the main talker, a track for each talker, and activity."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -43,7 +44,7 @@ FRESH = {"azimuth": np.nan, "tracks": np.nan, "silent_for": _PAUSE + 1, "silence
 
 @part
 def _sigmoid(logit: float) -> float:
-    return 1 / (1 + np.exp(min(-logit, np.float32(40))))
+    return 1 / (1 + math.exp(-logit if logit > -40 else 40.0))
 
 
 @part

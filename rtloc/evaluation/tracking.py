@@ -51,6 +51,7 @@ MEASURES: Sequence[Measure] = [
     ("mean confidence when right", "one", _ratio("right_confidence", "right", 1)),
     ("mean confidence when wrong", "one", _ratio("wrong_confidence", "wrong", 1)),
     ("lone talker has a second track (%)", "one", _ratio("lone_second", "lone")),
+    ("condition is not ok (%)", "one", _ratio("faulted", "lone")),
     ("two talkers: both tracked (%)", "two", _ratio("two_both", "two")),
     ("two talkers: main is one of them (%)", "two", _ratio("two_main", "two")),
     ("two talkers: main changes a second", "two", _ratio("two_switches", "two", HOPS_PER_SECOND)),

@@ -53,6 +53,7 @@ class Trials:
         row: Row = {name: scene.facts[name] for name in ("room", "masker", "ratio")}
         row |= {"talking": talking.sum(), "talking_active": result.active[talking].sum()}
         row |= {"lone": len(result), "lone_second": (np.isfinite(result.talkers).sum(axis=1) > 1).sum()}
+        row |= {"faulted": (result.condition != "ok").sum()}
         row |= {"right": right.sum(), "right_confidence": confidence[right].sum()}
         row |= {"wrong": (~right).sum(), "wrong_confidence": confidence[~right].sum()}
         bins = np.minimum((confidence * CONFIDENCE_BINS).astype(int), CONFIDENCE_BINS - 1)

@@ -69,7 +69,7 @@ class _ChannelCheck:
 
     def _judge(self) -> int:
         (left, cross), (_, right) = self._sums
-        return conditions.judge_sums(left, right, cross)
+        return conditions.judge(left, right, cross, conditions.DEAD, conditions.COPY)
 
     def finish(self, path: Path, channels: tuple[int, int]) -> None:
         if self._judge() == conditions.IDENTICAL:

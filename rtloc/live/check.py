@@ -66,7 +66,7 @@ def diagnose(ahead: Floats, left: Floats, rate: int, numbers: tuple[int, int]) -
     if not both.any():
         return [Finding("no input", ALL_ZEROS)]
     (first, cross), (_, second) = np.cov(both.T)
-    condition = channels.judge_sums(first, second, cross, _DEAD)
+    condition = channels.judge(first, second, cross, _DEAD, channels.COPY)
     if condition == channels.SILENT:
         dead = numbers[int(second < first)]
         return [Finding("dead", f"channel {dead} is dead. Check its cable and power, or choose others with --channels")]

@@ -67,9 +67,9 @@ def read_sound(path: Path) -> Floats:
 
 def excerpt(sound: Floats, length: int, rng: np.random.Generator) -> Floats:
     """A random stretch of a sound, looped if it is too short, that is not one of its silent parts."""
-    start = rng.integers(max(len(sound) - length, 0) + 1)
+    start = int(rng.integers(max(len(sound) - length, 0) + 1))
     if len(sound) > length and np.abs(sound[start : start + length]).max() < 0.03 * np.abs(sound[::8]).max():
-        start = min(np.abs(sound).argmax(), len(sound) - length)
+        start = min(int(np.abs(sound).argmax()), len(sound) - length)
     return np.resize(sound[start : start + length], length).astype(np.float32)
 
 
@@ -81,12 +81,12 @@ def hop_power(sound: Floats) -> Floats:
 def speaking(dry: Floats) -> np.ndarray:
     """For each hop of a clean utterance, whether it is within 25 dB of the utterance's loud parts."""
     power = hop_power(dry)
-    return power > max(np.percentile(power, 95) * 10**-2.5, 1e-20)
+    return power > max(float(np.percentile(power, 95)) * 10**-2.5, 1e-20)
 
 
 def hops_since(events: np.ndarray) -> Floats:
     """For each hop, how long ago `events` was last true; infinite before the first time."""
-    hops = np.arange(len(events))
+    hops = np.arange(len(events), dtype=float)
     return hops - np.maximum.accumulate(np.where(events, hops, -np.inf))
 
 

@@ -82,8 +82,8 @@ def _conversation(hops: int, utterance: Utterance, rng: np.random.Generator) -> 
         while at < hops - 10:
             sound = at_level(utterance(rng), _LEVEL + rng.normal(0, 1.5)) * gains[talker]
             words = speaking(sound)
-            start = max(words.argmax() - rng.choice([0, 1, 5, 20]), 0)
-            count = min(len(words) - start, hops - at, rng.integers(40, 200) if len(voices) > 1 else hops)
+            start = max(int(words.argmax() - rng.choice([0, 1, 5, 20])), 0)
+            count = min(len(words) - start, hops - at, int(rng.integers(40, 200)) if len(voices) > 1 else hops)
             fade = np.minimum(np.minimum(np.arange(count * HOP), np.arange(count * HOP)[::-1]) / HOP, 1)
             dry[talker, at * HOP : (at + count) * HOP] += sound[start * HOP : (start + count) * HOP] * fade
             spoken[talker, at : at + count] |= words[start : start + count]

@@ -61,7 +61,7 @@ def draw_sound(source: Speech, length: int | None, rng: np.random.Generator) -> 
     """A whole sentence, or `length` samples of a masker; and its file's name."""
     if callable(source):
         return source(rng, length or 3 * RATE), "synthesized"
-    path = source[rng.integers(len(source))]
+    path = source[int(rng.integers(len(source)))]
     sound = read_sound(path)
     return excerpt(sound, length, rng) if length else sound[:LONGEST_SENTENCE], path.name
 
@@ -124,7 +124,9 @@ class Protocol:
         rest, kind = divmod(number, len(self.maskers))
         rest, ratio = divmod(rest, len(self.ratios))
         name, where = list(self.places.items())[rest % len(self.places)]
-        room = where if isinstance(where, MeasuredRoom) else SimulatedRoom.draw(where[rng.integers(len(where))], rng)
+        room = (
+            where if isinstance(where, MeasuredRoom) else SimulatedRoom.draw(where[int(rng.integers(len(where)))], rng)
+        )
         return rng, list(self.maskers)[kind], self.ratios[ratio], name, room
 
     def scene(self, number: int) -> Scene:

@@ -98,7 +98,7 @@ def collect(
     filled = np.zeros(BANDS, int)
     rng = np.random.default_rng([seed, 1])
     while np.median(filled) < count:
-        parts = draw(heads[rng.integers(len(heads))], sounds, rng)
+        parts = draw(heads[int(rng.integers(len(heads)))], sounds, rng)
         cues, usable = (array.reshape(-1, *array.shape[2:]) for array in _units(parts, views))
         order = rng.permutation(len(cues))
         for band, start in enumerate(filled):

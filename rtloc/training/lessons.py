@@ -127,7 +127,7 @@ class Lessons:
             rng = np.random.default_rng([self._seed, 3, number, len(lessons)])
             count = rng.choice([2, 4, 12], p=[0.66, 0.28, 0.06])
             listener = self._listeners[rng.choice(len(self._listeners), p=[each.odds for each in self._listeners])]
-            room = SimulatedRoom.draw(listener.heads[rng.integers(len(listener.heads))], rng, anechoic=0.15)
+            room = SimulatedRoom.draw(listener.heads[int(rng.integers(len(listener.heads)))], rng, anechoic=0.15)
             life = draw_life(room, count * SPAN, self._sounds.utterance, self._sounds.masker, rng)
             lessons.append({"inputs": _inputs(listener.model, life, rng.random() >= WITHOUT_NMF)} | _labels(life))
             spans += count

@@ -49,7 +49,7 @@ class Bank:
         return self._samples[self._edges[number] : self._edges[number + 1]].astype(np.float32)
 
 
-def _sped(sound: Floats, percent: int) -> Floats:
+def _sped(sound: Floats, percent: int | np.integer) -> Floats:
     return signal.resample_poly(sound, 20, percent // 5).astype(np.float32)
 
 
