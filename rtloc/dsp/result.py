@@ -17,7 +17,7 @@ RESULT = record(
     active=np.bool_,
     condition=np.uint8,
 )
-_NEIGHBOURS = 0.5  # a peak is judged by its own height and this share of its two neighbours'
+_NEIGHBOURS = 0.85  # a peak is judged by its own height and this share of its two neighbours'
 
 
 @part

@@ -15,16 +15,20 @@ OUTPUTS = record(logits=(DIRECTIONS, 2), mask=(BANDS,), activity=np.float32)
 _LATELY = 0.02  # the rate of the running means that judge who has been heard most clearly
 _ESTABLISHED = 0.3  # running mean of presence from which a talker is no newcomer
 _MARGIN = 4.0  # by this factor an established talker must be clearer to take over from one who still talks
-_GATE = 3  # grid steps within which a peak belongs to a track
-_SURE = 0.6  # presence that starts a track; half of it keeps one going
-_MAIN_HOPS, _OTHER_HOPS = 8, 20  # for so long a new direction must last to become a track
+_GATE = 3  # grid steps within which two directions are one talker's
+_SIDE_GATE, _SIDE = 4, 9  # the same beyond 45 degrees, where two ears tell angles apart less well
+_SURE, _STILL_THERE = 0.55, 0.5  # presence that starts a track, and that keeps one going
+_LASTING = 30  # hops that a new direction must last to become a track, unless it is the only one
 _PAUSE = 550  # hops for which a column is kept
-_TRUST = 6  # a track shows through pauses of this many times the hops that it has been heard
+_PROVEN = 60  # hops of talk from which a track shows through a pause. Before that it may be a wrong first guess
+_HANGOVER = 20  # hops for which it shows otherwise
+_STAYING = 0.6  # of the activity that makes a talker active keeps them so
 _SILENCE = 30  # hops of digital silence after which nobody is talking, whatever the network says
 _MISMATCH_CONFIDENCE = 0.2
 
 STATE = record(
     presence=(DIRECTIONS,),
+    nearby=(DIRECTIONS,),  # the probability of a talker within the gate; to the side, presence itself is spread thin
     mean_presence=(DIRECTIONS,),
     mean_posterior=(DIRECTIONS,),
     lasted=(DIRECTIONS,),  # hops for which each direction has held a talker
@@ -48,13 +52,20 @@ def _sigmoid(logit: float) -> float:
 
 
 @part
+def _together(first: int, second: int) -> bool:
+    middle = DIRECTIONS // 2
+    aside = min(abs(first - middle), abs(second - middle)) > _SIDE
+    return abs(first - second) <= (_SIDE_GATE if aside else _GATE)
+
+
+@part
 def _main_azimuth(s: Any, posterior: Floats) -> float:
     """The posterior's peak, unless that would flicker between two who both talk."""
     best = peak(posterior, 0, DIRECTIONS)
     if s.azimuth == s.azimuth and s.mean_presence[best] > _ESTABLISHED:
         held = peak(s.presence, index_of(s.azimuth) - 1, index_of(s.azimuth) + 1)
         clearer = mass(s.mean_posterior, best) > _MARGIN * mass(s.mean_posterior, held)
-        if abs(held - best) > _GATE and s.presence[held] > 0.5 and not clearer:
+        if not _together(held, best) and s.nearby[held] > 0.5 and not clearer:
             return refine(s.presence, held)
     return refine(posterior, best)
 
@@ -62,10 +73,11 @@ def _main_azimuth(s: Any, posterior: Floats) -> float:
 @part
 def _place(s: Any, azimuth: float, ready: bool) -> None:
     """Move the nearest track to a talker heard at `azimuth`. If none is near and the talker is `ready`, start one."""
-    column, distance = -1, _GATE + 1
+    column, distance = -1, 180.0
     for k in range(MAX_TALKERS):
-        if s.silent_for[k] <= _PAUSE and abs(index_of(s.tracks[k]) - index_of(azimuth)) < distance:
-            column, distance = k, abs(index_of(s.tracks[k]) - index_of(azimuth))
+        held = s.silent_for[k] <= _PAUSE and _together(index_of(s.tracks[k]), index_of(azimuth))
+        if held and abs(s.tracks[k] - azimuth) < distance:
+            column, distance = k, abs(s.tracks[k] - azimuth)
     if column < 0 and ready:
         column = 0
         for k in range(MAX_TALKERS):  # the first free column, or else the one silent for longest
@@ -86,19 +98,19 @@ def _follow(s: Any, main: int, talkers: Floats) -> None:
         s.silent_for[k] = min(s.silent_for[k] + 1, _PAUSE + 1)
         alone = alone and s.silent_for[k] > _PAUSE
     for d in range(DIRECTIONS):
-        s.lasted[d] = s.lasted[d] + 1 if main >= 0 and s.presence[d] > _SURE else 0
+        s.lasted[d] = s.lasted[d] + 1 if main >= 0 and s.nearby[d] > _SURE else 0
     if main >= 0:
-        _place(s, s.azimuth, s.lasted[main] >= (1 if alone else _MAIN_HOPS))
+        _place(s, s.azimuth, s.lasted[main] >= (1 if alone else _LASTING))
         for d in range(DIRECTIONS):
-            if abs(d - main) > _GATE and s.presence[d] > _SURE / 2 and peak(s.presence, d - _GATE, d + _GATE) == d:
-                _place(s, refine(s.presence, d), s.lasted[d] >= _OTHER_HOPS)
+            if not _together(d, main) and s.nearby[d] > _STILL_THERE and peak(s.presence, d - _GATE, d + _GATE) == d:
+                _place(s, refine(s.presence, d), s.lasted[d] >= _LASTING)
     for k in range(MAX_TALKERS):
         for other in range(MAX_TALKERS):  # a talker who walks up to a silent track takes its place
             close = s.silent_for[k] == 0 and 0 < s.silent_for[other] <= _PAUSE
-            if close and abs(index_of(s.tracks[k]) - index_of(s.tracks[other])) < _GATE:
+            if close and _together(index_of(s.tracks[k]), index_of(s.tracks[other])):
                 s.silent_for[other] = _PAUSE + 1
     for k in range(MAX_TALKERS):
-        talkers[k] = s.tracks[k] if s.silent_for[k] <= min(_PAUSE, _TRUST * s.heard_for[k]) else np.nan
+        talkers[k] = s.tracks[k] if s.silent_for[k] <= (_PAUSE if s.heard_for[k] >= _PROVEN else _HANGOVER) else np.nan
 
 
 @kernel
@@ -114,10 +126,14 @@ def decide(state: Records, frames: Records, cues: Floats, outputs: Records, resu
         activity = _sigmoid(given.activity)
         s.silence = 0 if frame.heard else min(s.silence + 1, _SILENCE)
         usable = frame.condition == channels.OK
-        s.active = usable and s.silence < _SILENCE and activity > s.activity_floor * (0.7 if s.active else 1.0)
+        s.active = usable and s.silence < _SILENCE and activity > s.activity_floor * (_STAYING if s.active else 1)
 
         for d in range(DIRECTIONS):
-            s.mean_presence[d] += (s.presence[d] - s.mean_presence[d]) * _LATELY
+            first, last, whole = max(d - _GATE, 0), min(d + _GATE + 1, DIRECTIONS), 0.0
+            for near in range(first, last):
+                whole += s.presence[near]
+            s.nearby[d] = max(s.presence[d], whole / 3)  # a talker is within 5 degrees of three directions
+            s.mean_presence[d] += (s.nearby[d] - s.mean_presence[d]) * _LATELY
             s.mean_posterior[d] += (out.posterior[d] - s.mean_posterior[d]) * _LATELY
         main = -1
         if s.active:
@@ -136,7 +152,7 @@ def decide(state: Records, frames: Records, cues: Floats, outputs: Records, resu
         if usable and s.fit.mismatch:
             out.condition, out.confidence = channels.MISMATCH, min(out.confidence, _MISMATCH_CONFIDENCE)
         weight = (
-            activity * mass(out.posterior, peak(out.posterior, 0, DIRECTIONS)) ** 2 if usable and frame.heard else 0
+            activity * mass(out.posterior, peak(out.posterior, 0, DIRECTIONS)) ** 4 if usable and frame.heard else 0
         )
         for d in range(DIRECTIONS):
             out.votes[d] = weight * out.posterior[d]
