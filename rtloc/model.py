@@ -80,10 +80,11 @@ class Model:
             self._sessions[graph] = open_session(self.graphs[graph])
         return self._sessions[graph]
 
-    def start_nmf(self, method: str) -> Records:
-        """A fresh NMF state with one method's dictionary and settings."""
-        chosen = self.settings[method]
-        return nmf.start(self.arrays[method], chosen.masker_atoms, chosen.speech_sparsity, chosen.masker_sparsity)
+    def start_nmf(self, method: str, gains: Floats | float = 1.0) -> Records:
+        """A fresh NMF state with one method's dictionary and settings, for bands that are scaled by `gains`."""
+        chosen, atoms = self.settings[method], self.arrays[method] * gains
+        atoms /= np.linalg.norm(atoms, axis=1, keepdims=True)
+        return nmf.start(atoms, chosen.masker_atoms, chosen.speech_sparsity, chosen.masker_sparsity)
 
     def updated(self, **parts: Mapping[str, Any]) -> "Model":
         """A copy with some entries of `graphs`, `arrays`, `settings` or `training` added or replaced."""

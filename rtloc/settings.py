@@ -15,15 +15,19 @@ class Settings:
     masker_atoms: int = 16
     speech_sparsity: float = 0.0
     masker_sparsity: float = 0.0
+    equalisation: float = 0.0
+    """Offline NMF divides each band by its mean to this power, or the loud low bands alone would decide the fit."""
     activity_floor: float = 0.05
     """How strong the evidence must be for someone to count as talking."""
     confidence_slope: float = 1.0
     """With the offset, maps the log odds of the posterior mass near the azimuth to those of being right."""
     confidence_offset: float = 0.0
+    confidence_side: float = 0.0
+    """Added to those log odds at 90 degrees, and less toward the middle: heads differ most at the sides."""
 
     def __post_init__(self) -> None:
         for name, value in asdict(self).items():
-            if not math.isfinite(value) or (value < 0 and name != "confidence_offset"):
+            if not math.isfinite(value) or (value < 0 and name not in ("confidence_offset", "confidence_side")):
                 raise ValueError(f"{name} cannot be {value}")
         if not isinstance(self.masker_atoms, int) or not 1 <= self.masker_atoms < MAX_ATOMS:
             raise ValueError(f"masker_atoms cannot be {self.masker_atoms}")
@@ -31,4 +35,4 @@ class Settings:
     @property
     def decision(self) -> dict[str, float]:
         """The settings that every method has."""
-        return {name: getattr(self, name) for name in ("activity_floor", "confidence_slope", "confidence_offset")}
+        return {name: value for name, value in asdict(self).items() if name.startswith(("activity", "confidence"))}

@@ -37,6 +37,15 @@ class Stretch:
     confidence: float
     hops: int = 1
 
+    def takes(self, time: float, azimuth: float, confidence: float) -> bool:
+        """Add a hop, if it belongs here."""
+        if time - self.end > _GAP or abs(azimuth - self.azimuth) > _SPREAD:
+            return False
+        self.end, self.hops = time, self.hops + 1
+        self.azimuth += (azimuth - self.azimuth) / self.hops
+        self.confidence += (confidence - self.confidence) / self.hops
+        return True
+
     def __str__(self) -> str:
         start, end = (f"{t // 600}:{t % 600 / 10:04.1f}" for t in (round(10 * self.start), round(10 * self.end)))
         return f"{start:>7} to {end:>7}  {direction(self.azimuth):>13}  confidence {self.confidence:.2f}"
@@ -50,6 +59,7 @@ class Summary:
         self.conditions: Counter[str] = Counter()
         self._votes = np.zeros(DIRECTIONS)
         self._stretch: Stretch | None = None
+        self._rival: Stretch | None = None  # talk from elsewhere, until it is more than a blip
 
     @property
     def overall_azimuth(self) -> float:
@@ -65,17 +75,16 @@ class Summary:
         self._votes += estimates.votes
         columns = (estimates.time, estimates.azimuth, estimates.confidence)
         for time, azimuth, confidence in zip(*(column[active].tolist() for column in columns), strict=True):
-            now = self._stretch
-            if now is None or time - now.end > _GAP or abs(azimuth - now.azimuth) > _SPREAD:
+            if self._stretch and self._stretch.takes(time, azimuth, confidence):
+                self._rival = None
+            elif not (self._rival and self._rival.takes(time, azimuth, confidence)):
+                self._rival = Stretch(time - 1 / HOPS_PER_SECOND, time, azimuth, confidence)
+            elif self._rival.hops >= _SHORTEST:
                 yield from self.finish()
-                self._stretch = Stretch(time - 1 / HOPS_PER_SECOND, time, azimuth, confidence)
-                continue
-            now.end, now.hops = time, now.hops + 1
-            now.azimuth += (azimuth - now.azimuth) / now.hops
-            now.confidence += (confidence - now.confidence) / now.hops
+                self._stretch, self._rival = self._rival, None
 
     def finish(self) -> Iterator[Stretch]:
-        """End the current stretch, and yield it unless it is a mere blip."""
+        """End the current stretch, and yield it."""
         last, self._stretch = self._stretch, None
-        if last and last.hops >= _SHORTEST:
+        if last:
             yield last

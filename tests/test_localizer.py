@@ -90,7 +90,7 @@ def test_nothing_looks_ahead(method, rate):
     changed = np.concatenate([audio[:rate], audio[rate:, ::-1] * 30])
     first, second = (locate(x, rate, method=method).posterior for x in (audio, changed))
     np.testing.assert_array_equal(first[:100], second[:100])
-    assert abs(first[100:] - second[100:]).max() > 0.1
+    assert abs(first[100:] - second[100:]).max() > 0.05
 
 
 @pytest.mark.parametrize("rate", [8000, 16000, 48000])

@@ -8,7 +8,7 @@ import pytest
 from bench.baseline import Baseline
 from rtloc import Localizer, Model, RtlocError, locate
 from rtloc.model import SHIPPED
-from tests.helpers import RATE, clip, talker
+from tests.helpers import RATE, talker
 
 
 @pytest.fixture
@@ -100,7 +100,7 @@ def test_wrong_parts_with_right_checksums_are_refused(tmp_path, parts):
 
 def test_engine_computes_what_the_plain_baseline_does():
     baseline, localizer = Baseline(), Localizer(RATE, "paper", "nmf")
-    for block in np.split(clip()[8000:32_000] - clip()[8000], 150):
+    for block in np.split(talker(30)[:24_000] - talker(30)[0], 150):
         baseline.process(block)
         np.testing.assert_allclose(localizer.process(block).posterior[0], baseline.posterior, atol=5e-3)
     assert baseline.posterior.max() > 0.1

@@ -55,7 +55,7 @@ def test_stopped_training_resumes_and_ends_as_an_unbroken_run(own_data, tmp_path
 
 
 def test_papers_recipe_gives_every_system_of_the_paper(own_data, tmp_path):
-    model = pipeline.train(own_data, tmp_path / "paper", "paper", effort=0.02)
+    model = pipeline.train(own_data, tmp_path / "paper", "paper", effort=0.07)
     assert set(model.settings) == set(Model.load("paper").settings)
     assert locate(talker(30), RATE, model, "unweighted").overall_azimuth == pytest.approx(30, abs=5)
 
@@ -81,8 +81,8 @@ def test_fitting_resumes_from_its_checkpoint(tmp_path, monkeypatch):
         return layer.weight.detach(), steps
 
     with pytest.raises(Stopped):
-        fitted(tmp_path / "state", stop_at("fit", 90))
-    (resumed, steps), (whole, _) = fitted(tmp_path / "state", quiet), fitted(None, quiet)
+        fitted(tmp_path / "state.pt", stop_at("fit", 90))
+    (resumed, steps), (whole, _) = fitted(tmp_path / "state.pt", quiet), fitted(None, quiet)
     assert steps[0] == 89
     assert torch.equal(resumed, whole)
     np.testing.assert_allclose(whole, np.eye(8), atol=0.02)

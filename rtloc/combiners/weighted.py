@@ -20,12 +20,6 @@ def shares_of(target: Floats, masker: Floats) -> Floats:
     return out
 
 
-def split_offline(state: Records, magnitudes: Floats) -> tuple[Floats, Floats]:
-    """Offline NMF's target and masker, each shaped as `magnitudes` (hops, 2, bands). The ears share their atoms."""
-    target, masker = nmf.factorise(state, magnitudes.reshape(-1, BANDS), OFFLINE_ROUNDS)
-    return target.reshape(magnitudes.shape), masker.reshape(magnitudes.shape)
-
-
 class Weighted:
     """Every band counts alike: the method `unweighted`. Oracle weights and tuning enter through `combine_shares`."""
 
@@ -74,15 +68,18 @@ class OnlineNmf(Weighted):
 class OfflineNmf(Weighted):
     """Shares from factorising all the hops of one call at once, as the paper does with a sentence."""
 
-    def reset(self) -> None:
-        super().reset()
-        self._nmf = self._model.start_nmf(self._method)  # each call's masker atoms start from the last call's
-
     def shares(self, frames: Records) -> Floats:
         heard = frames["heard"]
         out = np.zeros((len(frames), BANDS), np.float32)
         if heard.any():
-            out[heard] = shares_of(*split_offline(self._nmf, frames["magnitudes"][heard]))
+            magnitudes = frames["magnitudes"][heard]
+            # The atoms are scaled alike, so this changes how errors count and not what the shares mean.
+            gains = magnitudes.mean(axis=(0, 1)) ** -self._model.settings[self._method].equalisation
+            state = self._model.start_nmf(self._method, gains)
+            parts = nmf.factorise(
+                state, (magnitudes * gains).reshape(-1, BANDS), OFFLINE_ROUNDS
+            )  # the ears share atoms
+            out[heard] = shares_of(*(part.reshape(magnitudes.shape) for part in parts))
         return out
 
 

@@ -72,9 +72,10 @@ def softmax(values: Floats) -> None:
 
 @part
 def calibrated(s: Any, probability: float) -> float:
-    """A probability, with its log odds scaled and shifted by the state's `confidence_slope` and `confidence_offset`."""
+    """The confidence in the state's azimuth: `probability`, with its log odds mapped by the fitted settings."""
     p = min(max(probability, 1e-6), 1 - 1e-6)
-    return 1 / (1 + np.exp(-s.confidence_slope * np.log(p / (1 - p)) - s.confidence_offset))
+    odds = s.confidence_slope * np.log(p / (1 - p)) + s.confidence_offset + s.confidence_side * (s.azimuth / 90) ** 2
+    return 1 / (1 + np.exp(-odds))
 
 
 def best_azimuth(votes: Floats) -> float:

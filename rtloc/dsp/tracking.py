@@ -14,13 +14,14 @@ OUTPUTS = record(logits=(DIRECTIONS, 2), mask=(BANDS,), activity=np.float32)
 
 _LATELY = 0.02  # the rate of the running means that judge who has been heard most clearly
 _ESTABLISHED = 0.3  # running mean of presence from which a talker is no newcomer
+_EAGERNESS = 8.0
 _MARGIN = 4.0  # by this factor an established talker must be clearer to take over from one who still talks
 _GATE = 3  # grid steps within which two directions are one talker's
 _SIDE_GATE, _SIDE = 4, 9  # the same beyond 45 degrees, where two ears tell angles apart less well
-_SURE, _STILL_THERE = 0.55, 0.5  # presence that starts a track, and that keeps one going
+_SURE, _STILL_THERE = 0.6, 0.5  # presence that starts a track, and that keeps one going
 _LASTING = 30  # hops that a new direction must last to become a track, unless it is the only one
 _PAUSE = 550  # hops for which a column is kept
-_PROVEN = 60  # hops of talk from which a track shows through a pause. Before that it may be a wrong first guess
+_PROVEN = 100  # hops of talk from which a track shows through a pause. Before that it may be a wrong first guess
 _HANGOVER = 20  # hops for which it shows otherwise
 _STAYING = 0.6  # of the activity that makes a talker active keeps them so
 _SILENCE = 30  # hops of digital silence after which nobody is talking, whatever the network says
@@ -29,6 +30,7 @@ _MISMATCH_CONFIDENCE = 0.2
 STATE = record(
     presence=(DIRECTIONS,),
     nearby=(DIRECTIONS,),  # the probability of a talker within the gate; to the side, presence itself is spread thin
+    favoured=(DIRECTIONS,),
     mean_presence=(DIRECTIONS,),
     mean_posterior=(DIRECTIONS,),
     lasted=(DIRECTIONS,),  # hops for which each direction has held a talker
@@ -40,6 +42,7 @@ STATE = record(
     activity_floor=np.float64,
     confidence_slope=np.float64,
     confidence_offset=np.float64,
+    confidence_side=np.float64,
     silence=np.int64,
     active=np.bool_,
 )
@@ -61,7 +64,10 @@ def _together(first: int, second: int) -> bool:
 @part
 def _main_azimuth(s: Any, posterior: Floats) -> float:
     """The posterior's peak, unless that would flicker between two who both talk."""
-    best = peak(posterior, 0, DIRECTIONS)
+    for d in range(DIRECTIONS):  # a direction whose presence is rising counts for more, so a newcomer is found sooner
+        s.favoured[d] = posterior[d] * (1 + _EAGERNESS * max(s.nearby[d] - s.mean_presence[d], 0.0))
+    best = peak(s.favoured, 0, DIRECTIONS)
+    best = peak(posterior, best - 1, best + 1)
     if s.azimuth == s.azimuth and s.mean_presence[best] > _ESTABLISHED:
         held = peak(s.presence, index_of(s.azimuth) - 1, index_of(s.azimuth) + 1)
         clearer = mass(s.mean_posterior, best) > _MARGIN * mass(s.mean_posterior, held)

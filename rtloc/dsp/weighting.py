@@ -21,6 +21,7 @@ STATE = record(
     activity_floor=np.float64,
     confidence_slope=np.float64,
     confidence_offset=np.float64,
+    confidence_side=np.float64,
     evidence=np.float64,
     azimuth=np.float64,
     hops=np.int64,

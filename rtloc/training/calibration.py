@@ -1,7 +1,7 @@
 """Fitting a model's per-band network to one head or pair of microphones, from synthesized sound alone."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -56,7 +56,10 @@ def calibrate(model: Model, head: Head, seed: int, effort: float, report: Report
     size = Size(max(round(_EXAMPLES * effort), 100), max(round(_STEPS * effort), 2))
     torch.set_num_threads(1)
     fitted = fit_network(model, [head], Sounds(), size, seed, report)
-    return fitted.updated(training={"calibration": {"head": head.name, "seed": seed, "effort": effort}})
+    # The doubt at the sides comes from not knowing the head.
+    settings = {method: replace(chosen, confidence_side=0.0) for method, chosen in model.settings.items()}
+    made = {"head": head.name, "seed": seed, "effort": effort}
+    return fitted.updated(settings=settings, training={"calibration": made})
 
 
 def accuracy(model: Model, head: Head, report: Report, scenes: int = CHECK_SCENES) -> dict[str, float]:

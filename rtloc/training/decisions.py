@@ -25,7 +25,7 @@ def fit_decisions(model: Model, method: str, protocol: Protocol, count: int, rep
     scenes = [protocol.scene(_FIRST_SCENE + number) for number in range(count)]
     evidence = [gather(model, scene.audio) for scene in scenes]
     talking = [bridged(speaking(scene.dry)) & (float(scene.facts["ratio"]) >= 0) for scene in scenes]
-    settings = replace(model.settings[method], confidence_slope=1.0, confidence_offset=0.0)
+    settings = replace(model.settings[method], confidence_slope=1.0, confidence_offset=0.0, confidence_side=0.0)
 
     def run(floor: float, among: list[int]) -> Estimates:
         trial = model.updated(settings={method: replace(settings, activity_floor=floor)})
@@ -44,11 +44,17 @@ def fit_decisions(model: Model, method: str, protocol: Protocol, count: int, rep
     truth = np.repeat([scene.azimuth for scene in scenes], [len(hops) for hops in talking])
     right = (grid_error(result.azimuth, truth) <= 5)[result.active]
     odds = special.logit(result.confidence[result.active].clip(1e-6, 1 - 1e-6))
+    terms = np.column_stack([odds, np.ones(len(odds)), np.square(result.azimuth[result.active] / 90)])
+    unchanged = np.array([1.0, 0.0, 0.0])
 
-    def surprise(line: np.ndarray) -> float:
-        misses = np.logaddexp(0, np.where(right, -1, 1) * (line[0] * odds + line[1])).sum()
-        return float((misses + np.square(line - [1, 0]).sum()) / (len(odds) + 1))
+    def surprise(weights: np.ndarray) -> float:
+        misses = np.logaddexp(0, np.where(right, -1, 1) * (terms @ weights)).sum()
+        return float((misses + np.square(weights - unchanged).sum()) / (len(odds) + 1))
 
-    slope, offset = optimize.minimize(surprise, [1.0, 0.0], bounds=[(0.1, 5), (-5, 5)]).x.round(3).tolist()
-    fitted = replace(settings, activity_floor=floor, confidence_slope=slope, confidence_offset=offset)
+    slope, offset, side = (
+        optimize.minimize(surprise, unchanged, bounds=[(0.1, 5), (-5, 5), (-5, 5)]).x.round(3).tolist()
+    )
+    fitted = replace(
+        settings, activity_floor=floor, confidence_slope=slope, confidence_offset=offset, confidence_side=side
+    )
     return model.updated(settings={method: fitted})

@@ -28,7 +28,7 @@ class Graph:
     def _name(self, value: str | torch.Tensor | list[int]) -> str:
         if isinstance(value, str):
             return value
-        array = np.array(value, np.int64) if isinstance(value, list) else value.detach().contiguous().numpy()
+        array = np.array(value, np.int64) if isinstance(value, list) else value.detach().numpy()
         self._constants.append(numpy_helper.from_array(array, f"constant{len(self._constants)}"))
         return self._constants[-1].name
 

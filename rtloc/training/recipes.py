@@ -26,6 +26,9 @@ from rtloc.training.tuning import Effort, Search, distortion_ratio, tune
 
 PAPER_HEAD = "kemar_tuberlin"
 _UNRELIABLE_ROOMS = ("rostock_netzwerkakademie",)  # its labels look about 6 degrees off
+# Its microphones are beside the ears and two of its five directions are 90 degrees, which it gives as 70. That does not
+# bias a choice between settings, but it would lower every confidence.
+_UNTYPICAL_ROOMS = ("aachen_aula",)
 _FIRST_NMF = Settings(beta=4.0, masker_atoms=16, speech_sparsity=0.08)
 TRACKER_STEPS = 10_500
 
@@ -67,6 +70,8 @@ class Recipe:
 
     def decided(self, model: Model, methods: list[str], protocol: Protocol) -> Model:
         """Activity and confidence of some methods."""
+        places = {name: place for name, place in protocol.places.items() if name not in _UNTYPICAL_ROOMS}
+        protocol = replace(protocol, places=places)
         for method in methods:
             model = fit_decisions(model, method, protocol, self.count(252, protocol.cycle // 4), self.report)
         return model
@@ -103,7 +108,7 @@ def default_stages(recipe: Recipe) -> Iterator[Stage]:
     yield "networks", networks
     for search in (
         Search("nmf", validation, frames, first_beta=2),
-        Search("nmf-offline", validation, frames, first_beta=2),
+        Search("nmf-offline", validation, frames, first_beta=2, equalisation=0.5),
         Search("apab", validation),
         Search("oracle", validation),
     ):

@@ -10,6 +10,9 @@ from rtloc.network import open_session
 from rtloc.training.export import Graph, check_export
 from rtloc.training.tracker_network import ADVICE, AROUND, CONTEXTS, MAPS, MEMORY, STATE_SHAPES, Tracker
 
+# Some cells count hops. Unchecked they would grow for hours, and take as long to come back; 5 s of input cannot reach this.
+_CELL_LIMIT = 500.0
+
 
 def export_tracker(net: Tracker) -> bytes:
     """The graph. Run hop by hop as the engine runs it, it is checked against PyTorch on a whole sequence."""
@@ -23,7 +26,8 @@ def export_tracker(net: Tracker) -> bytes:
     both = g.add("Concat", g.add("Relu", g.linear("overview", net.embed)), "hidden", axis=1)
     gates = g.split(g.add("Sigmoid", g.add("Gemm", both, weights[:, gated], bias[gated])), [MEMORY] * 3)
     news = g.add("Mul", gates[0], g.add("Tanh", g.add("Gemm", both, weights[:, value], bias[value])))
-    cell = g.add("Add", g.add("Mul", gates[1], "cell"), news, name="next_cell")
+    cell = g.add("Add", g.add("Mul", gates[1], "cell"), news)
+    cell = g.add("Clip", cell, torch.tensor(-_CELL_LIMIT), torch.tensor(_CELL_LIMIT), name="next_cell")
     hidden = g.add("Mul", gates[2], g.add("Tanh", cell), name="next_hidden")
     advice, for_look, for_summary = g.split(g.linear(hidden, net.contexts), CONTEXTS)
 

@@ -68,6 +68,7 @@ class Search:
     """Speech for an NMF method's dictionary. A method without one has no first phase."""
     metric: Metric = percent_correct
     first_beta: float = 0.5
+    equalisation: float = 0.0
     like: str | None = None
     """Skip the first phase: take this method's sparsities, at twice the largest ranks."""
 
@@ -139,7 +140,13 @@ def _first_phase(model: Model, search: Search, frames: Floats, effort: Effort, s
         masker_rank = MASKER_RANKS[trial.suggest_int("masker_rank", 0, len(MASKER_RANKS) - 1)]
         speech_sparsity = round(trial.suggest_float("speech_sparsity", 0.005, 0.8, log=True), 3)
         masker_share = trial.suggest_float("masker_share", 0, 1.2, step=0.1)  # of the speech's sparsity
-        settings = Settings(search.first_beta, masker_rank, speech_sparsity, round(masker_share * speech_sparsity, 3))
+        settings = Settings(
+            search.first_beta,
+            masker_rank,
+            speech_sparsity,
+            round(masker_share * speech_sparsity, 3),
+            search.equalisation,
+        )
         candidate = model.updated(
             settings={method: settings}, arrays={method: dictionary(speech_rank, speech_sparsity)}
         )
