@@ -9,7 +9,7 @@ from rtloc import Localizer, locate
 from rtloc.scenes.heads import Head
 from rtloc.scenes.protocol import place
 from rtloc.scenes.rooms import SimulatedRoom
-from tests.helpers import RATE, heard, quiet, run, sentence, talker
+from tests.helpers import RATE, clip, heard, quiet, run, sentence, talker
 
 
 def speech(number, seconds=6):
@@ -41,6 +41,10 @@ def test_new_talker_is_reached_within_a_fifth_of_a_second():
     result = locate(np.concatenate([talker(30)[:32_000], talker(-40, 1)]), RATE)
     assert near(result.azimuth[30:200], 30).all()
     assert near(result.azimuth[220:], -40).all()
+
+
+def test_gap_between_words_does_not_bring_an_earlier_talker_back():
+    assert near(locate(clip(), RATE).azimuth[660:], 10).all()
 
 
 def test_two_talkers_are_two_tracks_and_never_a_direction_between():

@@ -87,14 +87,16 @@ def live(
 
     engine: dict[str, Any] = {"model": model, "method": method, "mend": mend, "check_channels": check_channels}
     with ExitStack() as stack:
+        view = View()
+        if web:  # first, so that a port in use costs no recording
+            from rtloc.live.web import serve
+
+            address = stack.enter_context(serve(view, port))
         listener = stack.enter_context(listen(**source, **engine, record=record, overwrite=overwrite))
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: listener.stop())
-        view = View(listener)
         if web:
-            from rtloc.live.web import serve
-
-            say(f"the page is at {stack.enter_context(serve(view, port))}")
+            say(f"the page is at {address}")
         room = max(round(_ROOM * min(listener.source.sample_rate / listener.source.block_size, 100)), 2)
         outlets = [Outlet(name, consume, room) for name, consume in consumers.items()]
         stack.callback(_finish, outlets)
@@ -131,7 +133,7 @@ def _follow(
         update, now = Update(estimates, listener.epoch), listener.health.seconds
         for outlet in outlets:
             outlet.offer(update)
-        view.add(estimates)
+        view.add(listener, estimates)
         if show and now > drawn + 1 / _FRAMES_A_SECOND:
             show.offer(drawn := now)
         condition = estimates.condition[-1]

@@ -15,6 +15,7 @@ OUTPUTS = record(logits=(DIRECTIONS, 2), mask=(BANDS,), activity=np.float32)
 _LATELY = 0.02  # the rate of the running means that judge who has been heard most clearly
 _ESTABLISHED = 0.3  # running mean of presence from which a talker is no newcomer
 _EAGERNESS = 8.0
+_CLEARLY = 0.97  # activity from which the main talker may move to where nobody is known yet
 _MARGIN = 4.0  # by this factor an established talker must be clearer to take over from one who still talks
 _GATE = 3  # grid steps within which two directions are one talker's
 _SIDE_GATE, _SIDE = 4, 9  # the same beyond 45 degrees, where two ears tell angles apart less well
@@ -62,12 +63,14 @@ def _together(first: int, second: int) -> bool:
 
 
 @part
-def _main_azimuth(s: Any, posterior: Floats) -> float:
+def _main_azimuth(s: Any, posterior: Floats, activity: float) -> float:
     """The posterior's peak, unless that would flicker between two who both talk."""
     for d in range(DIRECTIONS):  # a direction whose presence is rising counts for more, so a newcomer is found sooner
         s.favoured[d] = posterior[d] * (1 + _EAGERNESS * max(s.nearby[d] - s.mean_presence[d], 0.0))
     best = peak(s.favoured, 0, DIRECTIONS)
     best = peak(posterior, best - 1, best + 1)
+    if activity < _CLEARLY and s.nearby[best] < _STILL_THERE and s.azimuth == s.azimuth:
+        return s.azimuth  # between words, the network starts to guess who will speak next
     if s.azimuth == s.azimuth and s.mean_presence[best] > _ESTABLISHED:
         held = peak(s.presence, index_of(s.azimuth) - 1, index_of(s.azimuth) + 1)
         clearer = mass(s.mean_posterior, best) > _MARGIN * mass(s.mean_posterior, held)
@@ -143,7 +146,7 @@ def decide(state: Records, frames: Records, cues: Floats, outputs: Records, resu
             s.mean_posterior[d] += (out.posterior[d] - s.mean_posterior[d]) * _LATELY
         main = -1
         if s.active:
-            s.azimuth = _main_azimuth(s, out.posterior)
+            s.azimuth = _main_azimuth(s, out.posterior, activity)
             main = index_of(s.azimuth)
             fit.observe(s.fit, cues[t, PLAIN], given.mask, main)
         _follow(s, main, out.talkers)

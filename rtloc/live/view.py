@@ -22,23 +22,23 @@ def _plain(values: Floats, digits: int) -> list[Any]:
 class View:
     """The latest few blocks of a stream."""
 
-    def __init__(self, listener: Listener) -> None:
-        self._listener = listener
-        self._recent: deque[tuple[Estimates, Floats]] = deque(maxlen=_LEVEL_BLOCKS)
+    def __init__(self) -> None:
+        self._recent: deque[tuple[Listener, Estimates, Floats]] = deque(maxlen=_LEVEL_BLOCKS)
 
-    def add(self, estimates: Estimates) -> None:
-        """Take the listener's latest estimates."""
-        self._recent.append((estimates, self._listener.audio))
+    def add(self, listener: Listener, estimates: Estimates) -> None:
+        """Take a listener's latest estimates."""
+        self._recent.append((listener, estimates, listener.audio))
 
     def snapshot(self) -> dict[str, Any] | None:
         """The state now, fit for JSON; None before the first hop."""
         recent = list(self._recent)
         if not recent:
             return None
-        now, source = recent[-1][0][-1], self._listener.source
-        audio = np.nan_to_num(np.concatenate([audio for _, audio in recent]).astype(float), posinf=0, neginf=0)
+        listener, estimates, _ = recent[-1]
+        now, source = estimates[-1], listener.source
+        audio = np.nan_to_num(np.concatenate([audio for *_, audio in recent]).astype(float), posinf=0, neginf=0)
         levels = np.maximum(20 * np.log10(np.abs(audio).max(axis=0) + 1e-10), FLOOR_DB)
-        return asdict(self._listener.health) | {
+        return asdict(listener.health) | {
             "source": f"{printable(source.name)}, {source.sample_rate / 1000:g} kHz",
             "time": float(now.time[0]),
             "azimuth": _plain(now.azimuth, 1)[0],

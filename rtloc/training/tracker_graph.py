@@ -10,7 +10,7 @@ from rtloc.network import open_session
 from rtloc.training.export import Graph, check_export
 from rtloc.training.tracker_network import ADVICE, AROUND, CONTEXTS, MAPS, MEMORY, STATE_SHAPES, Tracker
 
-# Some cells count hops. Unchecked they would grow for hours, and take as long to come back; 5 s of input cannot reach this.
+# Some cells count hops. Unchecked they would grow for hours, and take as long to come back. This takes over 5 s.
 _CELL_LIMIT = 500.0
 
 
