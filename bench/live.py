@@ -43,6 +43,7 @@ def _playing(server: Any, audio: Floats, heard: list[tuple[Floats, float]] | Non
 
     with sounddevice.Stream(RATE, PERIOD, "loopback", 2, "float32", "low", callback=callback):
         yield
+    sounddevice._terminate()  # PortAudio aborts if its JACK server is gone by the time that Python exits
 
 
 def _onsets(audio: Floats) -> np.ndarray:

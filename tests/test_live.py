@@ -25,7 +25,9 @@ from rtloc.dsp.mend import Mend, Mender
 from rtloc.live import recorder
 from rtloc.live.check import diagnose
 from rtloc.live.clock import Clock
+from rtloc.live.listener import Listener
 from rtloc.live.outputs import Table
+from rtloc.live.sources import Block, Source
 from rtloc.scenes.heads import Head
 from rtloc.scenes.protocol import place
 from rtloc.scenes.rooms import SimulatedRoom
@@ -215,7 +217,11 @@ def test_machine_too_slow_for_real_time_is_told_so_and_does_not_fall_behind(talk
 
 def clocked(arrivals):
     clock = Clock(1000)
-    return np.array([clock.place(10 * (block + 1), arrival) for block, arrival in enumerate(arrivals)]).T, clock.lost
+    places = []
+    for block, arrival in enumerate(arrivals, 1):
+        clock.observe(10 * block, arrival)
+        places.append(clock.place(10 * block))
+    return np.array(places).T, clock.lost
 
 
 def test_clock_tells_lost_audio_from_buffered_audio_and_from_drift():
@@ -235,6 +241,22 @@ def test_clock_tells_lost_audio_from_buffered_audio_and_from_drift():
         (_, captured), lost = clocked(on_time * drift + jitter)
         assert lost == 0
         np.testing.assert_allclose(captured[50:], on_time[50:] * drift, atol=0.002)
+
+
+def test_audio_that_follows_a_loss_in_the_driver_is_all_processed(monkeypatch):
+    now = [0.0]
+    monkeypatch.setattr("rtloc.live.listener.time.perf_counter", lambda: now[0])
+
+    class Gapped(Source):
+        def blocks(self):
+            for hop in range(200):
+                now[0] = (hop + 1) / 100 + 0.501 * (hop >= 100)
+                yield Block(talker(30)[160 * hop : 160 * hop + 160], 160 * hop, now[0])
+
+    listener = Listener(Gapped("gapped", RATE, None), rtloc.Localizer(RATE), Mend())
+    times = rtloc.Estimates.concatenate(listener).time
+    np.testing.assert_allclose(times, np.r_[1:101, 151:251] / 100)
+    assert (listener.health.dropped, listener.health.lost) == (0, 0.5)
 
 
 @pytest.mark.parametrize("delay_ms", [0.3, -1.77])

@@ -5,13 +5,14 @@ from rtloc.grid import HOPS_PER_SECOND
 _DRIFT = 1e-3  # how much slower than the machine's a device's clock may run
 _LATE = 0.02  # seconds of lateness that are more than jitter
 _PROOF = 0.3  # seconds for which blocks must stay that late
+_STALL, _PROOF_AFTER_STALL = 0.1, 0.06  # so much lateness is no jitter, and is judged sooner
 
 
 class Clock:
     """A block can come late but never early, so the earliest blocks tell when the stream began.
 
     Drivers do not say how much they lost. After a stall, blocks either catch up, because they were buffered, or stay
-    late by what is missing. Once they have stayed late for 0.3 s, that much is counted as lost.
+    late by what is missing. Once they have stayed late for a moment, that much is counted as lost.
     """
 
     def __init__(self, sample_rate: int) -> None:
@@ -21,8 +22,12 @@ class Clock:
         self._origin = self._last = float("inf")
         self._late_since = self._first_lateness = self._least_lateness = float("inf")
 
-    def place(self, end: int, arrival: float) -> tuple[int, float]:
-        """For a block that ends at the source's frame `end`: its end in the true stream, and when that was captured."""
+    def place(self, end: int) -> tuple[int, float]:
+        """The source's frame `end` as a frame of the true stream, and when that was captured."""
+        return end + self.lost, self._origin + (end + self.lost) / self._rate
+
+    def observe(self, end: int, arrival: float) -> bool:
+        """Take a block that ends at the source's frame `end`. False while it is unclear what a stall has cost."""
         lateness = arrival - (end + self.lost) / self._rate - self._origin
         if lateness < 0:
             self._origin = arrival - (end + self.lost) / self._rate
@@ -36,7 +41,8 @@ class Clock:
             self._late_since, self._first_lateness, self._least_lateness = arrival, lateness, lateness
         else:
             self._least_lateness = min(self._least_lateness, lateness)
-            if arrival - self._late_since > _PROOF:
+            if arrival - self._late_since > (_PROOF_AFTER_STALL if lateness > _STALL else _PROOF):
                 self.lost += int(self._least_lateness * HOPS_PER_SECOND) * self._rate // HOPS_PER_SECOND
                 self._late_since = self._first_lateness = float("inf")
-        return end + self.lost, self._origin + (end + self.lost) / self._rate
+                return True
+        return lateness <= _STALL

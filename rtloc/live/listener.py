@@ -17,7 +17,7 @@ from rtloc.grid import Floats
 from rtloc.live.clock import Clock
 from rtloc.live.devices import choose_device, list_devices
 from rtloc.live.recorder import Recorder, check_recording
-from rtloc.live.sources import BACKLOG, DeviceSource, FileSource, Source
+from rtloc.live.sources import BACKLOG, Block, DeviceSource, FileSource, Source
 from rtloc.localizer import Localizer
 from rtloc.model import ModelLike
 
@@ -65,8 +65,8 @@ class Listener:
     def __iter__(self) -> Iterator[Estimates]:
         rate, health = self.source.sample_rate, self.health
         dropping = False
-        for audio, start, arrival in self.source.blocks():
-            end, captured = self._clock.place(start + len(audio), arrival)
+        for audio, start, _ in self._timed_blocks():
+            end, captured = self._clock.place(start + len(audio))
             if self.recorder:
                 self.recorder.offer(audio, end - len(audio))
             health.seconds, health.lost = end / rate, self._clock.lost / rate
@@ -82,6 +82,16 @@ class Listener:
                 estimates.time[:] += (end - self._processed) / rate
                 self.audio, self.epoch = audio, time.time() - (time.perf_counter() - captured) - health.seconds
                 yield estimates
+
+    def _timed_blocks(self) -> Iterator[Block]:
+        """The source's blocks. After a stall they wait until the clock knows whether they are old or follow a loss."""
+        waiting = []
+        for block in self.source.blocks():
+            waiting.append(block)
+            if self._clock.observe(block.start + len(block.audio), block.arrival):
+                yield from waiting
+                waiting.clear()
+        yield from waiting
 
     def _watch(self, audio: Floats, spent: float) -> None:
         seconds, health = len(audio) / self.source.sample_rate, self.health
