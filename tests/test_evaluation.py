@@ -171,6 +171,7 @@ def test_tracking_measures_tell_the_tracker_from_a_plain_method(own_data, tmp_pa
     values = {}
     for method in ("tracker", "unweighted"):
         options = ["--measure", "tracking", "--scenes", 36, "--method", method]
+        options += ["--rooms", own_data / "rooms" / "test", "--heads", own_data / "heads" / "test"]  # one to move in
         assert run("evaluate", "--data", own_data, "--output", tmp_path / method, *options).returncode == 0
         values[method] = {row["measure"]: float(row["value"]) for row in read(tmp_path / method / "summary.csv")}
     ours, plain = values["tracker"], values["unweighted"]
