@@ -12,11 +12,11 @@ from bench.peers import StreamingSrp
 from rtloc.benchmark.machine import describe_machine
 from rtloc.benchmark.timing import Process, clip_hops, time_hops
 from rtloc.cli.terminal import table
-from rtloc.grid import RATE
+from rtloc.grid import RATE, Floats
 from rtloc.localizer import Localizer
 
 
-def main(hops: int = 200, rounds: int = 3) -> None:
+def main(hops: int = 100, rounds: int = 3) -> None:
     """Systems take turns, so that a busy moment of the machine falls on all alike. Figures are medians."""
     systems: dict[str, tuple[Process, int]] = {
         "plain baseline": (Baseline().process, RATE),
@@ -26,11 +26,15 @@ def main(hops: int = 200, rounds: int = 3) -> None:
         systems[f"rtloc {method}, {rate / 1000:g} kHz"] = Localizer(rate, method=method).process, rate
     blocks = {rate: clip_hops(rate) for _, rate in systems.values()}
 
-    def measure(process: Process, rate: int) -> list[float]:
-        return [time_hops(process, blocks[rate], hops, paced)["median_us"] for paced in (False, True)]
+    def measure(paced: bool, turns: int) -> Floats:
+        figures = [
+            [time_hops(process, blocks[rate], hops, paced)["median_us"] for process, rate in systems.values()]
+            for _ in range(turns)
+        ]
+        return np.median(figures, axis=0)
 
     with threadpool_limits(1):
-        times = np.median([[measure(*system) for system in systems.values()] for _ in range(rounds)], axis=0)
+        times = np.column_stack([measure(False, 5 * rounds), measure(True, rounds)])
     rows = [
         [name, f"{tight:.0f}", f"{times[0, 0] / tight:.1f}", f"{paced:.0f}", f"{times[0, 1] / paced:.1f}"]
         for name, (tight, paced) in zip(systems, times, strict=True)

@@ -232,6 +232,12 @@ def test_channel_fault_in_mid_stream_shows_at_once_and_clears(gains, condition):
     assert result[450:].overall_azimuth == pytest.approx(30, abs=5)
 
 
+@pytest.mark.parametrize("rate", [16000, 48000])
+def test_gated_speech_is_not_taken_for_identical_channels(rate):
+    audio = signal.resample_poly(talker(30), rate, RATE)
+    assert set(locate(audio * (np.arange(len(audio)) % (rate // 2) < rate // 4)[:, None], rate).condition) == {"ok"}
+
+
 def test_symmetric_head_is_served_without_the_channel_check():
     result = locate(sentence()[:, None] * [1, 1], RATE, check_channels=False)
     assert result.overall_azimuth == pytest.approx(0, abs=2.5)

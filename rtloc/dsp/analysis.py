@@ -52,12 +52,12 @@ def analyse(
         out = frames[t]
         first = s.hop % HOPS_PER_SECOND * HOP
         count = resample.frames_until(first + HOP, s.rate) - resample.frames_until(first, s.rate)
-        resample.remove_dc(block, used, count, s.rate, s.hop == 0, s.offset, s.history)
+        varies = resample.remove_dc(block, used, count, s.rate, s.hop == 0, s.offset, s.history)
         resample.resample_hop(s.history, s.hop, s.rate, filters, out.audio)
         used += count
         s.hop += 1
         out.time = s.hop / HOPS_PER_SECOND
-        out.heard, condition = channels.check_hop(out.audio, s.channel_sums)
+        out.heard, condition = channels.check_hop(out.audio, varies, s.channel_sums)
         out.condition = condition if s.check_channels else channels.OK
 
         for ear in range(2):

@@ -26,7 +26,7 @@ def judge(left: float, right: float, cross: float, dead: float, copy: float) -> 
 
 
 @part
-def check_hop(audio: Floats, running: Floats) -> tuple[bool, int]:
+def check_hop(audio: Floats, varies: bool, running: Floats) -> tuple[bool, int]:
     """Whether a hop (2, 160) holds any sound, and the channels' condition. `running` (3,) keeps the three sums."""
     left_sum = right_sum = cross_sum = spread(0.0)
     for n in range(0, HOP, WIDTH):
@@ -35,7 +35,7 @@ def check_hop(audio: Floats, running: Floats) -> tuple[bool, int]:
     left, right, cross = total(left_sum) * 1.0, total(right_sum) * 1.0, total(cross_sum) * 1.0
     heard = left + right > 2 * HOP * SILENCE
     condition = OK
-    if heard:
+    if heard and varies:  # when the input stops dead, the high-pass rings out alike in both channels
         condition = judge(left, right, cross, _DEAD_HOP, _COPY_HOP)
         running[0] = _FORGETTING * running[0] + left + 1e-60
         running[1] = _FORGETTING * running[1] + right + 1e-60

@@ -42,14 +42,17 @@ def _finite(sample: float) -> float:
 
 
 @part
-def remove_dc(block: Floats, start: int, count: int, rate: int, fresh: bool, offset: Floats, out: Floats) -> None:
+def remove_dc(block: Floats, start: int, count: int, rate: int, fresh: bool, offset: Floats, out: Floats) -> bool:
     """High-pass `count` frames of `block` (frames, 2) into `out` (2, samples), after its 512 samples of history.
 
     `offset` (2,) is the running DC. A `fresh` stream takes its first sample for that, so an offset makes no click.
+    Returns whether the input varied at all.
     """
     gain = 2 * np.pi * DC_CUTOFF / rate
     left_dc, right_dc = (_finite(block[start, 0]), _finite(block[start, 1])) if fresh else (offset[0], offset[1])
+    varies, first_left, first_right = False, _finite(block[start, 0]), _finite(block[start, 1])
     for n in range(count):
+        varies |= (_finite(block[start + n, 0]) != first_left) | (_finite(block[start + n, 1]) != first_right)
         left, right = _finite(block[start + n, 0]) - left_dc, _finite(block[start + n, 1]) - right_dc
         left_dc += gain * left
         right_dc += gain * right
@@ -57,6 +60,7 @@ def remove_dc(block: Floats, start: int, count: int, rate: int, fresh: bool, off
         out[1, MAX_TAPS + n] = right if abs(right) > 1e-15 else 0.0
     offset[0] = left_dc if abs(left_dc) > 1e-30 else 0.0
     offset[1] = right_dc if abs(right_dc) > 1e-30 else 0.0
+    return varies
 
 
 @part
