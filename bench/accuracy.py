@@ -13,7 +13,7 @@ import numpy as np
 import typer
 
 from bench.peers import BANDS_TRIED, Peer
-from rtloc.cli.evaluate import score_tables
+from rtloc.cli.scores import score_tables
 from rtloc.cli.terminal import progress
 from rtloc.evaluation import Workers, evaluate, sounds_in, standard
 from rtloc.grid import RATE, grid_error

@@ -1,12 +1,13 @@
-"""pyroomacoustics' localizers, fitted to a head as fairly as two free-field microphones allow."""
+"""pyroomacoustics' localizers, fitted to a head as fairly as two free-field microphones allow, and its separators."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pyroomacoustics
-from scipy import optimize
+from scipy import optimize, signal
 
 from rtloc.grid import AZIMUTHS, FFT_SIZE, HOP, RATE, Floats
 from rtloc.scenes.protocol import Protocol, draw_sound, place
@@ -72,3 +73,28 @@ class StreamingSrp:
         self._spectra[..., self._hops % 30] = np.fft.rfft(self._frame * _WINDOW)
         self._hops += 1
         return _strongest(self._finder, self._spectra, (500, 4000))
+
+
+def _blindly(audio: Floats, size: int, demix: Callable[[np.ndarray], np.ndarray]) -> Floats:
+    """`demix` goes from spectra (frames, bins, ears) to each source at each ear, (ears, frames, bins, sources)."""
+    transform = signal.ShortTimeFFT.from_window("hann", RATE, size, size // 2)
+    np.random.seed(0)  # both methods start from NumPy's global generator
+    images = demix(transform.stft(audio.T.astype(float)).T)
+    return transform.istft(images.transpose(3, 0, 2, 1), k1=len(audio)).mT
+
+
+def ilrma(audio: Floats, sample_rate: int, talkers: int) -> Floats:
+    """50 iterations on windows of 512 samples, projected back to each ear. It cannot have more talkers than ears."""
+
+    def demix(spectra: np.ndarray) -> np.ndarray:
+        sources = pyroomacoustics.bss.ilrma(spectra, n_iter=50, proj_back=False)
+        return np.array(
+            [sources * pyroomacoustics.bss.projection_back(sources, ear).conj() for ear in spectra.transpose(2, 0, 1)]
+        )
+
+    return _blindly(audio, 512, demix)
+
+
+def fast_mnmf2(audio: Floats, sample_rate: int, talkers: int) -> Floats:
+    """50 iterations on windows of 1024 samples."""
+    return _blindly(audio, 1024, partial(pyroomacoustics.bss.fastmnmf2, n_src=talkers, n_iter=50, mic_index="all"))

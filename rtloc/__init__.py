@@ -4,15 +4,31 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from rtloc.aid.hearing_aid import HearingAid
     from rtloc.dsp.mend import Mend
     from rtloc.errors import RtlocError
     from rtloc.estimates import Estimates
     from rtloc.grid import AZIMUTHS
     from rtloc.live.listener import listen
+    from rtloc.live.wearer import wear
     from rtloc.localizer import Localizer, locate
     from rtloc.model import Model
+    from rtloc.separation.separator import Separation, separate
 
-__all__ = ["AZIMUTHS", "Estimates", "Localizer", "Mend", "Model", "RtlocError", "listen", "locate"]
+__all__ = [
+    "AZIMUTHS",
+    "Estimates",
+    "HearingAid",
+    "Localizer",
+    "Mend",
+    "Model",
+    "RtlocError",
+    "Separation",
+    "listen",
+    "locate",
+    "separate",
+    "wear",
+]
 
 # Loaded on first use, so that `import rtloc` and `rtloc --help` do not wait for numba and ONNX Runtime.
 _HOMES = {
@@ -24,6 +40,10 @@ _HOMES = {
     "Model": "model",
     "RtlocError": "errors",
     "locate": "localizer",
+    "HearingAid": "aid.hearing_aid",
+    "wear": "live.wearer",
+    "Separation": "separation.separator",
+    "separate": "separation.separator",
 }
 
 

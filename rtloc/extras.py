@@ -8,7 +8,7 @@ _MODULES = {
     "lsl": ["pylsl"],
     "osc": ["pythonosc"],
     "plot": ["matplotlib"],
-    "eval": ["distributed", "joblib", "matplotlib", "optuna", "sofar"],
+    "eval": ["distributed", "joblib", "matplotlib", "optuna", "pyroomacoustics", "pystoi", "sofar"],
     "train": ["joblib", "onnx", "optuna", "sofar", "torch"],
 }
 

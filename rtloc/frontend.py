@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from rtloc.dsp import analysis, nmf, resample
-from rtloc.dsp.jit import new_state
+from rtloc.dsp.jit import aligned, new_state
 from rtloc.errors import RtlocError
 from rtloc.grid import BANDS, CUES, DIRECTIONS, HOPS_PER_SECOND, RATE, Floats, Records
 from rtloc.model import Model
@@ -32,8 +32,8 @@ class Evidence:
     @classmethod
     def empty(cls, hops: int, views: int) -> "Evidence":
         """Room for `hops` hops."""
-        cues, posterior = (np.zeros((hops, views, rows, BANDS), np.float32) for rows in (CUES, DIRECTIONS))
-        return cls(np.zeros(hops, analysis.FRAME_RECORD), cues, posterior)
+        cues, posterior = (aligned((hops, views, rows, BANDS), np.float32) for rows in (CUES, DIRECTIONS))
+        return cls(aligned(hops, analysis.FRAME_RECORD), cues, posterior)
 
     def __getitem__(self, hops: slice) -> "Evidence":
         return Evidence(self.frames[hops], self.cues[hops], self.posterior[hops])
@@ -54,6 +54,14 @@ def check_layout(audio: NDArray[Any]) -> None:
         raise RtlocError(f"audio has shape {audio.shape}. Pass (frames, 2), with the left ear in the first column")
     if audio.dtype.kind != "f" and (audio.dtype.kind not in "iu" or audio.itemsize > 4):
         raise RtlocError(f"audio has type {audio.dtype}. Pass floats at full scale 1, or 8, 16 or 32-bit integer PCM")
+
+
+def as_float(audio: NDArray[Any]) -> Floats:
+    """Audio of a checked layout as contiguous float32 at full scale 1."""
+    if audio.dtype.kind == "f":
+        with np.errstate(over="ignore"):
+            return np.ascontiguousarray(audio, np.float32)
+    return np.multiply(audio, 2.0 ** (1 - 8 * audio.itemsize), dtype=np.float32, order="C") - (audio.dtype.kind == "u")
 
 
 class FrontEnd:
@@ -89,9 +97,7 @@ class FrontEnd:
     def feed(self, audio: NDArray[Any]) -> Evidence | None:
         """Take at most `capacity` frames of a checked layout. The evidence is overwritten by the next call."""
         filled = self._filled + len(audio)
-        self._block[self._filled : filled] = audio
-        if audio.dtype.kind != "f":  # unsigned PCM's offset goes with the DC
-            self._block[self._filled : filled] *= 2.0 ** (1 - 8 * audio.itemsize)
+        self._block[self._filled : filled] = audio if audio.dtype.kind == "f" else as_float(audio)
         self._frames += len(audio)
         hops = self._frames * HOPS_PER_SECOND // self.sample_rate - self._hops
         if not hops:

@@ -3,9 +3,10 @@
 import os
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from rtloc.combiners.methods import OFFLINE, new_combiner
 from rtloc.dsp import resample
@@ -38,10 +39,13 @@ class _Engine:
         """
         audio = np.asarray(block)
         check_layout(audio)
-        if len(audio) > self._front_end.capacity:
+        if len(audio) > (most := self._front_end.capacity):
             return Estimates.concatenate(
-                Estimates(self._combiner.combine(part)) for part in self._front_end.push(audio)
+                self._take(audio[start : start + most]) for start in range(0, len(audio), most)
             )
+        return self._take(audio)
+
+    def _take(self, audio: NDArray[Any]) -> Estimates:
         evidence = self._front_end.feed(audio)
         return Estimates(self._combiner.combine(evidence)) if evidence else _NO_HOPS
 

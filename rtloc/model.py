@@ -13,7 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from rtloc.dsp import nmf
+from rtloc.dsp import nmf, tracker_network
+from rtloc.dsp.jit import aligned
 from rtloc.errors import RtlocError
 from rtloc.grid import BANDS, CUES, DIRECTIONS, Floats, Records
 from rtloc.io.digest import digest
@@ -25,6 +26,11 @@ FORMAT = 1
 MANIFEST = "manifest.json"
 ARRAYS = "arrays.npz"
 MAX_FILE_BYTES = 64 * 2**20
+_INPUTS = {
+    "bands": [["hops", CUES, BANDS]],
+    "separator": [[1, 10, "bins", "frames"]],
+    "aid": [[31, BANDS], [BANDS, 32]],
+}
 _PACKAGE = Path(__file__).parent
 SHIPPED = _PACKAGE / "models" if (_PACKAGE / "models").is_dir() else _PACKAGE.parent / "models"  # wheel, checkout
 
@@ -35,17 +41,18 @@ class Model:
 
     name: str
     graphs: Mapping[str, bytes]
-    """ONNX graphs: "bands" always; "tracker" in a model with a tracker."""
+    """ONNX graphs: "bands" always, and maybe "separator" and "aid"."""
     arrays: Mapping[str, Floats]
-    """Each NMF method's speech dictionary (atoms, bands), under the method's name, and "level_differences"."""
+    """Each NMF method's speech dictionary (atoms, bands), under the method's name; "level_differences"; "tracker"."""
     settings: Mapping[str, Settings]
     training: Mapping[str, Any]
     """The data and the command that made it."""
     _sessions: dict[str, Session] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
-        arrays = {name: np.array(array, np.float32) for name, array in self.arrays.items()}
-        for array in arrays.values():
+        arrays = {name: aligned(np.shape(array), np.float32) for name, array in self.arrays.items()}
+        for name, array in arrays.items():
+            array[...] = self.arrays[name]
             array.flags.writeable = False
         object.__setattr__(self, "arrays", arrays)
         for name in ("graphs", "arrays", "settings", "training"):
@@ -77,8 +84,24 @@ class Model:
     def session(self, graph: str) -> Session:
         """The ONNX Runtime session of one graph."""
         if graph not in self._sessions:
-            self._sessions[graph] = open_session(self.graphs[graph])
+            content = self.graphs[graph]
+            try:
+                session = open_session(content)
+            except Exception:  # ONNX Runtime's kinds have no base of their own
+                session = None
+            if not session or [given.shape for given in session.get_inputs()] != _INPUTS[graph]:
+                raise RtlocError(
+                    f"model {self.name} is damaged: {graph}.onnx is not that network. Copy or train it again"
+                )
+            self._sessions[graph] = session
         return self._sessions[graph]
+
+    def require(self, network: str, purpose: str) -> None:
+        """Refuse a model that lacks a network for some purpose. Every other network works behind the tracker."""
+        if network not in {*self.graphs, "tracker"} or "tracker" not in self.settings:
+            raise RtlocError(
+                f"model {self.name} has no {network} network, which {purpose} needs. Use the default model"
+            )
 
     def start_nmf(self, method: str, gains: Floats | float = 1.0) -> Records:
         """A fresh NMF state with one method's dictionary and settings, for bands that are scaled by `gains`."""
@@ -133,6 +156,8 @@ def _load(folder: Path, name: str) -> Model:
             if hashlib.sha256(content).hexdigest() != manifest["sha256"][file]:
                 raise ValueError(f"{file} does not match its checksum")
         with np.load(io.BytesIO(files.pop(ARRAYS)), allow_pickle=False) as arrays:
+            if sum(entry.file_size for entry in arrays.zip.infolist()) > MAX_FILE_BYTES:
+                raise ValueError(f"{ARRAYS} unpacks to over {MAX_FILE_BYTES // 2**20} MB")
             settings = {method: Settings(**values) for method, values in manifest["settings"].items()}
             graphs = {Path(file).stem: content for file, content in files.items()}
             model = Model(name, graphs, arrays, settings, manifest["training"])
@@ -163,10 +188,9 @@ def _check(model: Model) -> None:
     for method in {"nmf", *(method for method in model.settings if method.startswith("nmf"))}:
         if len(model.arrays[method]) + model.settings[method].masker_atoms > nmf.MAX_ATOMS:
             raise ValueError(f"{method} has more than {nmf.MAX_ATOMS} atoms")
-    if [given.shape[1:] for given in model.session("bands").get_inputs()] != [[CUES, BANDS]]:
-        raise ValueError("bands.onnx is not a per-band network")
+    model.session("bands")
     if "tracker" in model.settings:
-        if "evidence" not in {given.name for given in model.session("tracker").get_inputs()}:
-            raise ValueError("tracker.onnx is not a tracker")
+        if len(model.arrays["tracker"]) != tracker_network.ROWS:
+            raise ValueError(f"the tracker's table does not have {tracker_network.ROWS} rows")
         if len(model.arrays["level_differences"]) != DIRECTIONS:
             raise ValueError(f"level_differences does not have {DIRECTIONS} directions")

@@ -22,7 +22,7 @@ def run(*arguments, env=None, **options):
     """The command, as a user runs it."""
     environment = os.environ | {"PYTHONUTF8": "1"} | (env or {})
     command = [*COMMAND, *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, encoding="utf-8", timeout=900, env=environment, **options)
+    return subprocess.run(command, capture_output=True, encoding="utf-8", env=environment, **{"timeout": 900} | options)
 
 
 def assert_refused(result, *words):

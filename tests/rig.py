@@ -11,6 +11,7 @@ import time
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+import numpy as np
 import soundfile
 
 from tests.helpers import COMMAND
@@ -20,6 +21,10 @@ DEVICES = {"jack": "loopback", "pulse": "pulse"}
 _PLAY = (
     "import sys, sounddevice, soundfile; "
     "sounddevice.play(*soundfile.read(sys.argv[1], dtype='float32'), device='loopback', blocking=True)"
+)
+_PLAY_AND_RECORD = (
+    "import numpy, sounddevice; sounddevice.default.device = 'loopback'; "
+    "numpy.save('heard.npy', sounddevice.playrec(numpy.load('played.npy'), channels=4, blocking=True))"
 )
 
 
@@ -37,7 +42,7 @@ def missing(kind):
 class Server:
     """JACK's dummy driver with a loopback, or PulseAudio with a null sink, reached through its own folder alone."""
 
-    def __init__(self, kind, rate, stack, channels=2, name="rtloc"):
+    def __init__(self, kind, rate, stack, channels=2, name="rtloc", period=256):
         """JACK has room for eight names, and a killed server's stays until it is used again: so names are fixed."""
         self.kind, self.rate, self.device, self._stack = kind, rate, DEVICES[kind], stack
         self.folder = folder = Path(stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)))
@@ -46,7 +51,7 @@ class Server:
         self.env |= {"PULSE_SERVER": f"unix:{folder}/pulse.sock", "PULSE_SINK": "mic", "PULSE_SOURCE": "mic.monitor"}
         self.env |= {"JACK_DEFAULT_SERVER": name, "JACK_NO_START_SERVER": "1", "JACK_NO_AUDIO_RESERVATION": "1"}
         if kind == "jack":
-            command = f"jackd -n {name} -R -P 70 -S -L {channels} -d dummy -r {rate} -p 256".split()
+            command = f"jackd -n {name} -R -P 70 -S -L {channels} -d dummy -r {rate} -p {period}".split()
         else:
             command = [
                 "pulseaudio",
@@ -73,10 +78,20 @@ class Server:
         soundfile.write(path, audio, self.rate, "FLOAT")
         return self.start([sys.executable, "-c", _PLAY, path] if self.kind == "jack" else ["paplay", path])
 
-    def live(self, *arguments):
+    def live(self, *arguments, **options):
         """`rtloc live` on the microphones. PulseAudio has no rate of its own to report, so it is given."""
         rate = ["--sample-rate", self.rate] if self.kind == "pulse" else []
-        return Live(self._stack, "--device", self.device, *rate, *arguments, env=self.env)
+        return Live(self._stack, "--device", self.device, *rate, *arguments, env=self.env, **options)
+
+    def aid(self, *arguments, **options):
+        """`rtloc aid` on a JACK server of four channels: it hears the first two, and plays to the others."""
+        return self.live("--output-channels", "3,4", *arguments, name="aid", stdin=subprocess.DEVNULL, **options)
+
+    def play_and_record(self, audio):
+        """Play into the microphones, and return all four channels as another client of the server hears them."""
+        np.save(self.folder / "played.npy", audio.astype(np.float32))
+        assert self.start([sys.executable, "-c", _PLAY_AND_RECORD], cwd=self.folder).wait(120) == 0
+        return np.load(self.folder / "heard.npy")
 
 
 def started(stack, command, **options):
@@ -101,11 +116,11 @@ def server(kind, rate=48000, **options):
 
 
 class Live:
-    """`rtloc live`, whose JSON lines gather in `rows` with the wall-clock time at which each was read."""
+    """`rtloc live` or `aid`, whose JSON lines gather in `rows` with the wall-clock time at which each was read."""
 
-    def __init__(self, stack, *arguments, read=True, command=COMMAND, **options):
+    def __init__(self, stack, *arguments, read=True, command=COMMAND, name="live", **options):
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        self.process = started(stack, [*command, "live", *arguments], **pipes, **options)
+        self.process = started(stack, [*command, name, *arguments], **pipes, **options)
         self.rows = []
         self._reader = threading.Thread(target=self._read if read else None, daemon=True)
         self._reader.start()

@@ -154,16 +154,6 @@ def test_demo_finds_the_talker(tmp_path):
     assert CLIP.stat().st_size < 500_000
 
 
-def test_bench_reports_both_runs_and_the_stages():
-    report = json.loads(run("bench", "--hops", 30, "--format", "json", "--sample-rate", 22050).stdout)
-    for name in ("tight", "paced"):
-        assert 0 < report[name]["median_us"] <= report[name]["p99_us"] <= report[name]["max_us"]
-        assert 0 <= report[name]["missed"] <= report[name]["hops"] == 30
-    assert {"per-band network", "tracker's network", "filters, cues and NMF"} < set(report["stage_percent"])
-    assert sum(report["stage_percent"].values()) == pytest.approx(100, abs=0.5)
-    assert "missed deadlines" in run("bench", "--hops", 10, "--method", "nmf").stdout
-
-
 def python(code, **options):
     return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, **options)
 

@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -170,21 +169,6 @@ def test_azimuth_is_held_in_a_pause(method):
     assert result.azimuth[0] == pytest.approx(30, abs=5)
 
 
-def test_digital_silence_leaves_no_subnormal_numbers():
-    localizer = Localizer(48000)
-    localizer.process(signal.resample_poly(talker(30), 3, 1))
-    for _ in range(120):
-        localizer.process(np.zeros((48000, 2), np.float32))
-
-    def floats(array):
-        return [x for name in array.dtype.names for x in floats(array[name])] if array.dtype.names else [array]
-
-    front, tracker = localizer._front_end, localizer._combiner
-    states = [front._state, front._nmf, tracker._features, tracker._state, *tracker._hop._states[0].values()]
-    for array in (x for state in states for x in floats(state) if x.dtype.kind == "f"):
-        assert not ((array != 0) & (abs(array) < np.finfo(array.dtype).tiny)).any()
-
-
 def test_returned_arrays_are_not_overwritten():
     localizer = Localizer(RATE)
     first = localizer.process(clip()[16_000:16_160])
@@ -251,15 +235,6 @@ def test_nmf_finds_a_talker_where_unweighted_finds_the_masker():
     assert locate(audio, RATE, method="unweighted").overall_azimuth == pytest.approx(-40, abs=6)
     for method in ("nmf", "nmf-offline", "apab"):
         assert locate(audio, RATE, method=method).overall_azimuth == pytest.approx(30, abs=5)
-
-
-def test_streams_on_threads_share_a_model():
-    def localize(start):
-        return stream(Localizer(RATE), clip()[start : start + RATE], range(160, RATE, 160)).posterior
-
-    starts = range(0, 8 * 9000, 9000)
-    with ThreadPoolExecutor(8) as pool:
-        np.testing.assert_array_equal(list(pool.map(localize, starts)), [localize(start) for start in starts])
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from bench.baseline import Baseline
-from rtloc import Localizer, Model, RtlocError, locate
+from rtloc import HearingAid, Localizer, Model, RtlocError, locate, separate
 from rtloc.model import SHIPPED
 from tests.helpers import RATE, talker
 
@@ -55,7 +55,7 @@ def test_newer_format_is_refused_by_name(folder):
         Model.load(folder)
 
 
-@pytest.mark.parametrize("name", ["manifest.json", "bands.onnx", "tracker.onnx", "arrays.npz"])
+@pytest.mark.parametrize("name", ["manifest.json", "bands.onnx", "aid.onnx", "arrays.npz"])
 @pytest.mark.parametrize("damage", ["cut", "missing"])
 def test_damaged_file_is_refused_by_name(folder, name, damage):
     path = folder / name
@@ -69,7 +69,7 @@ def test_damaged_file_is_refused_by_name(folder, name, damage):
     [
         lambda manifest: manifest.pop("settings"),
         lambda manifest: manifest["settings"].pop("nmf"),
-        lambda manifest: manifest["sha256"].pop("tracker.onnx"),
+        lambda manifest: manifest["sha256"].pop("bands.onnx"),
         lambda manifest: manifest["settings"]["nmf"].update(beta="high"),
         lambda manifest: manifest["settings"]["nmf"].update(beta=float("nan")),
         lambda manifest: manifest["settings"]["nmf"].update(masker_atoms=190),
@@ -85,8 +85,8 @@ def test_damaged_settings_are_refused_by_name(folder, change):
 @pytest.mark.parametrize(
     "parts",
     [
-        lambda model: {"graphs": {"bands": model.graphs["tracker"]}},
-        lambda model: {"graphs": {"tracker": model.graphs["bands"]}},
+        lambda model: {"graphs": {"bands": model.graphs["aid"]}},
+        lambda model: {"arrays": {"tracker": model.arrays["tracker"][:-1]}},
         lambda model: {"graphs": {"bands": b"not a graph"}},
         lambda model: {"arrays": {"nmf": np.ones((64, 31))}},
         lambda model: {"arrays": {"level_differences": np.ones((3, 32))}},
@@ -104,3 +104,11 @@ def test_engine_computes_what_the_plain_baseline_does():
         baseline.process(block)
         np.testing.assert_allclose(localizer.process(block).posterior[0], baseline.posterior, atol=5e-3)
     assert baseline.posterior.max() > 0.1
+
+
+@pytest.mark.parametrize("graph", ["aid", "separator"])
+@pytest.mark.parametrize("content", ["bands", None])
+def test_wrong_network_is_refused_when_it_is_needed(graph, content):
+    model = Model.load().updated(graphs={graph: Model.load().graphs.get(content, b"not a graph")})
+    with pytest.raises(RtlocError, match=f"damaged: {graph}.onnx"):
+        HearingAid(model=model) if graph == "aid" else separate(talker(30)[:RATE * 2] + talker(-30, 1)[:RATE * 2], RATE, model=model)

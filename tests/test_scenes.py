@@ -218,7 +218,7 @@ def test_life_scenes_put_the_talker_where_the_label_says(head):
         talkers.add(len(life.dry))
         if len(life.dry) == 1:
             hop = np.clip(abs(life.dry[0]).argmax() // 160, 2, 197)
-            heard = life.speech[:, hop * 160 - 176 : hop * 160 + 336] * np.hanning(512)
+            heard = life.voices.sum(axis=0)[:, hop * 160 - 176 : hop * 160 + 336] * np.hanning(512)
             assert lead(heard) == pytest.approx(lead(sphere(frontal(life.azimuths[0, hop]))), abs=1)
             checked += 1
     assert checked > 8

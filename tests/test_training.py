@@ -13,11 +13,13 @@ from rtloc.scenes.heads import Head  # noqa: E402
 from rtloc.scenes.life import Life  # noqa: E402
 from rtloc.scenes.protocol import place, standard  # noqa: E402
 from rtloc.scenes.rooms import SimulatedRoom  # noqa: E402
-from rtloc.training import export, fitting, pipeline, tuning  # noqa: E402
+from rtloc.training import fitting, pipeline, tuning  # noqa: E402
+from rtloc.training.aid_network import AidNetwork  # noqa: E402
 from rtloc.training.lessons import Lessons, Listener, main_talker  # noqa: E402
+from rtloc.training.separator_network import Separator  # noqa: E402
 from rtloc.training.sounds import Sounds  # noqa: E402
-from rtloc.training.tracker_graph import export_tracker  # noqa: E402
 from rtloc.training.tracker_network import LeakyMean, Tracker  # noqa: E402
+from rtloc.training.tracker_table import export_tracker  # noqa: E402
 from tests.helpers import RATE, assert_refused, run, sentence, talker, write_sofa  # noqa: E402
 
 EFFORT = 0.0003
@@ -94,11 +96,12 @@ def test_leaky_mean_has_the_right_gradient():
 
 
 def test_export_that_differs_from_pytorch_is_caught(monkeypatch):
-    add = export.Graph.add
-    monkeypatch.setattr(export.Graph, "add", lambda g, op, *x, **k: add(g, "Relu" if op == "Tanh" else op, *x, **k))
     torch.manual_seed(0)
-    with pytest.raises(RuntimeError, match="differs from PyTorch"):
-        export_tracker(Tracker())
+    for export_it in (lambda: export_tracker(Tracker()), AidNetwork().export, Separator().export):
+        assert len(export_it())
+        with monkeypatch.context() as patch, pytest.raises(RuntimeError, match="differs from PyTorch"):
+            patch.setattr(torch.Tensor, "sigmoid", lambda x: 0.9 * torch.sigmoid(x))
+            export_it()
 
 
 def test_batch_depends_on_the_seed_and_the_step_alone():

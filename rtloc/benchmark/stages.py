@@ -10,46 +10,42 @@ from unittest import mock
 
 import numpy as np
 
-from rtloc.dsp import analysis, apab, features, tracking, weighting
+from rtloc.dsp import analysis, apab, features, tracker_network, tracking, weighting
 from rtloc.grid import Floats
 from rtloc.localizer import Localizer
 from rtloc.network import BoundGraph
 
-_KERNELS = [
+_STAGES = [
     (analysis, "analyse", "filters, cues and NMF"),
+    (BoundGraph, "run", "per-band network"),
     (features, "describe", "tracker's features"),
+    (tracker_network, "run", "tracker's network"),
     (tracking, "decide", "tracks and confidence"),
     (apab, "gains", "band weights"),
     (weighting, "online_shares", "band weights"),
     (weighting, "combine", "combination"),
 ]
-_GRAPHS = {"posterior": "per-band network", "logits": "tracker's network"}
 
 
 def stage_shares(localizer: Localizer, blocks: Sequence[Floats], hops: int) -> dict[str, float]:
     """Percent of a hop by stage. While this runs the stages are wrapped in timers, for every thread of the process."""
     spent: dict[str, list[float]] = defaultdict(list)
 
-    def timed(function: Callable[..., Any], stage: Callable[[Any], str]) -> Callable[..., Any]:
+    def timed(function: Callable[..., Any], stage: str) -> Callable[..., Any]:
         def wrapper(*arguments: Any) -> Any:
             start = time.perf_counter()
             result = function(*arguments)
             end = time.perf_counter()
-            spent[stage(arguments[0])].append(end - start)
+            spent[stage].append(end - start)
             spent["timers"].append(time.perf_counter() - end)
             return result
 
         return wrapper
 
-    def named(name: str) -> Callable[[Any], str]:
-        return lambda _: name
-
     with ExitStack() as stack:
-        for module, name, stage in _KERNELS:
-            stack.enter_context(mock.patch.object(module, name, timed(getattr(module, name), named(stage))))
-        run = timed(BoundGraph.run, lambda graph: _GRAPHS[next(iter(graph.outputs))])
-        stack.enter_context(mock.patch.object(BoundGraph, "run", run))
-        process = timed(localizer.process, named("all"))
+        for owner, name, stage in _STAGES:
+            stack.enter_context(mock.patch.object(owner, name, timed(getattr(owner, name), stage)))
+        process = timed(localizer.process, "all")
         for block in islice(cycle(blocks), hops):
             process(block)
     medians = {stage: float(np.median(times)) for stage, times in spent.items()}

@@ -1,12 +1,14 @@
-"""Timing anything that takes audio a hop at a time."""
+"""Timing anything that takes audio a block at a time."""
 
+import threading
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import cycle, islice
+from typing import NamedTuple
 
 import numpy as np
 import soundfile
-from scipy import signal
 
 from rtloc.demo import CLIP
 from rtloc.grid import HOPS_PER_SECOND, Floats
@@ -17,34 +19,69 @@ WARM_UP = 50  # hops
 Process = Callable[[Floats], object]
 
 
-def clip_hops(sample_rate: int) -> list[Floats]:
-    """The demo clip at a sample rate, cut so that each block completes exactly one hop. It lasts whole seconds."""
-    audio, rate = soundfile.read(CLIP, dtype="float32")
+class Run(NamedTuple):
+    """Seconds, for each hop."""
+
+    compute: Floats
+    lateness: Floats
+    """From when its block was due until it was done: compute, plus waking up and waiting for other threads."""
+    cpu: float
+    """Of the whole process, a hop."""
+
+
+def in_hops(audio: Floats, rate: int, sample_rate: int) -> list[Floats]:
+    """The whole seconds of `audio` at another rate, cut so that each block completes exactly one hop."""
+    from scipy import signal
+
     seconds = len(audio) // rate
     audio = np.ascontiguousarray(signal.resample_poly(audio[: seconds * rate], sample_rate, rate), np.float32)
     return np.split(audio, -(-np.arange(1, seconds * HOPS_PER_SECOND) * sample_rate // HOPS_PER_SECOND))
 
 
-def time_hops(process: Process, blocks: Sequence[Floats], hops: int, paced: bool) -> dict[str, float]:
-    """Microseconds a hop, in a tight loop or `paced` at one block every 10 ms, when caches go cold as in live use.
+def clip_hops(sample_rate: int) -> list[Floats]:
+    """The demo clip, a hop a block."""
+    audio, rate = soundfile.read(CLIP, dtype="float32")
+    return in_hops(audio, rate, sample_rate)
 
-    A deadline is missed when a hop ends more than 10 ms after its block was due, whether from work or a late wake-up.
-    """
+
+def time_hops(
+    process: Process, blocks: Sequence[Floats], hops: int, paced: bool, stop: threading.Event | None = None
+) -> Run:
+    """Time hops in a tight loop, or `paced` at one block every 10 ms, when caches go cold as in live use."""
     stream = cycle(blocks)
     for block in islice(stream, WARM_UP):
         process(block)
-    durations, missed = np.zeros(hops), 0
+    times = []
     cpu, due = time.process_time(), time.perf_counter()
-    for hop, block in enumerate(islice(stream, hops)):
+    for block in islice(stream, hops):
         if paced:
             due += PERIOD
             time.sleep(max(due - time.perf_counter(), 0))
         start = time.perf_counter()
         process(block)
         end = time.perf_counter()
-        durations[hop] = end - start
-        missed += end - (due if paced else start) > PERIOD
-    cpu = time.process_time() - cpu
-    figures = {"median": np.median(durations), "mean": durations.mean(), "p99": np.percentile(durations, 99)}
-    figures |= {"max": durations.max(), "cpu": cpu / hops}
-    return {"hops": hops, "missed": missed} | {f"{name}_us": round(1e6 * float(x), 1) for name, x in figures.items()}
+        times.append((end - start, end - (due if paced else start)))
+        if stop and stop.is_set():
+            break
+    compute, lateness = np.transpose(times)
+    return Run(compute, lateness, (time.process_time() - cpu) / len(times))
+
+
+class Streams:
+    """Paced streams, each on a thread of its own. They end after `hops`, or when the `with` block does."""
+
+    def __init__(self, processes: Sequence[Process], blocks: Sequence[Floats], hops: int) -> None:
+        self._pool, self._stop = ThreadPoolExecutor(max(len(processes), 1)), threading.Event()
+        self._runs = [self._pool.submit(time_hops, process, blocks, hops, True, self._stop) for process in processes]
+
+    def __enter__(self) -> "Streams":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stop.set()
+        self._pool.shutdown()
+
+    def result(self) -> Run:
+        """All streams' hops together."""
+        compute, lateness, cpu = zip(*(run.result() for run in self._runs), strict=True)
+        return Run(np.concatenate(compute), np.concatenate(lateness), float(np.median(cpu)) / len(cpu))

@@ -1,13 +1,20 @@
 """`rtloc bench`."""
 
-import json
+from contextlib import closing
 from enum import StrEnum
-from typing import Annotated, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from rtloc.cli.options import MethodOption, ModelOption
-from rtloc.cli.terminal import table
+from rtloc.cli import options
+from rtloc.cli.options import parse_channels
+from rtloc.cli.terminal import hush_libraries, say, table
+from rtloc.errors import RtlocError
+from rtloc.io.output import check_file, new_file
+
+if TYPE_CHECKING:
+    from rtloc.benchmark.report import Figure, Report
 
 
 class Format(StrEnum):
@@ -16,50 +23,133 @@ class Format(StrEnum):
 
 
 def bench(
-    model: ModelOption = "default",
-    method: MethodOption = "tracker",
-    sample_rate: Annotated[int, typer.Option(metavar="HZ", help="Of the input.")] = 16000,
+    model: options.ModelOption = "default",
+    method: options.MethodOption = "tracker",
+    sample_rate: Annotated[int | None, typer.Option(metavar="HZ", help="[default: 16000, or the device's]")] = None,
+    block_size: Annotated[int | None, typer.Option(min=16, max=8192, metavar="FRAMES", help="[default: a hop]")] = None,
     hops: Annotated[
-        int, typer.Option(min=10, max=1_000_000, metavar="N", help="In each run; paced, 100 a second.")
+        int, typer.Option(min=10, max=360_000, metavar="N", help="In each run; paced, 100 a second.")
     ] = 500,
+    streams: Annotated[int, typer.Option(min=1, max=256, metavar="N", help="Localizers at once, on threads.")] = 1,
+    device: Annotated[str | None, typer.Option(metavar="NUMBER|NAME", help="Time a real stream from it.")] = None,
+    host_api: options.HostApiOption = None,
+    channels: options.ChannelsOption = None,
+    loopback: Annotated[
+        bool, typer.Option("--loopback", help="Also play quiet noise through a cable to --device.")
+    ] = False,
+    output_device: options.OutputDeviceOption = None,
+    output_channels: options.ChannelsOption = None,
+    compare: Annotated[
+        tuple[Path, Path] | None,
+        typer.Option(metavar="A.json B.json", help="Compare two results instead.", readable=False),
+    ] = None,
+    output: Annotated[Path | None, typer.Option(metavar="FILE.json", help="Keep the result.")] = None,
+    plot: Annotated[Path | None, typer.Option(metavar="PICTURE", help="Draw the distribution of compute.")] = None,
     format: Annotated[Format, typer.Option(help="A table, or JSON.")] = Format.text,
 ) -> None:
-    """Time a hop on this machine: in a tight loop, and paced at 10 ms as in live use."""
+    """Measure latency on this machine, split into algorithm, buffering and compute."""
+    if plot:
+        options.check_plot(plot, compare or ())
+    if output:
+        check_file(output)
+    if device is None and (loopback or host_api or channels):
+        raise RtlocError("--loopback, --host-api and --channels are for a real stream. Add --device")
+    if not loopback and (output_device or output_channels):
+        raise RtlocError("--output-device and --output-channels are for the round trip. Add --loopback")
+    if compare and (output or device or format is Format.json):
+        raise RtlocError("--compare measures nothing, and prints a table. It goes with --plot alone")
+    from rtloc.benchmark.report import EDGES, Report
+
+    if compare:
+        first, second = map(Report.read, compare)
+        _compare(first, second, compare)
+        pairs = zip(compare, (first, second), strict=True)
+        counts = {f"{path}: {run}": each for path, report in pairs for run, each in report.distributions.items()}
+    else:
+        settings: dict[str, Any] = {
+            "model": model,
+            "method": method,
+            "sample_rate": sample_rate,
+            "block_size": block_size,
+        }
+        settings |= {"hops": hops, "streams": streams, "device": device}
+        ears, earphones = (parse_channels(text) or (1, 2) for text in (channels, output_channels))
+        report = _measure(settings, host_api, ears, (output_device, earphones) if loopback else None)
+        counts = report.distributions
+        print(report.to_json() if format is Format.json else _text(report))
+        if output:
+            with new_file(output) as draft:
+                draft.write_text(report.to_json() + "\n", encoding="utf-8")
+    if plot:
+        from rtloc.plots.timing import plot_distributions
+
+        plot_distributions(counts, EDGES, plot)
+
+
+def _measure(
+    settings: dict[str, Any],
+    host_api: str | None,
+    ears: tuple[int, int],
+    cable: tuple[str | None, tuple[int, int]] | None,
+) -> "Report":
+    from rtloc.benchmark import harness, loopback
     from rtloc.benchmark.machine import describe_machine
-    from rtloc.benchmark.stages import stage_shares
-    from rtloc.benchmark.timing import clip_hops, time_hops
+    from rtloc.benchmark.report import Report
+    from rtloc.grid import RATE
+    from rtloc.live.devices import choose_device, list_devices
+    from rtloc.live.duplex import DuplexSource, choose_output
+    from rtloc.live.sources import DeviceSource
     from rtloc.localizer import Localizer
 
-    localizer = Localizer(sample_rate, model, method)
-    blocks = clip_hops(sample_rate)
-    result: dict[str, Any] = {
-        "machine": describe_machine(),
-        "settings": {"model": model, "method": method, "sample_rate": sample_rate},
-        "latency_ms": round(1000 * localizer.latency, 2),
-    }
-    for run in ("tight", "paced"):
-        localizer.reset()
-        result[run] = time_hops(localizer.process, blocks, hops, paced=run == "paced")
-    localizer.reset()
-    result["stage_percent"] = stage_shares(localizer, blocks, hops)
-    print(json.dumps(result, indent=2) if format is Format.json else _text(result))
+    report, source = Report(describe_machine(), settings), None
+    if settings["device"] is not None:
+        hush_libraries()
+        found = choose_device(settings["device"], list_devices(host_api))
+        source = DeviceSource(found, ears, settings["sample_rate"], settings["block_size"])
+        settings |= {
+            "device": f"{found.name} ({found.host_api})",
+            "sample_rate": source.sample_rate,
+            "block_size": source.block_size,
+        }
+    rate = settings["sample_rate"] = RATE if settings["sample_rate"] is None else settings["sample_rate"]
+    first = Localizer(rate, settings["model"], settings["method"])
+    settings["model_digest"] = first.model.identity
+    if cable:
+        devices = found, choose_output(cable[0], found, named=True)
+        with closing(DuplexSource(devices, ears, cable[1], rate, settings["block_size"])) as duplex:
+            loopback.round_trip(report, duplex)
+    localizers = [first, *(Localizer(rate, first.model, first.method) for _ in range(settings["streams"] - 1))]
+    try:
+        harness.measure(report, localizers, settings["block_size"], settings["hops"], source)
+    finally:
+        if source:
+            source.close()
+    return report
 
 
-def _text(result: dict[str, Any]) -> str:
-    runs = [
-        [
-            name,
-            *(f"{run[f'{figure}_us']:.0f}" for figure in ("median", "p99", "max")),
-            f"{run['missed']} of {run['hops']}",
-        ]
-        for name, run in (("tight loop", result["tight"]), ("paced at 10 ms", result["paced"]))
-    ]
-    stages = [[stage, f"{share:.0f}%"] for stage, share in result["stage_percent"].items()]
-    about = result["settings"] | {"latency": f"{result['latency_ms']} ms plus compute"} | result["machine"]
-    return "\n\n".join(
-        [
-            table([["microseconds a hop", "median", "p99", "maximum", "missed deadlines"], *runs]),
-            table([["stage", "share"], *stages]),
-            table([[name, str(value)] for name, value in about.items()]),
-        ]
-    )
+def _cell(figure: "Figure | None") -> str:
+    return "" if figure is None else f"{figure.value:.{2 if figure.unit == 'ms' else 0}f} {figure.unit}"
+
+
+def _text(report: "Report") -> str:
+    figures = [[name, _cell(figure), figure.basis] for name, figure in report.figures.items()]
+    about = [[name, str(value)] for name, value in (report.settings | report.machine).items() if value is not None]
+    return f"{table([['figure', 'value', 'basis'], *figures])}\n\n{table(about)}"
+
+
+def _compare(first: "Report", second: "Report", paths: tuple[Path, Path]) -> None:
+    from rtloc.benchmark.report import differences
+
+    rows = []
+    for name, either in (first.figures | second.figures).items():
+        a, b = first.figures.get(name), second.figures.get(name)
+        rows.append(
+            [name, _cell(a), _cell(b), f"{b.value / a.value:.2f}" if a and b and a.value else "", str(either.basis)]
+        )
+    print(table([["figure", *map(str, paths), "ratio", "basis"], *rows]))
+    settings = differences(first.settings, second.settings)
+    for title, found in (("SETTINGS THAT DIFFER", settings), ("machine", differences(first.machine, second.machine))):
+        if found:
+            print("\n" + table([[title, *map(str, paths)], *([name, *map(str, pair)] for name, pair in found.items())]))
+    if settings:
+        say(f"the runs differ in {', '.join(settings)}, so the ratios compare more than the machines")

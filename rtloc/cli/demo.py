@@ -2,16 +2,31 @@
 
 import json
 import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
 
 from rtloc.cli.options import MethodOption, ModelOption, PlotOption, check_plot
 from rtloc.demo import CLIP, TRUTH
+from rtloc.io.output import check_folder, new_folder
+from rtloc.io.text import printable
 
 _STEP = 40  # hops a line
 _DEGREES = 5  # a column
 
 
-def demo(model: ModelOption = "default", method: MethodOption = "tracker", plot: PlotOption = None) -> None:
+def demo(
+    model: ModelOption = "default",
+    method: MethodOption = "tracker",
+    plot: PlotOption = None,
+    output: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="Also write the clip before and after the hearing aid.")
+    ] = None,
+) -> None:
     """Find a talker under a louder noise in a packaged clip, and show the estimate beside the truth."""
+    if output:
+        check_folder(output)
     if plot:
         check_plot(plot)
     import numpy as np
@@ -45,6 +60,15 @@ def demo(model: ModelOption = "default", method: MethodOption = "tracker", plot:
     print(
         f"\nWithin 5 degrees on {right.mean():.0%} of the talker's {len(right)} hops, at {speed:.0f} times real time."
     )
+    if output:
+        from rtloc.cli.aid import aid_file
+
+        with new_folder(output) as draft:
+            for name, strength in (("before.wav", 0), ("after.wav", 1)):  # both through the limiter, to compare fairly
+                aid_file(
+                    CLIP, draft / name, False, None, {"model": model, "strength": strength, "check_channels": True}
+                )
+        print(f"With earphones, compare before.wav and after.wav in {printable(output)}: the hearing aid, off and on.")
     print("Next, on a recording of your own: rtloc locate FILE")
 
     if plot:

@@ -5,21 +5,22 @@ from rtloc.cli.terminal import hush_libraries, table
 
 
 def devices(host_api: HostApiOption = None) -> None:
-    """List the input devices."""
+    """List the input devices, then the output devices."""
     from rtloc.live.devices import choose_device, list_devices
 
     hush_libraries()
-    found = list_devices(host_api)
-    if not found:
-        choose_device(None, found)  # says that there is none
-    rows = [
-        [
-            f"{device.number:>2} {device.name}",
-            device.host_api,
-            str(device.channels),
-            str(device.sample_rate),
-            ", ".join(["default"] * device.default + ["mono: cannot serve"] * (device.channels < 2)),
+    found = {kind: list_devices(host_api, kind) for kind in ("input", "output")}
+    if not found["input"]:
+        choose_device(None, [])  # says that there is none
+    for kind, each in found.items():
+        rows = [
+            [
+                f"{device.number:>2} {device.name}",
+                device.host_api,
+                str(device.channels),
+                str(device.sample_rate),
+                ", ".join(["default"] * device.default + ["mono: cannot serve"] * (device.channels < 2)),
+            ]
+            for device in each
         ]
-        for device in found
-    ]
-    print(table([["device", "host API", "channels", "Hz", ""], *rows]))
+        print("\n" * (kind == "output") + table([[f"{kind} device", "host API", "channels", "Hz", ""], *rows]))

@@ -1,10 +1,12 @@
 """`rtloc locate`."""
 
 import json
+import os
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Generator, Iterable
+from contextlib import closing
 from functools import partial
-from itertools import repeat
+from itertools import chain, repeat
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -14,6 +16,7 @@ from rtloc.cli import options
 from rtloc.cli.options import Format
 from rtloc.cli.terminal import hush_libraries, progress, say
 from rtloc.errors import RtlocError
+from rtloc.io.ahead import in_turn
 from rtloc.io.text import printable, spreadsheet_text
 
 if TYPE_CHECKING:
@@ -21,6 +24,7 @@ if TYPE_CHECKING:
     from rtloc.plots.direction import Trace
 
 MAX_PANELS = 12
+_MAX_WORKERS = 8  # beyond that, the Python between the kernels sets the pace
 _WORTH_SAYING = 20  # hops
 
 
@@ -57,15 +61,23 @@ def locate(
     loaded, mend = Model.load(model), Mend(invert, delay, gain)
     check_method(loaded, method)
     header, traces, failed = csv_header("file") if format is Format.csv else "", [], False
-    with progress(log=False) as report:
-        for path in files:
+
+    def work(path: Path) -> Generator[tuple[float, "Estimates"], None, None]:
+        with open_recording(path, ears, check_channels) as recording:
+            for part in locate_recording(recording, loaded, method, mend, check_channels):
+                yield recording.seconds or 0, part
+
+    with (
+        progress(log=False) as report,
+        closing(in_turn(work, files, min(os.cpu_count() or 1, _MAX_WORKERS))) as results,
+    ):
+        for path, parts in zip(files, results, strict=True):
             trace = Trace(str(path)) if plot else None
             try:
-                with open_recording(path, ears, check_channels) as recording:
-                    sys.stdout.write(header)
-                    header = ""
-                    parts = locate_recording(recording, loaded, method, mend, check_channels)
-                    _show(parts, path, format, trace, partial(report, path.name), recording.seconds or 0)
+                first = next(parts)  # a file that is refused prints nothing
+                sys.stdout.write(header)
+                header = ""
+                _show(chain([first], parts), path, format, trace, partial(report, path.name))
             except RtlocError as error:
                 sys.stdout.flush()
                 say(str(error))
@@ -79,12 +91,11 @@ def locate(
 
 
 def _show(
-    parts: Iterable["Estimates"],
+    parts: Iterable[tuple[float, "Estimates"]],
     path: Path,
     format: Format,
     trace: "Trace | None",
     report: Callable[[float, float], None],
-    length: float,
 ) -> None:
     from rtloc import rows
     from rtloc.grid import HOPS_PER_SECOND
@@ -93,7 +104,7 @@ def _show(
     summary, cell = Summary(), spreadsheet_text(str(path)).replace('"', '""')
     if format is Format.text:
         print(printable(path))
-    for part in parts:
+    for length, part in parts:
         stretches = list(summary.add(part))
         if format is Format.text:
             sys.stdout.writelines(f"  {stretch}\n" for stretch in stretches)

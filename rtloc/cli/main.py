@@ -1,5 +1,7 @@
 """The `rtloc` command. Each subcommand imports the engine only when it runs, so help is quick."""
 
+import atexit
+import gc
 import io
 import logging
 import os
@@ -9,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from rtloc.cli import bench, calibrate, demo, devices, evaluate, live, locate, train
+from rtloc.cli import aid, bench, calibrate, demo, devices, evaluate, live, locate, separate, train
 from rtloc.cli.terminal import Messages, describe, say
 from rtloc.errors import RtlocError
 
@@ -19,6 +21,8 @@ for command in (
     locate.locate,
     live.live,
     devices.devices,
+    aid.aid,
+    separate.separate,
     calibrate.calibrate,
     bench.bench,
     evaluate.evaluate,
@@ -41,6 +45,9 @@ def overview(context: typer.Context, version: Annotated[bool, typer.Option("--ve
 
 def main() -> None:
     """Run a command. Bad input gives one line and a non-zero exit."""
+    # Importing and compiling make many objects that live on. Searching them for garbage is a fifth of the start-up.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     logging.getLogger("rtloc").addHandler(Messages())
@@ -62,5 +69,5 @@ def main() -> None:
             say(describe(error))
             sys.exit(1)
     except typer.TyperException as error:
-        say(f"{' '.join(error.format_message().split())} See --help")
+        say(f"{' '.join(error.format_message().split()).rstrip('.')}. See --help")
         sys.exit(2)

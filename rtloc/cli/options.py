@@ -23,6 +23,15 @@ CheckChannelsOption = Annotated[bool, typer.Option(help="Give no direction for i
 InvertOption = Annotated[bool, typer.Option("--invert", help="Flip the right channel's polarity.")]
 DelayOption = Annotated[float, typer.Option(metavar="MS", help="Delay the right channel; if negative, the left.")]
 GainOption = Annotated[float, typer.Option(metavar="DB", help="Raise the right channel; if negative, lower it.")]
+DeviceOption = Annotated[
+    str | None, typer.Option(metavar="NUMBER|NAME", help="From `rtloc devices`; part of a name will do.")
+]
+OutputDeviceOption = Annotated[
+    str | None, typer.Option(metavar="NUMBER|NAME", help="Where to play. [default: --device, or the system's]")
+]
+RateOption = Annotated[int | None, typer.Option(metavar="HZ", help="[default: the device's own]")]
+LiveFormatOption = Annotated[Format | None, typer.Option(help="[default: text in a terminal, else jsonl]")]
+SecondsOption = Annotated[float | None, typer.Option(min=0, metavar="S", help="Stop after so long.")]
 HostApiOption = Annotated[str | None, typer.Option(metavar="NAME", help="Part of a host API's name, such as jack.")]
 ModelOption = Annotated[str, typer.Option(metavar="NAME|FOLDER", help="A shipped model's name, or a model folder.")]
 MethodOption = Annotated[
@@ -57,10 +66,11 @@ def needed_data(data: Path | None) -> Path:
     return data
 
 
-def check_plot(path: Path, inputs: Iterable[Path] = ()) -> None:
-    """Refuse, before any work, a picture that could not be drawn."""
+def check_plot(path: Path, inputs: Iterable[Path] = (), folder_comes: bool = False) -> None:
+    """Refuse, before any work, a picture that could not be drawn. Its folder may be one that the command makes."""
     require("plot")
     from rtloc.plots.figure import check_format
 
-    check_file(path, inputs)
+    if not folder_comes:
+        check_file(path, inputs)
     check_format(path)

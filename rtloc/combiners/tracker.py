@@ -2,12 +2,11 @@
 
 import numpy as np
 
-from rtloc.combiners.tracker_hop import TrackerHop
-from rtloc.dsp import features, tracking
-from rtloc.dsp.jit import new_state
+from rtloc.dsp import features, tracker_network, tracking
+from rtloc.dsp.jit import aligned, new_state
 from rtloc.dsp.result import RESULT
 from rtloc.frontend import CHUNK, Evidence
-from rtloc.grid import RATE, Records
+from rtloc.grid import RATE, Floats, Records
 from rtloc.model import Model
 
 
@@ -18,14 +17,16 @@ class Tracker:
 
     def __init__(self, model: Model, method: str = "tracker", sample_rate: int = RATE) -> None:
         self._model, self._settings = model, model.settings[method]
-        self._inputs = np.zeros(CHUNK, features.INPUTS)
-        self._hop = TrackerHop(model.session("tracker"), self._inputs)
+        self._weights = model.arrays["tracker"]
+        self.inputs = aligned(CHUNK, features.INPUTS)
+        self.outputs = aligned(CHUNK, tracker_network.OUTPUTS)
+        """Like `inputs`, a row for each hop of the last `combine`, if that had at most 32."""
         self.reset()
 
     def reset(self) -> None:
         """Forget all evidence."""
         self._features = new_state(features.STATE)
-        self._hop.reset()
+        self._network = aligned(tracker_network.STATE_SIZE, np.float32)
         self._state = new_state(tracking.STATE, **tracking.FRESH, **self._settings.decision)
         self._state["fit"]["expected"] = self._model.arrays["level_differences"]
 
@@ -37,8 +38,11 @@ class Tracker:
             for start in range(0, hops, CHUNK):
                 results[start : start + CHUNK] = self.combine(evidence[start : start + CHUNK])
             return results
-        features.describe(self._features, evidence.frames, evidence.cues, evidence.posterior, self._inputs)
-        for row in range(hops):
-            self._hop.run(row)
-        tracking.decide(self._state, evidence.frames, evidence.cues, self._hop.outputs, results)
+        features.describe(self._features, evidence.frames, evidence.cues, evidence.posterior, self.inputs)
+        tracker_network.run(self._weights, self._network, self.inputs, self.outputs, hops)
+        tracking.decide(self._state, evidence.frames, evidence.cues, self.outputs, results)
         return results
+
+    def presence(self, hops: int) -> Floats:
+        """(hops, 37) the probability of a talker within 5 degrees of each direction, for the last `combine`."""
+        return 0.5 + 0.5 * np.tanh(0.5 * self.outputs["logits"][:hops, :, 1])

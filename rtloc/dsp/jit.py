@@ -11,6 +11,7 @@ import numba
 import numpy as np
 from numba.core import event
 from numba.extending import register_jitable
+from numpy.typing import DTypeLike, NDArray
 
 from rtloc.grid import Records
 
@@ -22,8 +23,11 @@ _HERE = Path(__file__).parent
 _SOURCES = [_HERE.parent / "grid.py", *sorted(_HERE.glob("*.py"))]
 _DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:8]
 
+_LINE = 64  # bytes
+
 # Everything in fastmath but "nnan" and "ninf": kernels test for NaN and write it.
-_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "reassoc", "arcp", "nsz"}}
+# Kernels allocate nothing, so they do without numba's runtime and its counting of references.
+_OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy", "fastmath": {"contract", "reassoc", "arcp", "nsz"}}
 
 
 class _Notice(event.Listener):
@@ -68,9 +72,16 @@ def record(**fields: Any) -> np.dtype[Any]:
     )
 
 
+def aligned(shape: int | tuple[int, ...], kind: DTypeLike) -> NDArray[Any]:
+    """Zeros that start on a cache line. NumPy promises 16 bytes, and a vector that straddles two lines loads twice."""
+    size = int(np.prod(shape)) * np.dtype(kind).itemsize
+    memory = np.zeros(size + _LINE, np.uint8)
+    return np.ndarray(shape, kind, memory, -memory.ctypes.data % _LINE)
+
+
 def new_state(layout: np.dtype[Any], **values: Any) -> Records:
     """One record of zeros, apart from `values`."""
-    state = np.zeros(1, layout)
+    state = aligned(1, layout)
     for name, value in values.items():
         state[name] = value
     return state

@@ -13,7 +13,7 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from rtloc.dsp.jit import part
 
@@ -94,26 +94,30 @@ def _unary(emit: Callable[[Any, Any], Any], result: Any = _LANES) -> Any:
     return operation
 
 
+def _pairwise(emit: Callable[[Any, Any, Any], Any]) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pairs = zip(arguments, signature.args, strict=True)
+        return emit(builder, *(_as_vector(context, builder, value, kind) for value, kind in pairs))
+
+    return generate
+
+
 def _binary(emit: Callable[[Any, Any, Any], Any]) -> Any:
     @intrinsic
     def operation(_: Any, left: Any, right: Any) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            pairs = zip(arguments, signature.args, strict=True)
-            return emit(builder, *(_as_vector(context, builder, value, kind) for value, kind in pairs))
-
-        return _LANES(left, right), generate
+        return _LANES(left, right), _pairwise(emit)
 
     return operation
 
 
 def _define_operator(instruction: str, *symbols: Any) -> None:
-    operation = _binary(lambda builder, a, b: getattr(builder, instruction)(a, b, flags=["contract"]))
-
-    def choose(a, b):  # type: ignore[no-untyped-def]  # numba wants the same annotations here as on the lambda
-        return (lambda a, b: operation(a, b)) if _LANES in (a, b) else None
-
+    generate = _pairwise(lambda builder, a, b: getattr(builder, instruction)(a, b, flags=["contract"]))
     for symbol in symbols:
-        overload(symbol)(choose)
+        type_callable(symbol)(lambda _: lambda a, b: _LANES if _LANES in (a, b) else None)
+        for other in (_LanesType, types.Number, types.Boolean):
+            lower_builtin(symbol, _LanesType, other)(generate)
+            if other is not _LanesType:
+                lower_builtin(symbol, other, _LanesType)(generate)
 
 
 _define_operator("fadd", operator.add, operator.iadd)
@@ -122,9 +126,12 @@ _define_operator("fmul", operator.mul, operator.imul)
 _define_operator("fdiv", operator.truediv, operator.itruediv)
 
 
-def _square_root(builder: Any, vector: Any) -> Any:
-    kind = ir.FunctionType(_VECTOR, [_VECTOR])
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.sqrt.v{WIDTH}f32"), [vector])
+def _call(name: str) -> Callable[[Any, Any], Any]:
+    def emit(builder: Any, vector: Any) -> Any:
+        kind = ir.FunctionType(_VECTOR, [_VECTOR])
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{WIDTH}f32"), [vector])
+
+    return emit
 
 
 def _sum(builder: Any, vector: Any) -> Any:
@@ -145,13 +152,20 @@ def _mantissa_of(builder: Any, vector: Any) -> Any:
     return builder.bitcast(builder.or_(fraction, _INTEGERS([0x3F800000] * WIDTH)), _VECTOR)
 
 
+def _two_to(builder: Any, vector: Any) -> Any:
+    biased = builder.add(builder.fptosi(vector, _INTEGERS), _INTEGERS([127] * WIDTH))
+    return builder.bitcast(builder.shl(biased, _INTEGERS([23] * WIDTH)), _VECTOR)
+
+
 spread = _unary(lambda _, vector: vector)  # one scalar in every lane
-sqrt = _unary(_square_root)
+sqrt = _unary(_call("sqrt"))
+nearest = _unary(_call("rint"))  # whole number
 total = _unary(_sum, types.float32)
 maximum = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
 minimum = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
 _exponent = _unary(_exponent_of)
 _mantissa = _unary(_mantissa_of)
+_power_of_two = _unary(_two_to)
 
 _LOG_2 = float(np.log(2))
 _ROOT_2 = float(np.sqrt(2))
@@ -167,9 +181,23 @@ def log(x: Lanes) -> Lanes:
 
 
 @part
-def blend(array: Any, index: Any, value: Lanes, rate: Any) -> Lanes:
+def exp(x: Lanes) -> Lanes:
+    """e to the power of -87 to 87, to about 4e-6 of the result: a power of 2 times a Taylor series."""
+    whole = nearest(x * (1 / _LOG_2))
+    r = x - whole * _LOG_2
+    return _power_of_two(whole) * (1.0 + r * (1.0 + r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120))))))
+
+
+@intrinsic
+def blend(_: Any, array: Any, index: Any, value: Any, rate: Any) -> Any:
     """Move the running mean at `array[index]` toward `value`, and return it."""
-    mean = load(array, index)
-    mean += (value - mean) * rate
-    store(array, index, mean)
-    return mean
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _address(context, builder, signature, arguments)
+        goal, share = (_as_vector(context, builder, arguments[k], signature.args[k]) for k in (2, 3))
+        mean = builder.load(address, align=4)
+        mean = builder.fadd(mean, builder.fmul(builder.fsub(goal, mean), share))
+        builder.store(mean, address, align=4)
+        return mean
+
+    return (_LANES(array, index, value, rate), generate) if _holds_lanes(array) else None

@@ -37,7 +37,8 @@ def delay(rate: int) -> float:
 
 
 @part
-def _finite(sample: float) -> float:
+def finite(sample: float) -> float:
+    """A sample that is safe to compute with: NaN and infinity are 0."""
     return min(max(np.float64(sample), -_LOUDEST), _LOUDEST) if math.isfinite(sample) else 0.0
 
 
@@ -49,11 +50,11 @@ def remove_dc(block: Floats, start: int, count: int, rate: int, fresh: bool, off
     Returns whether the input varied at all.
     """
     gain = 2 * np.pi * DC_CUTOFF / rate
-    left_dc, right_dc = (_finite(block[start, 0]), _finite(block[start, 1])) if fresh else (offset[0], offset[1])
-    varies, first_left, first_right = False, _finite(block[start, 0]), _finite(block[start, 1])
+    left_dc, right_dc = (finite(block[start, 0]), finite(block[start, 1])) if fresh else (offset[0], offset[1])
+    varies, first_left, first_right = False, finite(block[start, 0]), finite(block[start, 1])
     for n in range(count):
-        varies |= (_finite(block[start + n, 0]) != first_left) | (_finite(block[start + n, 1]) != first_right)
-        left, right = _finite(block[start + n, 0]) - left_dc, _finite(block[start + n, 1]) - right_dc
+        varies |= (finite(block[start + n, 0]) != first_left) | (finite(block[start + n, 1]) != first_right)
+        left, right = finite(block[start + n, 0]) - left_dc, finite(block[start + n, 1]) - right_dc
         left_dc += gain * left
         right_dc += gain * right
         out[0, MAX_TAPS + n] = left if abs(left) > 1e-15 else 0.0

@@ -17,6 +17,10 @@ RESULT = record(
     active=np.bool_,
     condition=np.uint8,
 )
+# The fields of a combiner's state that hold its azimuth and its fitted `Settings.decision`.
+DECISION = dict.fromkeys(
+    ("azimuth", "activity_floor", "confidence_slope", "confidence_offset", "confidence_side"), np.float64
+)
 _NEIGHBOURS = 0.85  # a peak is judged by its own height and this share of its two neighbours'
 
 
@@ -55,6 +59,12 @@ def refine(values: Floats, d: int) -> float:
 def index_of(azimuth: float) -> int:
     """The nearest direction on the grid."""
     return int(azimuth / STEP + DIRECTIONS / 2)
+
+
+@part
+def sigmoid(logit: float) -> float:
+    """A probability from its log odds."""
+    return 1 / (1 + np.exp(-logit if logit > -40 else 40.0))
 
 
 @part

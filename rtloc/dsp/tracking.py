@@ -1,16 +1,13 @@
 """From the tracker's outputs to estimates: the main talker, a track for each talker, and activity."""
 
-import math
 from typing import Any
 
 import numpy as np
 
 from rtloc.dsp import channels, fit
 from rtloc.dsp.jit import kernel, part, record
-from rtloc.dsp.result import calibrated, index_of, mass, peak, refine, softmax
-from rtloc.grid import BANDS, DIRECTIONS, MAX_TALKERS, PLAIN, Floats, Records
-
-OUTPUTS = record(logits=(DIRECTIONS, 2), mask=(BANDS,), activity=np.float32)
+from rtloc.dsp.result import DECISION, calibrated, index_of, mass, peak, refine, sigmoid, softmax
+from rtloc.grid import DIRECTIONS, MAX_TALKERS, PLAIN, Floats, Records
 
 _LATELY = 0.02  # the rate of the running means that judge who has been heard most clearly
 _ESTABLISHED = 0.3  # running mean of presence from which a talker is no newcomer
@@ -39,20 +36,11 @@ STATE = record(
     heard_for=np.dtype((np.int64, (MAX_TALKERS,))),
     silent_for=np.dtype((np.int64, (MAX_TALKERS,))),
     fit=fit.STATE,
-    azimuth=np.float64,
-    activity_floor=np.float64,
-    confidence_slope=np.float64,
-    confidence_offset=np.float64,
-    confidence_side=np.float64,
+    **DECISION,
     silence=np.int64,
     active=np.bool_,
 )
 FRESH = {"azimuth": np.nan, "tracks": np.nan, "silent_for": _PAUSE + 1, "silence": _SILENCE}
-
-
-@part
-def _sigmoid(logit: float) -> float:
-    return 1 / (1 + math.exp(-logit if logit > -40 else 40.0))
 
 
 @part
@@ -130,9 +118,9 @@ def decide(state: Records, frames: Records, cues: Floats, outputs: Records, resu
         frame, given, out = frames[t], outputs[t], results[t]
         for d in range(DIRECTIONS):
             out.posterior[d] = given.logits[d, 0]
-            s.presence[d] = _sigmoid(given.logits[d, 1])
+            s.presence[d] = sigmoid(given.logits[d, 1])
         softmax(out.posterior)
-        activity = _sigmoid(given.activity)
+        activity = sigmoid(given.activity)
         s.silence = 0 if frame.heard else min(s.silence + 1, _SILENCE)
         usable = frame.condition == channels.OK
         s.active = usable and s.silence < _SILENCE and activity > s.activity_floor * (_STAYING if s.active else 1)

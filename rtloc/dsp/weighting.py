@@ -5,7 +5,7 @@ import numpy as np
 from rtloc.dsp import channels
 from rtloc.dsp.jit import kernel, part, record
 from rtloc.dsp.lanes import Lanes, load, log, store, total
-from rtloc.dsp.result import calibrated, index_of, mass, peak, refine, softmax
+from rtloc.dsp.result import DECISION, calibrated, index_of, mass, peak, refine, softmax
 from rtloc.grid import BANDS, DIRECTIONS, MAX_TALKERS, PLAIN, Floats, Records
 
 POSTERIOR_RATE = 0.025  # a hop: the posterior spans 0.4 s
@@ -18,12 +18,8 @@ STATE = record(
     weights=(BANDS,),
     support=(DIRECTIONS,),  # the running mean of each hop's product, less its flat part
     beta=np.float64,
-    activity_floor=np.float64,
-    confidence_slope=np.float64,
-    confidence_offset=np.float64,
-    confidence_side=np.float64,
     evidence=np.float64,
-    azimuth=np.float64,
+    **DECISION,
     hops=np.int64,
 )
 

@@ -4,16 +4,22 @@ from rtloc.extras import require
 
 require("eval")
 
+from rtloc.evaluation.aid import AID_RATIOS, evaluate_aid  # noqa: E402
 from rtloc.evaluation.localization import evaluate  # noqa: E402
 from rtloc.evaluation.runner import Workers  # noqa: E402
+from rtloc.evaluation.separation import Mixtures, evaluate_separation  # noqa: E402
 from rtloc.evaluation.tracking import evaluate_endurance, evaluate_tracking  # noqa: E402
 from rtloc.scenes.protocol import Protocol, heads_in, rooms_in, sounds_in, standard  # noqa: E402
 
 __all__ = [
+    "AID_RATIOS",
+    "Mixtures",
     "Protocol",
     "Workers",
     "evaluate",
+    "evaluate_aid",
     "evaluate_endurance",
+    "evaluate_separation",
     "evaluate_tracking",
     "heads_in",
     "rooms_in",

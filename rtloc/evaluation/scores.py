@@ -7,7 +7,7 @@ import numpy as np
 from rtloc.evaluation.runner import Row
 from rtloc.grid import Floats, grid_error
 
-_Z = 1.959964
+Z = 1.959964
 GROUPS = ("ratio", "room", "masker", "angle")
 _NO_ANSWER = 90.0  # degrees that count toward the mean error when a system gives none
 
@@ -15,8 +15,8 @@ _NO_ANSWER = 90.0  # degrees that count toward the mean error when a system give
 def percent(name: str, hits: np.ndarray) -> dict[str, float]:
     """The percentage of true values, with Wilson's interval."""
     count, share = len(hits), hits.mean()
-    centre = (share + _Z**2 / (2 * count)) / (1 + _Z**2 / count)
-    half = _Z * np.sqrt(share * (1 - share) / count + _Z**2 / (4 * count**2)) / (1 + _Z**2 / count)
+    centre = (share + Z**2 / (2 * count)) / (1 + Z**2 / count)
+    half = Z * np.sqrt(share * (1 - share) / count + Z**2 / (4 * count**2)) / (1 + Z**2 / count)
     return with_interval(name, 100 * share, 100 * (centre - half), 100 * (centre + half))
 
 
@@ -28,7 +28,7 @@ def with_interval(name: str, value: float, low: float, high: float) -> dict[str,
 def _scores(estimates: Floats, talker: Floats, masker: Floats) -> dict[str, float]:
     error, to_masker = grid_error(estimates, talker), grid_error(estimates, masker)
     counted = np.where(np.isnan(estimates), _NO_ANSWER, error)
-    half = _Z * counted.std() / np.sqrt(max(len(error) - 1, 1))
+    half = Z * counted.std() / np.sqrt(max(len(error) - 1, 1))
     return (
         percent("exact", error == 0)
         | percent("within_5", error <= 5)

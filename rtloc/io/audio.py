@@ -2,8 +2,7 @@
 
 import logging
 import os
-import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
@@ -15,6 +14,7 @@ from rtloc.dsp import channels as conditions
 from rtloc.dsp.resample import MAX_RATE, MIN_RATE
 from rtloc.errors import RtlocError
 from rtloc.grid import Floats
+from rtloc.io.writing import library_name
 
 _PIECES_A_SECOND = 10
 _CLEARLY_HEARD = 1e-5  # mean square: -50 dBFS. Below that, two channels may differ by their own noise alone
@@ -36,10 +36,8 @@ def opened(path: Path) -> Iterator[soundfile.SoundFile]:
         raise RtlocError(f"{path} does not exist. Check the name")
     if path.is_dir():
         raise RtlocError(f"{path} is a folder. Name the audio files in it")
-    whole = path.absolute()  # libsndfile takes a bare "-" for standard input
     try:
-        # As bytes, a name that is not valid UTF-8 opens too. Windows wants text.
-        file = _Sequential(str(whole) if sys.platform == "win32" else os.fsencode(whole))
+        file = _Sequential(library_name(path))
     except (soundfile.LibsndfileError, TypeError) as error:  # TypeError: a .raw file, which has no header
         if not os.access(path, os.R_OK):
             raise RtlocError(f"{path} cannot be read: permission denied") from error
@@ -52,7 +50,7 @@ def opened(path: Path) -> Iterator[soundfile.SoundFile]:
             raise RtlocError(f"{path} is damaged ({error.error_string.rstrip('.')}). Convert it again") from error
 
 
-class _ChannelCheck:
+class ChannelCheck:
     """Whether two channels are identical, or one silent, in everything that it has been shown."""
 
     def __init__(self) -> None:
@@ -60,6 +58,7 @@ class _ChannelCheck:
         self.passed = False
 
     def add(self, piece: Floats) -> None:
+        """Look at some audio (frames, 2)."""
         if not self.passed:
             samples = np.nan_to_num(piece.T.astype(float, order="C"), posinf=0, neginf=0)
             samples -= samples.mean(axis=1, keepdims=True)
@@ -71,7 +70,12 @@ class _ChannelCheck:
         (left, cross), (_, right) = self._sums
         return conditions.judge(left, right, cross, conditions.DEAD, conditions.COPY)
 
-    def finish(self, path: Path, channels: tuple[int, int]) -> None:
+    def judge(self, pieces: Iterable[Floats], path: object, channels: tuple[int, int]) -> None:
+        """Look at as many more `pieces` as it takes, and refuse channels that hold no direction."""
+        for piece in pieces:
+            self.add(piece)
+            if self.passed:
+                return
         if self._judge() == conditions.IDENTICAL:
             raise RtlocError(
                 f"{path} has identical channels, as from a mono source, so it holds no direction. Record each ear on "
@@ -103,7 +107,7 @@ class Recording:
             raise RtlocError(f"{path} is at {self.sample_rate} Hz. Resample it to between {MIN_RATE} and {MAX_RATE} Hz")
         self.seconds = file.frames / self.sample_rate if file.frames < _UNKNOWN_LENGTH else None
         """The length that the header states, if it does."""
-        self.check: _ChannelCheck | None = None
+        self.check: ChannelCheck | None = None
 
     def pieces(self, quietly: bool = False) -> Iterator[Floats]:
         """The rest of the file in pieces of a tenth of a second, each (frames, 2)."""
@@ -129,7 +133,7 @@ class Recording:
         if not frames:
             raise RtlocError(f"{self.path} holds no samples")
         if self.check:
-            self.check.finish(self.path, self.channels)
+            self.check.judge([], self.path, self.channels)
 
     def _ends_whole(self) -> bool:
         """Tell damage in the middle, where stopping would drop the rest, from a recording that was cut short."""
@@ -141,9 +145,9 @@ class Recording:
             except soundfile.LibsndfileError:
                 return False
 
-    def blocks(self, seconds: float) -> Iterator[Floats]:
+    def blocks(self, seconds: float, quietly: bool = False) -> Iterator[Floats]:
         """The rest of the file in blocks of about `seconds`, each (frames, 2)."""
-        pieces = self.pieces()
+        pieces = self.pieces(quietly)
         while block := list(islice(pieces, round(seconds * _PIECES_A_SECOND))):
             yield np.concatenate(block)
 
@@ -158,10 +162,9 @@ def open_recording(path: Path, channels: tuple[int, int] | None, check_channels:
     if check_channels and path.is_file():
         with opened(path) as file:
             ahead = Recording(path, file, channels)
-            ahead.check = check = _ChannelCheck()
-            any(check.passed for _ in ahead.pieces(quietly=True))
+            ChannelCheck().judge(ahead.pieces(quietly=True), path, ahead.channels)
     with opened(path) as file:
         recording = Recording(path, file, channels)
         if check_channels and not path.is_file():
-            recording.check = _ChannelCheck()
+            recording.check = ChannelCheck()
         yield recording

@@ -1,5 +1,6 @@
 """Outputs appear under their final name whole, or not at all."""
 
+import itertools
 import json
 import os
 import shutil
@@ -8,6 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from rtloc.errors import RtlocError
+
+_DRAFTS = itertools.count()
 
 
 def check_file(path: Path, inputs: Iterable[Path] = ()) -> None:
@@ -27,7 +30,7 @@ def check_folder(path: Path) -> None:
 
 
 def _draft(path: Path) -> Path:
-    return path.with_name(f".draft-{os.getpid()}{path.suffix}")
+    return path.with_name(f".draft-{os.getpid()}-{next(_DRAFTS)}{path.suffix}")
 
 
 @contextmanager

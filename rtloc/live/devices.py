@@ -1,4 +1,4 @@
-"""Finding an input device through PortAudio."""
+"""Finding a device through PortAudio."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -8,7 +8,7 @@ from rtloc.errors import RtlocError
 
 @dataclass(frozen=True)
 class Device:
-    """A device with inputs."""
+    """A device's inputs, or its outputs."""
 
     number: int
     name: str
@@ -16,6 +16,15 @@ class Device:
     channels: int
     sample_rate: int
     default: bool
+
+    def columns(self, channels: tuple[int, int]) -> slice:
+        """The columns of its audio that hold the left and right ear, from their channel numbers."""
+        if len(set(channels)) != 2 or not all(1 <= number <= self.channels for number in channels):
+            raise RtlocError(
+                f"{self.name} has channels 1 to {self.channels}. Choose two different ones, not {channels}"
+            )
+        left, step = channels[0] - 1, channels[1] - channels[0]
+        return slice(left, left + 2 * step if left + 2 * step >= 0 else None, step)
 
     def __str__(self) -> str:
         return f"{self.number} {self.name} ({self.host_api})"
@@ -35,32 +44,32 @@ def portaudio() -> Any:
     return sounddevice
 
 
-def list_devices(host_api: str | None = None) -> list[Device]:
-    """The devices with inputs, of all host APIs or of those with `host_api` in their name."""
+def list_devices(host_api: str | None = None, kind: str = "input") -> list[Device]:
+    """The devices with an "input" or "output", of all host APIs or of those with `host_api` in their name."""
     sounddevice = portaudio()
     apis = sounddevice.query_hostapis()
     chosen = [api for api in apis if (host_api or "").lower() in api["name"].lower()]
     if not chosen:
         raise RtlocError(f"no host API matches {host_api!r}. There are: {', '.join(api['name'] for api in apis)}")
-    default = chosen[0]["default_input_device"] if host_api else sounddevice.default.device[0]
+    default = chosen[0][f"default_{kind}_device"] if host_api else sounddevice.default.device[kind]
     return [
         Device(
             number,
             found["name"],
             apis[found["hostapi"]]["name"],
-            found["max_input_channels"],
+            found[f"max_{kind}_channels"],
             round(found["default_samplerate"]),
             number == default,
         )
         for number, found in enumerate(sounddevice.query_devices())
-        if found["max_input_channels"] and apis[found["hostapi"]] in chosen
+        if found[f"max_{kind}_channels"] and apis[found["hostapi"]] in chosen
     ]
 
 
-def choose_device(wanted: int | str | None, devices: list[Device]) -> Device:
+def choose_device(wanted: int | str | None, devices: list[Device], kind: str = "input") -> Device:
     """The default device, or the one with this number, this name, or this as part of its name."""
     if not devices:
-        raise RtlocError("there is no input device. Plug one in, or try rtloc live --input FILE")
+        raise RtlocError(f"there is no {kind} device. Plug one in, or try rtloc live --input FILE or rtloc aid FILE")
     text = str(wanted).casefold()
     if wanted is None:
         matches = [device for device in devices if device.default] or devices
@@ -70,7 +79,7 @@ def choose_device(wanted: int | str | None, devices: list[Device]) -> Device:
         matches = [device for device in devices if text in device.name.casefold()]
         matches = [device for device in matches if text == device.name.casefold()] or matches
     if not matches:
-        raise RtlocError(f"no input device matches {wanted!r}. There are: {'; '.join(map(str, devices))}")
+        raise RtlocError(f"no {kind} device matches {wanted!r}. There are: {'; '.join(map(str, devices))}")
     if len(matches) > 1:
         raise RtlocError(f"several devices match. Choose one by its number: {'; '.join(map(str, matches))}")
     return matches[0]

@@ -50,7 +50,8 @@ def draw(state: dict[str, Any] | None) -> Text:
             indent = column + 1
         text.append("\n")
     talker = direction(state["azimuth"]) if state["active"] else "nobody"
-    text.append(f"\ntalker      {talker}\nconfidence  {_bar(state['confidence'])} {state['confidence']:.2f}\n")
+    text.append("".join(f"{note}\n" for note in state["notes"]) or "\n")
+    text.append(f"talker      {talker}\nconfidence  {_bar(state['confidence'])} {state['confidence']:.2f}\n")
     for ear, level in zip(("left", "right"), state["levels"], strict=True):
         text.append(f"{ear + ' peak':<12}{_bar(1 + level / 60)} {level:.0f} dBFS\n", "red" if level > -0.5 else "")
     text.append(

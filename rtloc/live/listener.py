@@ -44,23 +44,50 @@ class Health:
     """The engine's time over the audio's, of late."""
 
 
-class Listener:
-    """Iterate over it for the `Estimates` of each block that completes a hop. Get one from `rtloc.listen`."""
+class Stream:
+    """What following a talker and wearing the aid share. Iterate over it for `Estimates`."""
 
-    def __init__(self, source: Source, localizer: Localizer, mend: Mend) -> None:
-        self.source, self.localizer, self.health = source, localizer, Health()
-        self.recorder: Recorder | None = None
+    def __init__(self, source: Source) -> None:
+        self.source, self.health = source, Health()
         self.epoch = time.time()
         """The wall-clock time, in seconds since 1970, at which stream time was 0: add it to `Estimates.time`."""
         self.audio: Floats = np.zeros((0, 2), np.float32)
         """The raw block behind the latest estimates."""
-        self._mender, self._clock = Mender(mend, source.sample_rate), Clock(source.sample_rate)
-        self._processed = 0
+        self._clock = Clock(source.sample_rate)
         self._heard_any = self._told_slow = False
 
     def stop(self) -> None:
         """End the iteration. Safe from any thread and from a signal handler."""
         self.source.stop()
+
+    def __iter__(self) -> Iterator[Estimates]:
+        raise NotImplementedError
+
+    def notes(self) -> list[str]:
+        """Lines for a display, beyond the estimates and the health."""
+        return []
+
+    def _watch(self, audio: Floats, spent: float) -> None:
+        seconds, health = len(audio) / self.source.sample_rate, self.health
+        health.load += (min(spent, 3 * seconds) - health.load * seconds) / _SPAN  # one stall is not a slow machine
+        if health.load > _TOO_SLOW and not self._told_slow:
+            self._told_slow = True
+            logging.getLogger("rtloc").warning(
+                "this machine is too slow for real time, so audio is dropped. Try larger blocks, or live's --method nmf"
+            )
+        if not self._heard_any and (audio.any() or health.seconds > _ZEROS_FOR):
+            self._heard_any = True
+            if not audio.any():
+                logging.getLogger("rtloc").warning(ALL_ZEROS)
+
+
+class Listener(Stream):
+    """Iterate over it for the `Estimates` of each block that completes a hop. Get one from `rtloc.listen`."""
+
+    def __init__(self, source: Source, localizer: Localizer, mend: Mend) -> None:
+        super().__init__(source)
+        self.localizer, self._mender, self._processed = localizer, Mender(mend, source.sample_rate), 0
+        self.recorder: Recorder | None = None
 
     def __iter__(self) -> Iterator[Estimates]:
         rate, health = self.source.sample_rate, self.health
@@ -92,19 +119,6 @@ class Listener:
                 yield from waiting
                 waiting.clear()
         yield from waiting
-
-    def _watch(self, audio: Floats, spent: float) -> None:
-        seconds, health = len(audio) / self.source.sample_rate, self.health
-        health.load += (min(spent, 3 * seconds) - health.load * seconds) / _SPAN  # one stall is not a slow machine
-        if health.load > _TOO_SLOW and not self._told_slow:
-            self._told_slow = True
-            logging.getLogger("rtloc").warning(
-                "this machine is too slow for real time, so audio is dropped. Try --method nmf, or larger blocks"
-            )
-        if not self._heard_any and (audio.any() or health.seconds > _ZEROS_FOR):
-            self._heard_any = True
-            if not audio.any():
-                logging.getLogger("rtloc").warning(ALL_ZEROS)
 
 
 def new_source(

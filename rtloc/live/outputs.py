@@ -73,16 +73,21 @@ class Table:
         return int(np.abs((self.first + self.step * np.arange(self.count) - azimuth + 180) % 360 - 180).argmin())
 
 
+def host_and_port(address: str, option: str) -> tuple[str, int]:
+    """From "HOST:PORT", or from "PORT" on this machine alone."""
+    host, _, port = address.rpartition(":")
+    if not port.isdecimal() or not 1 <= int(port) <= 65535:
+        raise RtlocError(f"{option} {address} has no port. Give PORT or HOST:PORT, for example 7777")
+    return host.strip("[]") or "127.0.0.1", int(port)
+
+
 def osc(address: str, table: Table | None) -> Consumer:
     """Send each hop to "PORT" on this machine or to "HOST:PORT": messages of one finite float each."""
     require("osc")
     from pythonosc.udp_client import SimpleUDPClient
 
-    host, _, port = address.rpartition(":")
-    if not port.isdecimal() or not 1 <= int(port) <= 65535:
-        raise RtlocError(f"--osc {address} has no port. Give PORT or HOST:PORT, for example 7777")
     try:
-        client = SimpleUDPClient(host.strip("[]") or "127.0.0.1", int(port))
+        client = SimpleUDPClient(*host_and_port(address, "--osc"))
     except (socket.gaierror, UnicodeError) as error:
         raise RtlocError(f"--osc {address}: the host is unknown. Check its name") from error
 

@@ -47,7 +47,7 @@ class Source:
 
     def hand_on(self, audio: Floats) -> None:
         """Called on the source's thread. It never waits."""
-        if self._queue.qsize() * self.block_size < BACKLOG * self.sample_rate:
+        if self._queue.qsize() * len(audio) < BACKLOG * self.sample_rate:
             self._queue.put(Block(audio, self._frames, time.perf_counter()))
         self._frames += len(audio)
 
@@ -93,35 +93,33 @@ class DeviceSource(Source):
     ) -> None:
         if device.channels < 2:
             raise RtlocError(f"{device.name} is mono, and a direction takes two microphones. See: rtloc devices")
-        if len(set(channels)) != 2 or not all(1 <= number <= device.channels for number in channels):
-            raise RtlocError(
-                f"{device.name} has channels 1 to {device.channels}. Choose two different ones, not {channels}"
-            )
         super().__init__(device.name, device.sample_rate if sample_rate is None else sample_rate, block_size)
-        self._device, self._columns = device, np.array(channels) - 1
+        self._device, self._columns, self._count = device, device.columns(channels), max(channels)
         self._stream: Any = None
 
     def _callback(self, audio: Floats, frames: int, times: object, status: Any) -> None:
         try:
             self.overflows += status.input_overflow
-            self.hand_on(audio.take(self._columns, axis=1))
+            self.hand_on(audio[:, self._columns].copy())
         except BaseException as error:  # PortAudio would print it, and the reader would never know
             self._queue.put(error)
 
+    @property
+    def latency(self) -> float:
+        """Seconds of buffering in the open stream, as the driver reports them. Drivers are often wrong."""
+        return float(np.sum(self._stream.latency))
+
+    def _open(self, all_channels: bool) -> Any:
+        count = self._device.channels if all_channels else self._count
+        return portaudio().InputStream(
+            self.sample_rate, self.block_size, self._device.number, count, "float32", "low", callback=self._callback
+        )
+
     def start(self) -> None:
         sounddevice = portaudio()
-        # Some drivers open a device only with all of its channels.
-        for count in dict.fromkeys([int(self._columns.max()) + 1, self._device.channels]):
+        for all_channels in (False, True):  # some drivers open a device only with all of its channels
             try:
-                self._stream = sounddevice.InputStream(
-                    self.sample_rate,
-                    self.block_size,
-                    self._device.number,
-                    count,
-                    "float32",
-                    "low",
-                    callback=self._callback,
-                )
+                self._stream = self._open(all_channels)
                 self._stream.start()
                 return
             except sounddevice.PortAudioError as error:

@@ -9,7 +9,7 @@ import numpy as np
 from rtloc.estimates import Estimates
 from rtloc.grid import Floats
 from rtloc.io.text import printable
-from rtloc.live.listener import Listener
+from rtloc.live.listener import Stream
 
 FLOOR_DB = -90.0
 _LEVEL_BLOCKS = 10
@@ -23,9 +23,9 @@ class View:
     """The latest few blocks of a stream."""
 
     def __init__(self) -> None:
-        self._recent: deque[tuple[Listener, Estimates, Floats]] = deque(maxlen=_LEVEL_BLOCKS)
+        self._recent: deque[tuple[Stream, Estimates, Floats]] = deque(maxlen=_LEVEL_BLOCKS)
 
-    def add(self, listener: Listener, estimates: Estimates) -> None:
+    def add(self, listener: Stream, estimates: Estimates) -> None:
         """Take a listener's latest estimates."""
         self._recent.append((listener, estimates, listener.audio))
 
@@ -48,4 +48,5 @@ class View:
             "condition": str(now.condition[0]),
             "posterior": _plain(now.posterior[0], 3),
             "levels": _plain(levels, 1),
+            "notes": listener.notes(),
         }

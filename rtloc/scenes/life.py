@@ -25,8 +25,8 @@ class Life:
     audio: Floats
     """(samples, 2) at `rate`."""
     rate: int
-    speech: Floats
-    """(2, samples) at 16 kHz: all talkers as the ears hear them."""
+    voices: Floats
+    """(talkers, 2, samples) at 16 kHz, as the ears hear them."""
     rest: Floats
     """(2, samples) at 16 kHz: everything else."""
     azimuths: Floats
@@ -42,7 +42,7 @@ def draw_life(room: SimulatedRoom, hops: int, utterance: Utterance, masker: Mask
     length = hops * HOP
     dry, spoken = _conversation(hops, utterance, rng)
     turning = _movement(length, rng) if rng.random() < 0.06 else np.zeros(length, np.float32)  # of the listener's head
-    speech, azimuths = np.zeros((2, length), np.float32), np.zeros((len(dry), hops), np.float32)
+    voices, azimuths = np.zeros((len(dry), 2, length), np.float32), np.zeros((len(dry), hops), np.float32)
     places: list[float] = []
     for talker, sound in enumerate(dry):
         path = (
@@ -50,7 +50,7 @@ def draw_life(room: SimulatedRoom, hops: int, utterance: Utterance, masker: Mask
             + turning
             + (_movement(length, rng) if rng.random() < (0.3 if len(dry) == 1 else 0.08) else 0)
         )
-        speech += _hear(room, sound, path, rng)
+        voices[talker] = _hear(room, sound, path, rng)
         azimuths[talker] = frontal(path[HOP // 2 :: HOP])
 
     rest = np.zeros((2, length), np.float32)
@@ -66,8 +66,8 @@ def draw_life(room: SimulatedRoom, hops: int, utterance: Utterance, masker: Mask
         rest += at_level(noise * swell, _LEVEL - rng.uniform(-3, 35))
     if rng.random() < 0.5:  # the microphones' own noise
         rest += rng.standard_normal((2, length), np.float32) * np.float32(10 ** ((_LEVEL - rng.uniform(25, 65)) / 20))
-    audio, rate = _record(speech + rest, rng)
-    return Life(audio.T, rate, speech, rest, azimuths, spoken, dry)
+    audio, rate = _record(voices.sum(axis=0) + rest, rng)
+    return Life(audio.T, rate, voices, rest, azimuths, spoken, dry)
 
 
 def _conversation(hops: int, utterance: Utterance, rng: np.random.Generator) -> tuple[Floats, np.ndarray]:

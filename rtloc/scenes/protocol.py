@@ -72,6 +72,11 @@ def draw_apart(azimuths: Floats, others: Sequence[float], apart: float, rng: np.
     return float(rng.choice(azimuths[distance >= min(apart, distance.max())]))
 
 
+def room_at(where: Place, rng: np.random.Generator) -> Room:
+    """The measured room, or a new one around one of the heads."""
+    return where if isinstance(where, MeasuredRoom) else SimulatedRoom.draw(where[int(rng.integers(len(where)))], rng)
+
+
 def place(sound: Floats, room: Room, azimuth: float, level: float, rng: np.random.Generator) -> Floats:
     """What the ears (2, samples) hear of a sound, at `level` dB relative to a talker."""
     return at_level(convolve(sound, room.impulse(azimuth, rng)), LEVEL + level)
@@ -124,18 +129,15 @@ class Protocol:
         rest, kind = divmod(number, len(self.maskers))
         rest, ratio = divmod(rest, len(self.ratios))
         name, where = list(self.places.items())[rest % len(self.places)]
-        room = (
-            where if isinstance(where, MeasuredRoom) else SimulatedRoom.draw(where[int(rng.integers(len(where)))], rng)
-        )
-        return rng, list(self.maskers)[kind], self.ratios[ratio], name, room
+        return rng, list(self.maskers)[kind], self.ratios[ratio], name, room_at(where, rng)
 
-    def scene(self, number: int) -> Scene:
-        """Mix one scene."""
+    def scene(self, number: int, apart: float = MIN_SEPARATION) -> Scene:
+        """Mix one scene, with the masker at least `apart` degrees from the talker."""
         rng, kind, ratio, name, room = self.setting(number)
         dry, speech_file = draw_sound(self.speech, None, rng)
         noise, masker_file = draw_sound(self.maskers[kind], len(dry), rng)
         azimuth = float(rng.choice(room.azimuths))
-        masker_azimuth = draw_apart(room.azimuths, [azimuth], MIN_SEPARATION, rng)
+        masker_azimuth = draw_apart(room.azimuths, [azimuth], apart, rng)
         facts: dict[str, str | float] = {"room": name, "masker": kind, "ratio": ratio, "azimuth": azimuth}
         facts |= {"masker_azimuth": masker_azimuth, "speech_file": speech_file, "masker_file": masker_file}
         return Scene(place(dry, room, azimuth, 0, rng), place(noise, room, masker_azimuth, -ratio, rng), dry, facts)

@@ -1,6 +1,6 @@
 """Writing ONNX graphs node by node.
 
-PyTorch's exporter makes more than twice the nodes for the same tracker, and each costs ONNX Runtime more than half a
+PyTorch's exporter makes more than twice the nodes for the same network, and each costs ONNX Runtime more than half a
 microsecond. So the graphs are written out, and every export is checked against the PyTorch module.
 """
 
@@ -38,12 +38,6 @@ class Graph:
         self._nodes.append(helper.make_node(operator, [self._name(value) for value in inputs], [name], **attributes))
         return name
 
-    def split(self, value: str, sizes: list[int]) -> list[str]:
-        """Cut a matrix into runs of columns."""
-        names = [f"{value}.{part}" for part in range(len(sizes))]
-        self._nodes.append(helper.make_node("Split", [value, self._name(sizes)], names, axis=1))
-        return names
-
     def linear(self, value: str, layer: torch.nn.Linear, plus: Any = None, **attributes: Any) -> str:
         """Apply a layer. `plus` takes the place of its bias."""
         bias = layer.bias if plus is None else plus
@@ -62,7 +56,7 @@ class Graph:
 
 
 def check_export(result: Floats, expected: torch.Tensor) -> None:
-    """Raise unless ONNX Runtime's result is PyTorch's."""
+    """Raise unless an exported network's result is PyTorch's."""
     wanted = expected.detach().numpy()
     if not np.allclose(result.reshape(wanted.shape), wanted, rtol=TOLERANCE, atol=TOLERANCE):
         raise RuntimeError(

@@ -76,7 +76,7 @@ def _labels(life: Life) -> Lesson:
         present[since <= _PRESENT, talker] = heard_at[since <= _PRESENT]
         talking[bridged(words), talker] = heard_at[bridged(words)]
         azimuth[main == talker] = heard_at[main == talker]
-    speech, rest = (np.square(magnitudes_of(sound)).sum(axis=1) for sound in (life.speech, life.rest))
+    speech, rest = (np.square(magnitudes_of(sound)).sum(axis=1) for sound in (life.voices.sum(axis=0), life.rest))
     mask = speech / (speech + rest + 1e-9)
     active = (silent <= BRIDGE).astype(np.float32)
     # A newcomer's first hops are few, so they count for more, or the tracker would learn to be slow.

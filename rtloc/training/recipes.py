@@ -16,10 +16,12 @@ from rtloc.scenes.heads import Head
 from rtloc.scenes.protocol import LEFT_OUT, Protocol
 from rtloc.scenes.rooms import MeasuredRoom, Room, SimulatedRoom
 from rtloc.settings import Settings
+from rtloc.training.aid import fit_aid
 from rtloc.training.calibration import Size, calibrate, fit_network
 from rtloc.training.decisions import fit_decisions
 from rtloc.training.dictionary import fit_dictionary, speech_frames
 from rtloc.training.lessons import Listener
+from rtloc.training.separator import fit_separator
 from rtloc.training.sounds import Bank, Sounds
 from rtloc.training.tracker import fit_tracker
 from rtloc.training.tuning import Effort, Search, distortion_ratio, tune
@@ -30,7 +32,7 @@ _UNRELIABLE_ROOMS = ("rostock_netzwerkakademie",)  # its labels look about 6 deg
 # bias a choice between settings, but it would lower every confidence.
 _UNTYPICAL_ROOMS = ("aachen_aula",)
 _FIRST_NMF = Settings(beta=4.0, masker_atoms=16, speech_sparsity=0.08)
-TRACKER_STEPS = 10_500
+TRACKER_STEPS, SEPARATOR_STEPS, AID_STEPS = 10_500, 5_600, 7_000
 
 Stage = tuple[str, Callable[[Model], Model]]
 
@@ -102,8 +104,18 @@ def default_stages(recipe: Recipe) -> Iterator[Stage]:
                 calibrate(model, head, recipe.seed, 0.25 * recipe.effort, recipe.report).save(folder)
             listeners.append(Listener([head], Model.load(folder), 0.045))
         steps, checkpoint = recipe.count(TRACKER_STEPS), recipe.work / "tracker.pt"
-        graph = fit_tracker(listeners, sounds, steps, recipe.seed, checkpoint, recipe.report)
-        return model.updated(graphs={"tracker": graph}, settings={"tracker": Settings()})
+        table = fit_tracker(listeners, sounds, steps, recipe.seed, checkpoint, recipe.report)
+        return model.updated(arrays={"tracker": table}, settings={"tracker": Settings()})
+
+    def separator(model: Model) -> Model:
+        steps, checkpoint = recipe.count(SEPARATOR_STEPS), recipe.work / "separator.pt"
+        return model.updated(
+            graphs={"separator": fit_separator(heads, sounds, steps, recipe.seed, checkpoint, recipe.report)}
+        )
+
+    def aid(model: Model) -> Model:
+        graph = fit_aid(model, heads, sounds, recipe.count(AID_STEPS), recipe.seed, recipe.work, recipe.report)
+        return model.updated(graphs={"aid": graph})
 
     yield "networks", networks
     for search in (
@@ -119,6 +131,8 @@ def default_stages(recipe: Recipe) -> Iterator[Stage]:
     )
     yield "tracker", tracker
     yield "tracker-decisions", partial(recipe.decided, methods=["tracker"], protocol=validation)
+    yield "separator", separator
+    yield "aid", aid
 
 
 def paper_stages(recipe: Recipe) -> Iterator[Stage]:

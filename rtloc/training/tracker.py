@@ -8,13 +8,13 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits as binary_loss
 
-from rtloc.grid import AZIMUTHS, DIRECTIONS, STEP
+from rtloc.grid import AZIMUTHS, DIRECTIONS, STEP, Floats
 from rtloc.progress import Report
 from rtloc.training.fitting import fit, on_grid
 from rtloc.training.lessons import ROUND, STREAMS, Lessons, Listener
 from rtloc.training.sounds import Sounds
-from rtloc.training.tracker_graph import export_tracker
 from rtloc.training.tracker_network import STATE_SHAPES, Tracker
+from rtloc.training.tracker_table import export_tracker
 
 
 def _near(azimuths: Tensor) -> Tensor:
@@ -43,8 +43,8 @@ def loss(outputs: Sequence[Tensor], labels: dict[str, Tensor]) -> Tensor:
 
 def fit_tracker(
     listeners: Sequence[Listener], sounds: Sounds, steps: int, seed: int, checkpoint: Path, report: Report
-) -> bytes:
-    """Train the tracker and return it as an ONNX graph of one hop."""
+) -> Floats:
+    """Train the tracker and return its table of weights."""
     torch.manual_seed(seed)
     tracker = Tracker()
     state = [torch.zeros(STREAMS, *shape) for shape in STATE_SHAPES.values()]

@@ -15,14 +15,18 @@ import torch
 from torch import Tensor, nn
 
 from rtloc.dsp.features import KINDS, OVERVIEW, PER_BAND, PER_HOP
+from rtloc.dsp.tracker_network import (
+    ADVICE,
+    BAND_HIDDEN,
+    DIRECTION_HIDDEN,
+    DIRECTION_MEMORY,
+    EMBEDDING,
+    MAPS,
+    MEMORY,
+    SETS,
+)
 from rtloc.grid import BANDS, DIRECTIONS, Floats
 
-EMBEDDING, MEMORY = 80, 96
-ADVICE = 4  # values from the LSTM for each band
-BAND_HIDDEN = 24
-SETS = 5  # of weights
-MAPS = KINDS * SETS
-DIRECTION_HIDDEN, DIRECTION_MEMORY = 32, 24
 CONTEXTS = [ADVICE * BANDS, DIRECTION_HIDDEN, DIRECTION_HIDDEN]
 STATE_SHAPES = {"hidden": (MEMORY,), "cell": (MEMORY,), "directions": (DIRECTIONS, DIRECTION_MEMORY)}
 # Each direction and its two neighbours. Beyond 90 degrees lies the mirror image of what is before.
@@ -66,7 +70,7 @@ class LeakyMean(torch.autograd.Function):
 
 
 class Tracker(nn.Module):
-    """`rtloc.training.tracker_graph` writes one hop of this as ONNX."""
+    """`rtloc.training.tracker_table` exports it for the engine."""
 
     def __init__(self) -> None:
         super().__init__()

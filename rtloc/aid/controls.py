@@ -1,0 +1,113 @@
+"""What a wearer or a researcher sets, checked."""
+
+import math
+from collections.abc import Mapping, Sequence
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from rtloc.dsp.filters import AUDIOGRAM_HZ
+from rtloc.errors import RtlocError
+from rtloc.grid import Floats, Records
+
+Ear = Mapping[float, float] | Sequence[float] | Floats
+Audiogram = Ear | Sequence[Ear] | Mapping[str, Ear]
+"""Thresholds in dB HL: a mapping from Hz, or six at 250 to 6000 Hz. Or two such: (left, right), or by name."""
+_LOWEST_CEILING = -80.0
+
+
+def _number(name: str, value: object, least: float, most: float) -> float:
+    if isinstance(value, Real) and least <= float(value) <= most:
+        return float(value)
+    raise RtlocError(f"{name} cannot be {value!r}. Give a number from {least:g} to {most:g}")
+
+
+def _ear(given: Any) -> Floats:
+    if isinstance(given, Mapping):
+        hertz, levels = zip(
+            *sorted((_number("a frequency", f, 50, 20000), level) for f, level in given.items()), strict=True
+        )
+        if hertz[0] > 500 or hertz[-1] < 2000:
+            raise RtlocError("an audiogram must reach from 500 to 2000 Hz at least: NAL-R rests on those thresholds")
+    else:
+        hertz, levels = AUDIOGRAM_HZ, given
+    return np.interp(
+        np.log(AUDIOGRAM_HZ), np.log(hertz), [_number("a threshold in dB HL", x, -20, 130) for x in levels]
+    )
+
+
+def thresholds(audiogram: Any) -> Floats:
+    """An `Audiogram` as (2 ears, 6 frequencies). None is normal hearing."""
+    try:
+        if audiogram is None:
+            return np.zeros((2, len(AUDIOGRAM_HZ)))
+        if isinstance(audiogram, Mapping):
+            ears = (audiogram["left"], audiogram["right"]) if {"left", "right"} & set(audiogram) else (audiogram,) * 2
+        else:
+            ears = audiogram if len(audiogram) == 2 else (audiogram,) * 2
+        return np.array([_ear(ear) for ear in ears])
+    except RtlocError:
+        raise
+    except (KeyError, TypeError, ValueError):
+        raise RtlocError(
+            f"that is not an audiogram. Give dB HL at {', '.join(map(str, AUDIOGRAM_HZ))} Hz, for both ears or for each"
+        ) from None
+
+
+def ceiling_of(dbfs: float, spl: float | None, full_scale_spl: float | None) -> float:
+    """The ceiling in dB re full scale: `dbfs`, or else `spl` through earphones that give `full_scale_spl`."""
+    if (spl is None) != (full_scale_spl is None):
+        raise RtlocError("a ceiling in dB SPL goes with the earphones' level at full scale. Give both, or neither")
+    if spl is not None:
+        dbfs = min(
+            _number("the ceiling in dB SPL", spl, 40, 130)
+            - _number("the level at full scale", full_scale_spl, 60, 150),
+            0,
+        )
+    return _number("the ceiling in dBFS", dbfs, _LOWEST_CEILING, 0)
+
+
+class Controls:
+    """Each may be set at any time and from any thread. It takes effect with the next hop, without a click."""
+
+    def __init__(self, record: Records) -> None:
+        self._record = record
+
+    @property
+    def strength(self) -> float:
+        """From 0, a delayed pass-through, to 1."""
+        return float(self._record["strength"][0])
+
+    @strength.setter
+    def strength(self, value: float) -> None:
+        self._record["strength"] = _number("strength", value, 0, 1)
+
+    @property
+    def hold_azimuth(self) -> float | None:
+        """The direction to listen to, in degrees, or None to follow whoever talks."""
+        held = float(self._record["held"][0])
+        return None if math.isnan(held) else held
+
+    @hold_azimuth.setter
+    def hold_azimuth(self, value: float | None) -> None:
+        self._record["held"] = math.nan if value is None else _number("the held azimuth", value, -90, 90)
+
+    @property
+    def audiogram(self) -> list[list[float]] | None:
+        """Each ear's thresholds in dB HL at 250, 500, 1000, 2000, 4000 and 6000 Hz, or None for no gain."""
+        levels = self._record["audiogram"][0]
+        return levels.tolist() if levels.any() else None
+
+    @audiogram.setter
+    def audiogram(self, value: Audiogram | None) -> None:
+        self._record["audiogram"] = thresholds(value)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """All three by name, fit for JSON."""
+        return {"strength": self.strength, "hold_azimuth": self.hold_azimuth, "audiogram": self.audiogram}
+
+    def set(self, strength: float, hold_azimuth: float | None, audiogram: Audiogram | None) -> None:
+        """Set all three."""
+        self.strength, self.hold_azimuth, self.audiogram = strength, hold_azimuth, audiogram

@@ -1,0 +1,34 @@
+"""The memory through which the aid's two halves talk. It works alike within a process and between two."""
+
+from typing import Any
+
+import numpy as np
+
+from rtloc.dsp import earpiece, filters
+from rtloc.dsp.jit import record
+from rtloc.dsp.result import RESULT
+
+HISTORY = 1024  # hops
+
+
+def layout(sample_rate: int) -> np.dtype[Any]:
+    """The record that an `Exchange` lies in."""
+    return record(
+        mailbox=earpiece.MAILBOX,
+        controls=filters.CONTROLS,
+        results=np.dtype((RESULT, (HISTORY,))),
+        applied=np.dtype((filters.CONTROLS, (HISTORY,))),
+        slots=(earpiece.SLOTS, 2 * filters.delay_at(sample_rate) + 1, 4),
+    )
+
+
+class Exchange:
+    """Only the side chain writes, but for `controls`. It names a hop in the mailbox last, so no lock is needed."""
+
+    def __init__(self, sample_rate: int, buffer: Any = None) -> None:
+        self.sample_rate = sample_rate
+        memory = np.zeros(1, layout(sample_rate)) if buffer is None else np.frombuffer(buffer, layout(sample_rate), 1)
+        self.mailbox, self.controls, self.slots = memory["mailbox"], memory["controls"], memory["slots"][0]
+        self.results, self.applied = memory["results"][0], memory["applied"][0]
+        """Hop n's estimates, and the controls that it ran with, in row n modulo 1024."""
+        self.slot_hops, self.latest = self.mailbox["hops"][0], self.mailbox["latest"]

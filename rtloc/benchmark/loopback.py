@@ -1,0 +1,54 @@
+"""A device's true round trip, through a cable from its output to its input."""
+
+import numpy as np
+from scipy import signal
+
+from rtloc.benchmark.report import REPORTED, Report
+from rtloc.errors import RtlocError
+from rtloc.grid import Floats
+from rtloc.live.duplex import DuplexSource
+
+_BURSTS, _BURST, _EVERY = 5, 0.1, 0.7  # seconds; a round trip must be shorter than the gap between bursts
+_LEVEL = 0.03  # peak: -30 dBFS
+_CLEAR = 0.4  # correlation of a burst with what came back
+
+
+def delay_of(burst: Floats, heard: Floats) -> int | None:
+    """The sample of `heard` at which `burst` starts, with either polarity; None if it is not there."""
+    products = np.abs(signal.correlate(heard, burst, "valid"))
+    at = int(products.argmax())
+    return at if products[at] > _CLEAR * np.linalg.norm(burst) * np.linalg.norm(heard[at : at + len(burst)]) else None
+
+
+def round_trip(report: Report, source: DuplexSource) -> None:
+    """Play quiet bursts of noise, and add when they come back, beside what the driver says."""
+    rate = source.sample_rate
+    length, every = round(_BURST * rate), round(_EVERY * rate)
+    noise = signal.lfilter([1], [1, -0.5], np.random.default_rng(0).standard_normal((_BURSTS, length)))
+    bursts = noise * np.hanning(length) * (_LEVEL / np.abs(noise).max())
+    sound, played = np.pad(bursts, ((1, 1), (0, every - length))).ravel(), 0
+
+    def play(heard: Floats, out: Floats) -> None:
+        nonlocal played
+        out[:] = sound.take(range(played, played + len(out)), mode="clip")[:, None]
+        played += len(out)
+
+    source.connect(play)
+    source.start()
+    blocks = []
+    for audio, start, _ in source.blocks():
+        blocks.append(audio[:, :2])
+        if start + len(audio) >= (_BURSTS + 1) * every:
+            break
+    both = np.nan_to_num(np.concatenate(blocks)[every : (_BURSTS + 1) * every].astype(float), posinf=0, neginf=0)
+    delays: list[int] = []
+    for heard in both.T:  # a mono cable will do
+        found = [delay_of(*pair) for pair in zip(bursts, heard.reshape(_BURSTS, -1), strict=True)]
+        delays = max(delays, [delay for delay in found if delay is not None], key=len)
+    if len(delays) <= _BURSTS // 2:
+        raise RtlocError(
+            f"the test sound did not come back through {source.name}. Check the cable, the channels and the volume"
+        )
+    report.add("round trip through the cable, median", 1e3 * np.median(delays) / rate, "ms")
+    report.add("round trip through the cable, range", 1e3 * np.ptp(delays) / rate, "ms")
+    report.add("round trip, by the driver's own account", 1e3 * source.latency, "ms", REPORTED)

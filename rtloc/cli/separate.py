@@ -1,0 +1,80 @@
+"""`rtloc separate`."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from rtloc.cli import options
+from rtloc.cli.terminal import hush_libraries, progress
+from rtloc.errors import RtlocError
+from rtloc.io.output import check_folder, new_folder
+from rtloc.io.text import printable
+
+if TYPE_CHECKING:
+    from rtloc.grid import Floats
+    from rtloc.io.audio import Recording
+
+
+def separate(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A two-ear recording.", readable=False)],
+    output: Annotated[Path, typer.Option(metavar="FOLDER", help="A new or empty folder for the sources.")],
+    sources: Annotated[int, typer.Option(metavar="N", help="How many talkers, 2 to 4.")] = 2,
+    method: Annotated[str, typer.Option(metavar="NAME", help="refined, binaural+bss or binaural.")] = "refined",
+    mode: Annotated[str, typer.Option(metavar="NAME", help="Of the EM: 00, 11 or omega.")] = "omega",
+    garbage: Annotated[bool, typer.Option(help="Give the EM a source for reverberation.")] = True,
+    plot: Annotated[Path | None, typer.Option(metavar="PICTURE", help="Draw the masks (.png, .svg, .pdf).")] = None,
+    channels: options.ChannelsOption = None,
+    model: options.ModelOption = "default",
+    invert: options.InvertOption = False,
+    delay: options.DelayOption = 0,
+    gain: options.GainOption = 0,
+    check_channels: options.CheckChannelsOption = True,
+) -> None:
+    """Separate the talkers of a recording, each into a stereo file, from left to right."""
+    ears = options.parse_channels(channels)
+    check_folder(output)
+    inside = plot is not None and plot.parent.resolve() == output.resolve()
+    if plot:
+        options.check_plot(plot, [file], folder_comes=inside)
+        from rtloc.plots.masks import MaskPicture
+    if file.exists() and not (file.is_file() or file.is_dir()):
+        raise RtlocError(f"{file} is a pipe, and separation reads its input twice. Save it as a file")
+    from rtloc.dsp.mend import Mend, Mender
+    from rtloc.io.audio import open_recording
+    from rtloc.io.writing import new_audio
+    from rtloc.model import Model
+    from rtloc.separation.separator import Plan, Separator
+    from rtloc.summary import direction
+
+    hush_libraries()
+    plan, mend = Plan(sources, method, mode, garbage, Model.load(model)), Mend(invert, delay, gain)
+    with ExitStack() as stack:
+        report = stack.enter_context(progress())
+        first, second = (stack.enter_context(open_recording(file, ears, check)) for check in (check_channels, False))
+        rate = first.sample_rate
+
+        def pieces(recording: "Recording", stage: str) -> Iterator["Floats"]:
+            mender = Mender(mend, rate)
+            for second_number, piece in enumerate(recording.blocks(1, quietly=recording is second)):
+                report(stage, second_number, recording.seconds or 0)
+                yield mender.process(piece)
+
+        separator = Separator(plan, pieces(first, "Finding the talkers"), rate, str(file))
+        draft = stack.enter_context(new_folder(output))
+        names = [f"source-{number + 1}.wav" for number in range(len(separator.azimuths))]
+        writers = [stack.enter_context(new_audio(draft / name, rate, separator.frames)) for name in names]
+        picture = MaskPicture(separator.stft.count(separator.frames)) if plot else None
+        for sounds, masks in separator.blocks(pieces(second, "Separating")):
+            for write, sound in zip(writers, sounds, strict=True):
+                write(sound)
+            if picture:
+                picture.add(masks)
+        rows = (f"{name},{azimuth:z.1f}\n" for name, azimuth in zip(names, separator.azimuths, strict=True))
+        (draft / "azimuths.csv").write_text("file,azimuth\n" + "".join(rows), encoding="utf-8")
+    for name, azimuth in zip(names, separator.azimuths, strict=True):
+        print(f"{printable(output / name)}  {direction(azimuth)}")
+    if plot and picture:
+        picture.save(str(file), separator.azimuths, separator.frames / rate, separator.stft.frequencies[-1], plot)

@@ -1,0 +1,35 @@
+"""What the hearing aid is compared with: fixed binaural beamformers, with filters as short as its own."""
+
+import numpy as np
+from scipy import fft, signal
+
+from rtloc.dsp import filters
+from rtloc.grid import RATE, Floats
+from rtloc.io.sofa import direct_sound
+from rtloc.scenes.heads import ONSET, TAPS
+
+_SIZE = 512
+_DELAY = filters.delay_at(RATE)
+_LOADING = 1e-3
+
+
+def steering_vector(impulse: Floats) -> Floats:
+    """(bins, 2): the spectrum of the direct sound in a response (2, taps)."""
+    return fft.rfft(direct_sound(impulse[None], ONSET, TAPS - ONSET)[0] * signal.windows.tukey(TAPS, 0.25), _SIZE).T
+
+
+def covariance_of(sound: Floats) -> Floats:
+    """(bins, 2, 2) of a sound (frames, 2)."""
+    spectra = signal.stft(sound.T, nperseg=_SIZE)[2].transpose(1, 0, 2)
+    return spectra @ spectra.conj().mT
+
+
+def beamform(audio: Floats, vector: Floats, covariance: Floats) -> Floats:
+    """The least output under `covariance` that leaves the direction of `vector` as each ear hears it (MVDR)."""
+    trace = np.trace(covariance, axis1=1, axis2=2).real[:, None, None] + 1e-30
+    weights = np.linalg.solve(covariance / trace + _LOADING * np.eye(2), vector[..., None]).conj().mT
+    response = vector[..., None] * weights / (weights @ vector[..., None] + 1e-30)
+    taps = (
+        np.roll(fft.irfft(response, axis=0), _DELAY, axis=0)[: 2 * _DELAY + 1] * filters.window(_DELAY)[:, None, None]
+    )
+    return signal.fftconvolve(audio[:, None], taps, axes=0)[: len(audio)].sum(axis=2)

@@ -1,0 +1,121 @@
+"""Setting the running aid's controls from the keyboard or by OSC."""
+
+import logging
+import os
+import re
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from rtloc.aid.controls import Controls
+from rtloc.errors import RtlocError
+from rtloc.extras import require
+from rtloc.live.outputs import host_and_port
+
+KEYS = "keys: + - 0 1 strength, f follow, h hold the talker, arrows or l r turn, g gain, q quit"
+_TURNS = {"l": 5, "r": -5, "\x1b[D": 5, "\x1b[C": -5, "\xe0K": 5, "\xe0M": -5}  # arrows: in a terminal, on Windows
+_KEY = re.compile("\x1b\\[[0-9;]*.|\xe0.|.", re.DOTALL)
+
+
+class Keyboard:
+    """What each key does. `talker` gives the latest azimuth, or None."""
+
+    def __init__(self, controls: Controls, talker: Callable[[], float | None], stop: Callable[[], None]) -> None:
+        self._controls, self._talker, self._stop = controls, talker, stop
+        self._audiogram = controls.audiogram
+
+    def press(self, key: str) -> None:
+        """Other keys do nothing."""
+        controls = self._controls
+        if key in ("+", "=", "-"):
+            controls.strength = float(np.clip(round(controls.strength + (-0.1 if key == "-" else 0.1), 1), 0, 1))
+        elif key in ("0", "1"):
+            controls.strength = int(key)
+        elif key in ("f", "h"):
+            controls.hold_azimuth = None if key == "f" else self._talker() or 0.0
+        elif key in _TURNS:
+            start = (self._talker() or 0.0) if controls.hold_azimuth is None else controls.hold_azimuth
+            controls.hold_azimuth = float(np.clip(start + _TURNS[key], -90, 90))
+        elif key == "g":
+            now = controls.audiogram
+            controls.audiogram, self._audiogram = None if now else self._audiogram, now or self._audiogram
+        elif key == "q":
+            self._stop()
+
+    def _listen(self, read: Callable[[], str]) -> None:
+        while text := read():
+            for key in _KEY.findall(text):
+                self.press(key)
+
+    @contextmanager
+    def listening(self) -> Iterator[bool]:
+        """Take keys as they are pressed, and say whether there is a terminal to take them from."""
+        if not sys.stdin or not sys.stdin.isatty():
+            yield False
+        elif sys.platform == "win32":
+            import msvcrt
+
+            def read() -> str:
+                return key + msvcrt.getwch() if (key := msvcrt.getwch()) == "\xe0" else key
+
+            threading.Thread(target=self._listen, args=[read], daemon=True).start()
+            yield True
+        elif os.tcgetpgrp(0) != os.getpgrp():  # a job in the background would be stopped for touching the terminal
+            yield False
+        else:
+            import termios
+            import tty
+
+            before = termios.tcgetattr(0)
+            tty.setcbreak(0)
+            threading.Thread(
+                target=self._listen, args=[lambda: os.read(0, 64).decode("ascii", "ignore")], daemon=True
+            ).start()
+            try:
+                yield True
+            finally:
+                termios.tcsetattr(0, termios.TCSANOW, before)
+
+
+def obey(controls: Controls, address: str, *values: Any) -> None:
+    """Take one OSC message. One that makes no sense changes nothing, and is reported."""
+    try:
+        match address, values:
+            case "/rtloc/strength", [strength]:
+                controls.strength = strength
+            case "/rtloc/hold", [azimuth] if azimuth is not None:
+                controls.hold_azimuth = azimuth
+            case "/rtloc/follow", _:
+                controls.hold_azimuth = None
+            case "/rtloc/audiogram", _:
+                controls.audiogram = (values[:6], values[6:]) if len(values) == 12 else values or None
+            case _:
+                raise RtlocError("use /rtloc/strength X, /rtloc/hold DEGREES, /rtloc/follow or /rtloc/audiogram")
+    except RtlocError as error:
+        logging.getLogger("rtloc").warning("OSC message %s is ignored: %s", address[:40], str(error)[:200])
+
+
+@contextmanager
+def osc_server(address: str) -> Iterator[Callable[[Controls], None]]:
+    """Take "PORT" on this machine alone, or "HOST:PORT". Give a function that starts to obey the messages there."""
+    require("osc")
+    from pythonosc.dispatcher import Dispatcher
+    from pythonosc.osc_server import BlockingOSCUDPServer
+
+    dispatcher = Dispatcher()
+    try:
+        server = BlockingOSCUDPServer(host_and_port(address, "--osc-in"), dispatcher)
+    except (OSError, UnicodeError) as error:
+        raise RtlocError(
+            f"cannot listen on --osc-in {address}: {getattr(error, 'strerror', error)}. Choose another"
+        ) from error
+    threading.Thread(target=server.serve_forever, args=[0.2], daemon=True).start()
+    try:
+        yield lambda controls: dispatcher.set_default_handler(lambda address, *values: obey(controls, address, *values))
+    finally:
+        server.shutdown()
+        server.server_close()

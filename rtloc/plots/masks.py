@@ -1,0 +1,40 @@
+"""Separation's masks."""
+
+from pathlib import Path
+
+import numpy as np
+
+from rtloc.grid import Floats
+from rtloc.plots.figure import label, new_figure, save
+from rtloc.summary import direction
+
+_COLUMNS = 1500
+
+
+class MaskPicture:
+    """Gathers masks block by block, averaged down to a bounded number of columns."""
+
+    def __init__(self, frames: int) -> None:
+        self._step = -(-frames // _COLUMNS)
+        self._columns: list[Floats] = []
+        self._waiting: list[Floats] = []
+
+    def add(self, masks: Floats) -> None:
+        """Take the next masks (sources, bins, frames)."""
+        masks = np.concatenate([*self._waiting, masks], axis=2)
+        whole = masks.shape[2] // self._step
+        self._columns.append(masks[..., : whole * self._step].reshape(*masks.shape[:2], whole, self._step).mean(axis=3))
+        self._waiting = [masks[..., whole * self._step :]]
+
+    def save(self, title: str, azimuths: Floats, seconds: float, hertz: float, path: Path) -> None:
+        """Draw a panel for each source."""
+        figure = new_figure(10, 0.8 + 2.2 * len(azimuths))
+        panels = figure.subplots(len(azimuths), sharex=True, squeeze=False)[:, 0]
+        for number, (axes, mask) in enumerate(zip(panels, np.concatenate(self._columns, axis=2), strict=True)):
+            extent = (0, seconds, 0, hertz / 1000)
+            image = axes.imshow(mask, "magma", aspect="auto", origin="lower", extent=extent, vmin=0, vmax=1)
+            axes.set(title=f"source {number + 1}: {direction(azimuths[number])}", ylabel="kHz")
+        panels[-1].set(xlabel="seconds")
+        figure.colorbar(image, ax=panels, label="share")
+        figure.suptitle(label(title))
+        save(figure, path)

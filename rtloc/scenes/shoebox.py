@@ -1,0 +1,37 @@
+"""The room of Alinaghi et al. (2011): two bare microphones 17 cm apart in a box, by the image method."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from rtloc.grid import AZIMUTHS, RATE, Floats
+
+SPACING, DISTANCE = 0.17, 1.0  # metres
+_SIZE = np.array([9.0, 5.0, 3.5])  # the paper does not state it; this is a classroom
+_CENTRE = np.array([4.4, 2.4, 1.5])  # a little off the middle, where reflections would coincide
+
+
+@dataclass(frozen=True)
+class Shoebox:
+    """Sources stand 1 m away. The walls absorb what Sabine's formula asks for a T60 of `decay` seconds."""
+
+    decay: float
+    azimuths = AZIMUTHS
+
+    def impulse(self, azimuth: float, rng: np.random.Generator) -> Floats:
+        """The response (2, taps) of a source at `azimuth`."""
+        return _impulse(self.decay, azimuth)
+
+
+@lru_cache(maxsize=64)
+def _impulse(decay: float, azimuth: float) -> Floats:
+    import pyroomacoustics
+
+    absorption, order = pyroomacoustics.inverse_sabine(decay, _SIZE)
+    room = pyroomacoustics.ShoeBox(_SIZE, RATE, materials=pyroomacoustics.Material(absorption), max_order=order)
+    room.add_source(_CENTRE + DISTANCE * np.array([np.cos(np.radians(azimuth)), np.sin(np.radians(azimuth)), 0]))
+    room.add_microphone_array(_CENTRE[:, None] + np.outer([0, 1, 0], [SPACING / 2, -SPACING / 2]))
+    room.compute_rir()
+    length = min(len(ear[0]) for ear in room.rir)
+    return np.array([ear[0][:length] for ear in room.rir], np.float32)

@@ -1,0 +1,1 @@
+"""Separating talkers by where they are. docs/separation.md explains the methods."""

@@ -1,0 +1,70 @@
+"""What separation observes in each unit of the spectrum, and the delays between the ears that it starts from."""
+
+import numpy as np
+
+from rtloc.dsp import em
+from rtloc.dsp.lanes import WIDTH
+from rtloc.grid import RATE, Floats
+from rtloc.separation.stft import Spectra
+
+DELAYS = np.arange(-15, 15.5, 0.5)
+"""Samples at 16 kHz by which the left ear leads."""
+_TINY = np.float32(1e-30)
+_FAINTEST = 1e-10  # of the mean power: below that a unit is rounding noise, or digital silence
+
+
+def _directions(spectra: Spectra) -> tuple[Spectra, Floats, Floats]:
+    """The units as vectors of length 1, each ear's power, and which units hold any sound."""
+    power = np.square(spectra.real) + np.square(spectra.imag)
+    both = power[0] + power[1]
+    heard = both > max(_FAINTEST * both.mean(), _TINY)
+    return spectra * (heard / np.sqrt(both + _TINY)), power + (both * np.float32(1e-6) + _TINY), heard
+
+
+def whitening(spectra: Spectra) -> Spectra:
+    """For each bin, the matrix (2, 2, bins) after which the units' vectors point every way alike (Sawada et al. 2011).
+
+    At low frequencies all sources' vectors are nearly parallel, and this spreads them out.
+    """
+    vectors = _directions(spectra)[0].transpose(1, 0, 2)
+    values, axes = np.linalg.eigh(vectors @ vectors.conj().mT)
+    scale = 1 / np.sqrt(values / (values[:, 1:] + _TINY) + np.float32(1e-4))
+    return (axes * scale[:, None]).conj().transpose(2, 1, 0)
+
+
+def unit_cues(spectra: Spectra, whiten: Spectra) -> Floats:
+    """The cues (bins, 6, frames) that `rtloc.dsp.em` names, filled up to whole lanes with units of no weight."""
+    _, bins, frames = spectra.shape
+    padded = np.zeros((bins, em.UNIT_CUES, frames + -frames % WIDTH), np.float32)
+    cues = padded[..., :frames]
+    (left, right), power, cues[:, em.WEIGHT] = _directions(spectra)
+    cues[:, em.PHASE] = np.angle(left * right.conj())
+    cues[:, em.LEVEL] = 10 * np.log10(power[0] / power[1])
+    first, second = (row[0, :, None] * left + row[1, :, None] * right for row in whiten)
+    share, cross = np.square(np.abs(first)), first * second.conj()
+    scale = 1 / (share + np.square(np.abs(second)) + _TINY)
+    cues[:, em.LEFT], cues[:, em.REAL], cues[:, em.IMAGINARY] = share * scale, cross.real * scale, cross.imag * scale
+    return padded
+
+
+def phase_shifts(frequencies: Floats, delays: Floats) -> Floats:
+    """The phase (bins, ...) by which the left ear leads at each of some delays (...)."""
+    return np.multiply.outer(2 * np.pi * frequencies / RATE, delays)
+
+
+def phat(cues: Floats, frequencies: Floats, weights: Floats | float = 1.0) -> Floats:
+    """The cross-correlation (..., delays, frames) with all bins at one level, or at `weights` (..., bins, frames)."""
+    shifts, scale = phase_shifts(frequencies, DELAYS).T.astype(np.float32), weights * cues[:, em.WEIGHT]
+    even, odd = (wave(shifts) @ (wave(cues[:, em.PHASE]) * scale) for wave in (np.cos, np.sin))
+    return even + odd
+
+
+def phat_peaks(cues: Floats, frequencies: Floats, count: int) -> Floats:
+    """The delays at the highest peaks of the PHAT histogram, in which frames count by how clear their peaks are."""
+    votes = (np.maximum(phat(cues, frequencies), 0).astype(float) ** 3).sum(axis=1)
+    padded, found = np.pad(votes, 1), []
+    votes *= (votes >= padded[:-2]) & (votes >= padded[2:])
+    for _ in range(count):
+        found.append(DELAYS[votes.argmax()])
+        votes[np.abs(DELAYS - found[-1]) <= 2] = -1
+    return np.array(found)

@@ -1,0 +1,139 @@
+"""One EM for all methods: MESSL (Mandel et al. 2010), with or without mixing vectors (Alinaghi et al. 2011).
+
+Every M-step is exact within its floors, and parameters are only ever freed. So the likelihood never falls,
+but for the one iteration in which the mixing vectors join.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from rtloc.dsp import em
+from rtloc.grid import Floats
+from rtloc.separation.cues import phase_shifts
+
+MODES = ("00", "11", "omega")
+BANDS_BY_ITERATION = (1, 1, 1, 1, 2, 4, 8, 16, 32, 64, 128, 256, None, None, None, None)
+"""In mode omega, into how many bands each M-step ties the bins. None frees every bin."""
+_NEAR = np.arange(
+    -1.5, 2, 0.5
+)  # of the delay grid, a source keeps these around its start; the rest would get no weight
+_LEAST_PHASE_VARIANCE, _LEAST_LEVEL_VARIANCE, _LEAST_VECTOR_VARIANCE = 1e-3, 0.1, 1e-3  # rad^2, dB^2, 1
+_FIRST_LEVEL_VARIANCE = 100.0
+_SOME = 1e-6  # units, so that a source with none still has parameters
+
+
+@dataclass(frozen=True)
+class Options:
+    """Which cues count, and how their parameters are tied."""
+
+    mode: str = "omega"
+    vectors: bool = True
+    garbage: bool = True
+    bands: tuple[int | None, ...] = BANDS_BY_ITERATION
+
+
+class Sums(NamedTuple):
+    """What an E-step found, as `rtloc.dsp.em.expect` describes it."""
+
+    by_source: Floats
+    by_delay: Floats
+
+
+class Expectation(NamedTuple):
+    """An E-step's result. The garbage source, if any, comes last."""
+
+    masks: Floats
+    sums: Sums
+    likelihood: float
+
+
+def _tied(sums: Floats, bands: int | None) -> Floats:
+    """`sums` (bins, ...) with each bin given the total of its band. Twice the bands split each band in two."""
+    if bands is None or bands >= len(sums):
+        return sums
+    edges = np.arange(bands + 1) * len(sums) // bands
+    return np.repeat(np.add.reduceat(sums, edges[:-1]), np.diff(edges), axis=0)
+
+
+def _gaussian(count: Floats, first: Floats, second: Floats, free: np.ndarray, least: float) -> tuple[Floats, Floats]:
+    """The likeliest mean and variance, from the sums of 1, x and x^2. Where it is not `free`, the mean is 0."""
+    mean = first / (count + _SOME) * free
+    return mean, np.maximum((second + _SOME) / (count + _SOME) - np.square(mean), least)
+
+
+class Mixture:
+    """The sources' parameters. Arrays are (bins, sources, ...), and the garbage source, if any, comes last."""
+
+    def __init__(self, frequencies: Floats, delays: Floats, options: Options) -> None:
+        self.options, self.talkers = options, len(delays)
+        count = len(delays) + options.garbage
+        self.delays = np.resize(delays, count)[:, None] + _NEAR
+        self._shifts = phase_shifts(frequencies, self.delays)
+        self._real = np.arange(count) < len(delays)
+        shape = self._shifts.shape
+        self.prior = np.broadcast_to(np.exp(-0.5 * np.square(_NEAR)), shape) / (count * np.exp(-0.5 * _NEAR**2).sum())
+        self.phase_mean: Floats = np.zeros(shape)
+        self.phase_variance: Floats = np.ones(shape)
+        self.level_mean: Floats = np.zeros(shape[:2])
+        self.level_variance: Floats = np.full(shape[:2], _FIRST_LEVEL_VARIANCE)
+        self.projector: Floats | None = None
+        """(bins, sources, 3): a a' for the mixing vector a, as its first entry and the real and imaginary second."""
+        self.vector_variance = np.ones(shape[:2])
+
+    def fit(self, cues: Floats) -> Expectation:
+        """Run all iterations. The first has no mixing vectors: they start from its masks, and so are in order."""
+        for bands in self.options.bands:
+            self.maximise(self.expect(cues).sums, bands)
+        return self.expect(cues)
+
+    def expect(self, cues: Floats) -> Expectation:
+        """The E-step (Eq. 9) on `cues` (bins, 6, frames)."""
+        bins, count, each = self._shifts.shape
+        real = self._real[:, None]
+        delays = np.empty((bins, count, each, 4), np.float32)
+        flat = 4 * np.pi**2
+        delays[..., em.OFFSET] = np.log(self.prior) - 0.5 * np.log(
+            np.where(real, 2 * np.pi * self.phase_variance, flat)
+        )
+        delays[..., em.SPREAD] = -0.5 * real / self.phase_variance
+        delays[..., em.MEAN], delays[..., em.SHIFT] = self.phase_mean, self._shifts
+
+        sources = np.zeros((bins, count, em.UNIT_CUES), np.float32)
+        if self.options.mode != "00":
+            sources[..., em.OFFSET] = -0.5 * np.log(2 * np.pi * self.level_variance)
+            sources[..., em.SPREAD], sources[..., em.MEAN] = -0.5 / self.level_variance, self.level_mean
+        if self.projector is not None:
+            # Eq. 6's distance, 1 - |a'x|^2, is linear in x x'
+            sharpness = 1 / self.vector_variance
+            sources[..., em.OFFSET] -= np.log(self.vector_variance) + sharpness * self.projector[..., 0]
+            sources[..., em.LEFT :] = sharpness[..., None] * (2 * self.projector - [1, 0, 0])
+
+        masks = np.empty((count, bins, cues.shape[2]), np.float32)
+        sums = Sums(np.empty(sources.shape), np.empty((bins, count, each, 3)))
+        return Expectation(masks, sums, em.expect(cues, sources, delays, masks, *sums, em.new_room(count, each)))
+
+    def maximise(self, sums: Sums, bands: int | None) -> None:
+        """The M-step, with the binaural parameters tied within so many bands if the mode lets them differ at all."""
+        mode = self.options.mode
+        by_source, by_delay = (_tied(each, bands if mode == "omega" else 1) for each in sums)
+        count, first, second = np.moveaxis(by_delay, 3, 0)
+        self.prior = (count + _SOME) / (count + _SOME).sum(axis=(1, 2), keepdims=True)
+        free = self._real[:, None] & (mode != "00")
+        self.phase_mean, self.phase_variance = _gaussian(count, first, second, free, _LEAST_PHASE_VARIANCE)
+        count, first, second = (by_source[..., k] for k in (em.COUNT, em.LEVEL, em.LEVEL_SQUARED))
+        self.level_mean, self.level_variance = _gaussian(count, first, second, self._real, _LEAST_LEVEL_VARIANCE)
+        if self.options.vectors:
+            self._maximise_vectors(sums.by_source)
+
+    def _maximise_vectors(self, by_source: Floats) -> None:
+        """Eq. 10 and 11. The mean of x x' has trace 1, so its eigenvalues are a half plus and minus a radius."""
+        centred = (by_source[..., em.LEFT :] + [_SOME / 2, 0, 0]) / (by_source[..., em.COUNT, None] + _SOME) - [
+            0.5,
+            0,
+            0,
+        ]
+        radius = np.linalg.norm(centred, axis=2)
+        self.projector = centred / (2 * radius[..., None] + 1e-12) + [0.5, 0, 0]
+        self.vector_variance = np.maximum(0.5 - radius, _LEAST_VECTOR_VARIANCE)

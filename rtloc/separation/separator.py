@@ -1,0 +1,179 @@
+"""Separating a recording of any length: a survey, a fit to the survey's sample, then block after block."""
+
+import logging
+from collections.abc import Iterable, Iterator
+from copy import copy
+from dataclasses import dataclass
+from numbers import Integral
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from rtloc.errors import RtlocError
+from rtloc.frontend import as_float, check_layout, checked_rate
+from rtloc.grid import Floats
+from rtloc.io.audio import ChannelCheck
+from rtloc.model import Model, ModelLike
+from rtloc.separation import refine
+from rtloc.separation.cues import phat_peaks, unit_cues, whitening
+from rtloc.separation.mixture import MODES, Mixture, Options, Sums
+from rtloc.separation.start import azimuths_of, delays_at
+from rtloc.separation.stft import Spectra, Stft, Synthesis, power_of
+from rtloc.separation.survey import survey
+
+METHODS = ("refined", "binaural+bss", "binaural")
+MIN_SOURCES, MAX_SOURCES = 2, 4
+SHORTEST = 0.25  # seconds
+_PAPER_SIZE = 1024  # samples of a window at 16 kHz
+_BLOCK, _MARGIN = 288, 16  # frames; the margin is as far as the network looks
+_ADAPTATIONS = 2  # EM iterations on each block
+_ANCHOR = 0.5  # how much the sample counts in them. It keeps a talker's parameters through their pauses
+_LOUDEST = 1e5
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What to separate, and how. `separate` explains the fields."""
+
+    n_sources: int
+    method: str
+    mode: str
+    garbage: bool
+    model: Model
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.n_sources, Integral) or not MIN_SOURCES <= self.n_sources <= MAX_SOURCES:
+            raise RtlocError(f"cannot separate {self.n_sources!r} sources. Ask for {MIN_SOURCES} to {MAX_SOURCES}")
+        for name, value, known in (("method", self.method, METHODS), ("mode", self.mode, MODES)):
+            if value not in known:
+                raise RtlocError(f"there is no separation {name} {value!r}. Choose one of: {', '.join(known)}")
+        self.model.require("separator" if self.method == "refined" else "tracker", f"separation by {self.method}")
+
+
+def _safe(piece: Floats) -> Floats:
+    return np.clip(np.nan_to_num(piece, posinf=0, neginf=0), -_LOUDEST, _LOUDEST)
+
+
+class Separator:
+    """Fitted to one recording, which it hears twice, in pieces (frames, 2) of a second: here, and in `blocks`."""
+
+    def __init__(self, plan: Plan, pieces: Iterable[Floats], sample_rate: int, name: str = "the audio") -> None:
+        self._plan, refined = plan, plan.method == "refined"
+        found = survey(map(_safe, pieces), sample_rate, plan.model, plan.n_sources)
+        if found.frames < SHORTEST * sample_rate:
+            raise RtlocError(f"{name} lasts {found.frames / sample_rate:.2f} s. Separation needs at least {SHORTEST} s")
+        if not len(found.azimuths):
+            raise RtlocError(f"{name} is silent, so there is nothing to separate")
+        if len(found.azimuths) < plan.n_sources:
+            logging.getLogger("rtloc").warning(
+                "%s: found %d of the %d directions that were asked for", name, len(found.azimuths), plan.n_sources
+            )
+        self.frames, self.stft = found.frames, Stft(refine.SIZE if refined else _PAPER_SIZE, sample_rate)
+        frequencies = self.stft.frequencies
+        spectra = self.stft.analyse(found.sample - found.offset)[:, : len(frequencies)]
+        self._whiten = whitening(spectra)
+        cues = unit_cues(spectra, self._whiten)
+        if refined:
+            delays = delays_at(found, self.stft, cues)
+            options = Options(plan.mode, True, plan.garbage, refine.BANDS_BY_ITERATION)
+        else:
+            delays = np.sort(phat_peaks(cues, frequencies, len(found.azimuths)))[::-1]
+            options = Options(plan.mode, plan.method == "binaural+bss", plan.garbage)
+        self._mixture = Mixture(frequencies, delays, options)
+        masks, self._anchor, _ = self._mixture.fit(cues)
+        azimuths = found.azimuths if refined else azimuths_of(found, self.stft, masks[: len(delays)])
+        self._order = np.argsort(-azimuths, kind="stable")
+        self.azimuths: Floats = azimuths[self._order]
+        """From left to right."""
+        self._masks, self._offset = masks, found.offset
+
+    def blocks(self, pieces: Iterable[Floats]) -> Iterator[tuple[Floats, Floats]]:
+        """Block after block, the sources' sound (sources, frames, 2) and masks (sources, bins up to 8 kHz, frames)."""
+        synthesis = Synthesis(self.stft, self.frames)
+        for spectra, new in self.stft.blocks((_safe(piece) - self._offset for piece in pieces), _BLOCK, _MARGIN):
+            whole = new == slice(0, None)  # a recording of one block is its own sample
+            separated, masks = self._split(spectra, self._masks if whole else self._adapted(spectra), new)
+            yield synthesis.add(separated), masks
+
+    def _adapted(self, spectra: Spectra) -> Floats:
+        """A block's masks. Each starts from the sample's fit, so talkers cannot change places between blocks."""
+        mixture, cues = copy(self._mixture), unit_cues(spectra[:, : len(self.stft.frequencies)], self._whiten)
+        for _ in range(_ADAPTATIONS):
+            sums = zip(mixture.expect(cues).sums, self._anchor, strict=True)
+            mixture.maximise(Sums(*(new + _ANCHOR * old for new, old in sums)), mixture.options.bands[-1])
+        return mixture.expect(cues).masks
+
+    def _split(self, spectra: Spectra, masks: Floats, new: slice) -> tuple[Spectra, Floats]:
+        frequencies, talkers = self.stft.frequencies, len(self.azimuths)
+        low, high = np.split(spectra, [len(frequencies)], axis=1)
+        masks = masks[..., : spectra.shape[2]]
+        if talkers == 1:
+            masks, separated = np.ones_like(masks[:1]), low[None]
+        elif self._plan.method == "refined":
+            separated, masks = refine.refine(self._plan.model.session("separator"), low, frequencies, masks, talkers)
+        else:
+            masks = np.minimum(masks[:talkers], 1)
+            separated = masks[:, None] * low
+        if high.size:  # above 8 kHz there is little speech. It goes where each frame's power from 5 to 8 kHz went
+            top = frequencies > 5000
+            power = power_of(low[:, top]) + np.float32(1e-20)
+            shares = (masks[:, top] * power).sum(axis=1) / power.sum(axis=0)
+            separated = np.concatenate([separated, shares[:, None, None] * high], axis=2)
+        return separated[self._order, ..., new], masks[self._order, :, new]
+
+
+@dataclass(frozen=True, eq=False)
+class Separation:
+    """Sources are in order from left to right. Any that were asked for and not found come last, and are silent."""
+
+    sources: Floats
+    """(sources, frames, 2) float32, at the input's rate and level."""
+    azimuths: Floats
+    """(sources,) in degrees; NaN for one that was not found."""
+    masks: Floats
+    """(sources, bins, frames): each source's share of each unit of the spectrum, up to 8 kHz."""
+    frequencies: Floats
+    """(bins,) in Hz."""
+    times: Floats
+    """(frames,) in seconds."""
+
+
+def separate(
+    audio: ArrayLike,
+    sample_rate: int,
+    n_sources: int = 2,
+    method: str = "refined",
+    mode: str = "omega",
+    garbage: bool = True,
+    model: ModelLike = None,
+    *,
+    check_channels: bool = True,
+) -> Separation:
+    """Separate two to four talkers who stay in their places, in a two-ear recording (frames, 2).
+
+    Args:
+        method: "refined", "binaural+bss" (Alinaghi et al. 2011) or "binaural" (MESSL).
+        mode: of the EM. "00" has no level cue, "11" has one for all frequencies, and "omega" has each bin's own.
+        garbage: add a source with no direction, which takes up reverberation.
+        model, check_channels: as for `locate`.
+    """
+    rate, samples = checked_rate(sample_rate), np.asarray(audio)
+    check_layout(samples)
+    plan = Plan(n_sources, method, mode, bool(garbage), Model.load(model))
+
+    def pieces() -> Iterator[Floats]:
+        return (as_float(samples[start : start + rate]) for start in range(0, len(samples), rate))
+
+    if check_channels and len(samples) >= SHORTEST * rate:
+        ChannelCheck().judge(pieces(), "the audio", (1, 2))
+    separator = Separator(plan, pieces(), rate)
+    stft, count = separator.stft, len(separator.azimuths)
+    sources = np.zeros((n_sources, len(samples), 2), np.float32)
+    masks = np.zeros((n_sources, len(stft.frequencies), stft.count(len(samples))), np.float32)
+    frame = sample = 0
+    for sound, shares in separator.blocks(pieces()):
+        masks[:count, :, frame : frame + shares.shape[2]] = shares
+        sources[:count, sample : sample + sound.shape[1]] = sound
+        frame, sample = frame + shares.shape[2], sample + sound.shape[1]
+    azimuths = np.pad(separator.azimuths, (0, n_sources - count), constant_values=np.nan)
+    return Separation(sources, azimuths, masks, stft.frequencies, stft.times(frame))

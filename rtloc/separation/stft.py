@@ -1,0 +1,89 @@
+"""The short-time spectrum that separation works on, at the input's own rate, and the way back."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import fft
+
+from rtloc.grid import RATE, Floats
+
+Spectra = NDArray[np.complex64]
+"""(..., 2 ears, bins, frames)."""
+OVERLAP = 4
+
+
+class Stft:
+    """Hann windows that last as long as `size` samples at 16 kHz, and overlap by three quarters."""
+
+    def __init__(self, size: int, sample_rate: int) -> None:
+        self.hop = fft.next_fast_len(round(size * sample_rate / RATE / OVERLAP))
+        self.size, self.sample_rate = OVERLAP * self.hop, sample_rate
+        self.lead = self.size - self.hop
+        """Samples by which the first frame starts before the audio."""
+        self.window = np.hanning(self.size + 1)[:-1].astype(np.float32)
+        everything = fft.rfftfreq(self.size, 1 / sample_rate)
+        self.frequencies = everything[everything <= RATE / 2]
+        """Of the bins that are modelled, in Hz."""
+
+    def count(self, length: int) -> int:
+        """How many frames a sound of `length` samples gives."""
+        return -(-length // self.hop) + OVERLAP - 1
+
+    def times(self, frames: int) -> Floats:
+        """The middle of each frame, in seconds."""
+        return (np.arange(frames) * self.hop - self.lead + self.size / 2) / self.sample_rate
+
+    def _frames(self, samples: Floats) -> Spectra:
+        frames = np.lib.stride_tricks.sliding_window_view(samples, self.size, axis=1)[:, :: self.hop]
+        return np.ascontiguousarray(fft.rfft(frames * self.window).mT)
+
+    def analyse(self, audio: Floats) -> Spectra:
+        """The spectra of a whole sound (frames, 2)."""
+        return next(self.blocks([audio], len(audio) + OVERLAP, 0))[0]
+
+    def blocks(self, pieces: Iterable[Floats], frames: int, margin: int) -> Iterator[tuple[Spectra, slice]]:
+        """Spectra of a stream of audio (frames, 2), and which of their frames are new: `frames`, but for the last.
+
+        The others are a `margin` of context on each side. The last block takes in what would be a short one after it.
+        """
+        waiting, count, before = [np.zeros((2, self.lead), np.float32)], 0, 0
+        for piece in pieces:
+            waiting.append(piece.T)
+            count += len(piece)
+            while count >= (before + frames + max(frames // 2, margin)) * self.hop:
+                samples = np.concatenate(waiting, axis=1) if len(waiting) > 1 else waiting[0]
+                end = before + frames
+                yield self._frames(samples[:, : self.lead + (end + margin) * self.hop]), slice(before, end)
+                waiting, count, before = (
+                    [samples[:, (end - margin) * self.hop :]],
+                    count - (end - margin) * self.hop,
+                    margin,
+                )
+        waiting.append(np.zeros((2, self.lead + -count % self.hop), np.float32))
+        yield self._frames(np.concatenate(waiting, axis=1)), slice(before, None)
+
+
+class Synthesis:
+    """Overlap and add, for a sound of `length` frames."""
+
+    def __init__(self, stft: Stft, length: int) -> None:
+        self._stft, self._length, self._position = stft, length, -stft.lead
+        self._tail: Floats | float = 0.0
+
+    def add(self, spectra: Spectra) -> Floats:
+        """The audio (..., frames, 2) that the next spectra complete."""
+        stft, position = self._stft, self._position
+        frames = fft.irfft(spectra.mT, stft.size) * (stft.window / 1.5)  # the squared windows add up to 1.5
+        outer, done = frames.shape[:-2], frames.shape[-2] * stft.hop
+        sound = np.zeros((*outer, done + stft.lead), np.float32)
+        sound[..., : stft.lead] = self._tail
+        for start in range(0, stft.size, stft.hop):
+            sound[..., start : start + done] += frames[..., start : start + stft.hop].reshape(*outer, -1)
+        self._tail, self._position = sound[..., done:], position + done
+        return sound[..., max(-position, 0) : min(max(self._length - position, 0), done)].mT
+
+
+def power_of(spectra: Spectra) -> Floats:
+    """Each unit's power (..., bins, frames), summed over the ears."""
+    return (np.square(spectra.real) + np.square(spectra.imag)).sum(axis=-3)
