@@ -110,7 +110,10 @@ def separation(_: Path) -> Rows:
     pairs = {"binaural+bss": "ILRMA", "binaural": "ILRMA", "refined": "FastMNMF2"}
     for seconds, turns in ((2.5, 7), (30, 1)):
         audio = np.resize(inputs.scene(), (int(seconds * RATE), 2))
-        works: dict[str, Callable[[], object]] = {"ILRMA": partial(ilrma, audio, RATE, 2), "FastMNMF2": partial(fast_mnmf2, audio, RATE, 2)}
+        works: dict[str, Callable[[], object]] = {
+            "ILRMA": partial(ilrma, audio, RATE, 2),
+            "FastMNMF2": partial(fast_mnmf2, audio, RATE, 2),
+        }
         works |= {method: partial(rtloc.separate, audio, RATE, method=method) for method in pairs}
         times = _in_turns({name: partial(_seconds, work) for name, work in works.items()}, turns)
         for name, spent in times.items():

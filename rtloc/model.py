@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from rtloc.dsp import nmf, tracker_network
+from rtloc.dsp import nmf, steering, tracker_network
 from rtloc.dsp.jit import aligned
 from rtloc.errors import RtlocError
 from rtloc.grid import BANDS, CUES, DIRECTIONS, Floats, Records
@@ -26,10 +26,11 @@ FORMAT = 1
 MANIFEST = "manifest.json"
 ARRAYS = "arrays.npz"
 MAX_FILE_BYTES = 64 * 2**20
+SEPARATOR_FEATURES = 10
 _INPUTS = {
     "bands": [["hops", CUES, BANDS]],
-    "separator": [[1, 10, "bins", "frames"]],
-    "aid": [[31, BANDS], [BANDS, 32]],
+    "separator": [[1, SEPARATOR_FEATURES, "bins", "frames"]],
+    "aid": [[steering.FEATURES, BANDS], [BANDS, steering.MEMORY]],
 }
 _PACKAGE = Path(__file__).parent
 SHIPPED = _PACKAGE / "models" if (_PACKAGE / "models").is_dir() else _PACKAGE.parent / "models"  # wheel, checkout

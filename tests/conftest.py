@@ -9,6 +9,20 @@ settings.register_profile("seeded", derandomize=True, max_examples=12, deadline=
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def compiled():
+    """With the kernels cached, no command under test says that it is compiling."""
+    import rtloc
+    from rtloc.combiners.methods import methods_of
+    from tests.helpers import RATE, talker
+
+    audio = talker(40)[: 2 * RATE] + talker(-20, 1)[: 2 * RATE]
+    for method in methods_of(rtloc.Model.load()):
+        repr(rtloc.locate(audio, RATE, method=method))
+    rtloc.separate(audio, RATE)
+    rtloc.HearingAid(RATE)
+
+
 @pytest.fixture(scope="session")
 def data():
     if not os.environ.get("RTLOC_DATA"):

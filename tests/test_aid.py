@@ -168,6 +168,7 @@ def test_limiter_is_clean_keeps_the_level_difference_and_starts_with_a_fade():
     out = aided(tone, strength=0, ceiling_spl=90, full_scale_spl=110)
     assert np.abs(out[4000 + DELAY :] - 0.1 * tone[4000:-DELAY]).max() < 2e-3
     assert np.abs(out[:160]).max() < 0.021
+    assert np.abs(aided(tone, ceiling_dbfs=-40, ceiling_spl=90, full_scale_spl=110)).max() <= 0.01
 
 
 def test_bad_samples_and_a_bang_leave_no_burst_and_no_gap():

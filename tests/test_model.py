@@ -111,4 +111,6 @@ def test_engine_computes_what_the_plain_baseline_does():
 def test_wrong_network_is_refused_when_it_is_needed(graph, content):
     model = Model.load().updated(graphs={graph: Model.load().graphs.get(content, b"not a graph")})
     with pytest.raises(RtlocError, match=f"damaged: {graph}.onnx"):
-        HearingAid(model=model) if graph == "aid" else separate(talker(30)[:RATE * 2] + talker(-30, 1)[:RATE * 2], RATE, model=model)
+        HearingAid(model=model) if graph == "aid" else separate(
+            talker(30)[: RATE * 2] + talker(-30, 1)[: RATE * 2], RATE, model=model
+        )

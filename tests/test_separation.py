@@ -179,3 +179,12 @@ def test_command_leaves_nothing_behind_when_it_refuses(tmp_path):
     for name, words in (("silent", "is silent"), ("six", "--channels 1,2"), ("pipe", "twice"), ("none", "not exist")):
         assert_refused(run("separate", tmp_path / f"{name}.wav", "--output", tmp_path / "deep" / "out"), words)
     assert len(list(tmp_path.iterdir())) == 3
+
+
+def test_bare_microphones_are_separated_but_their_angles_are_doubted(caplog):
+    room, rng = SimulatedRoom(Head.bare(0.17), 0, 0), np.random.default_rng(0)
+    truth = np.array(
+        [convolve(np.resize(sentence(n), 6 * RATE), room.impulse(a, rng)).T for n, a in enumerate((60, -40))]
+    )
+    assert scores(truth, rtloc.separate(truth.sum(axis=0), RATE).sources).min() > 15
+    assert "rtloc calibrate" in caplog.text

@@ -78,7 +78,7 @@ def test_known_parameters_are_recovered():
     delays, levels, phase_spreads, shares = np.array([6, -3]), np.array([5, -4]), np.array([0.2, 0.35]), [0.3, 0.7]
     who = rng.choice(2, (len(frequencies), 256), p=shares)
     phase = 2 * np.pi * frequencies[:, None] / RATE * delays[who] + rng.normal(0, phase_spreads[who])
-    ratio = 10 ** (rng.normal(levels[who], 2) / 20) * np.exp(1j * phase)
+    ratio = 10 ** (rng.normal(levels[who], 6) / 20) * np.exp(1j * phase)
     spectra = np.array([ratio, np.ones_like(ratio)], np.complex64)
 
     mixture, cues = started(spectra, mode="11", vectors=False, garbage=False)
@@ -87,11 +87,12 @@ def test_known_parameters_are_recovered():
     best = mixture.prior[0].argmax(axis=1)
     assert mixture.delays[[0, 1], best][order].tolist() == delays.tolist()
     assert mixture.prior[0].sum(axis=1)[order] == pytest.approx(shares, abs=0.01)
-    assert mixture.level_mean[0, order] == pytest.approx(levels, abs=0.05)
-    assert np.sqrt(mixture.level_variance[0]) == pytest.approx([2, 2], abs=0.05)
+    assert mixture.level_mean[0, order] == pytest.approx(levels, abs=0.15)
+    assert np.sqrt(mixture.level_variance[0]) == pytest.approx([6, 6], abs=0.1)
     assert np.sqrt(mixture.phase_variance[0, [0, 1], best])[order] == pytest.approx(phase_spreads, rel=0.08)
-    assert np.mean(masks[order].argmax(axis=0) == who) > 0.99
+    assert np.mean(masks[order].argmax(axis=0) == who) > 0.95
 
+    spectra[0] = 10 ** (levels[who] / 20) * np.exp(1j * phase)
     unwhitened = np.broadcast_to(np.eye(2, dtype=np.complex64)[..., None], (2, 2, len(frequencies)))
     mixture = Mixture(frequencies, delays, Options(garbage=False))
     mixture.fit(unit_cues(spectra, unwhitened))

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rtloc.aid.audio_path import AudioPath, Function
-from rtloc.aid.controls import Audiogram, Controls, ceiling_of
+from rtloc.aid.controls import CEILING, Audiogram, Controls, ceiling_of
 from rtloc.aid.exchange import HISTORY, Exchange
 from rtloc.aid.side_chain import SideChain
 from rtloc.dsp.filters import delay_at
@@ -36,7 +36,7 @@ class HearingAid(Controls):
         strength: float = 1.0,
         hold_azimuth: float | None = None,
         audiogram: Audiogram | None = None,
-        ceiling_dbfs: float = -12,
+        ceiling_dbfs: float = CEILING,
         *,
         ceiling_spl: float | None = None,
         full_scale_spl: float | None = None,

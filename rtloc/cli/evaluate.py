@@ -70,6 +70,8 @@ def evaluate(
     loaded = Model.load(model)
     if measure is not Measure.separation and (shoebox or talkers != 2):
         raise RtlocError("--talkers and --shoebox are for --measure separation")
+    if measure is Measure.separation and (maskers or ratio):
+        raise RtlocError("--measure separation mixes equally loud talkers. It takes no --maskers or --ratio")
     if measure is Measure.aid and method:
         raise RtlocError("--measure aid takes no --method: the aid always runs the tracker")
     if measure in (Measure.tracking, Measure.endurance) and len(method or []) > 1:
@@ -77,6 +79,7 @@ def evaluate(
     kinds: dict[str, protocols.MaskerKind] = {f.resolve().name: protocols.sounds_in(f) for f in maskers or []}
     if len(kinds) < len(maskers or []):
         raise RtlocError("two --maskers folders have the same name, which labels their scores. Rename one")
+    kinds = protocols.MADE_MASKERS if measure is Measure.separation else kinds  # unused, and they need no folder
     places = protocols.rooms_in(rooms) if rooms else {}
     places |= {"simulated": protocols.heads_in(heads)} if heads else {}
     places |= {"bare microphones": [Head.bare(spacing)]} if spacing is not None else {}

@@ -49,7 +49,7 @@ def follow(
 
 
 def _hand_on(
-    listener: Stream,
+    stream: Stream,
     view: View,
     outlets: list[Outlet[Any]],
     show: Outlet[float] | None,
@@ -59,13 +59,13 @@ def _hand_on(
     """Hand each result on, until the stream ends or nobody is left to take it."""
     conditions: Counter[str] = Counter()
     drawn = 0.0
-    for estimates in listener:
-        now = listener.health.seconds
+    for estimates in stream.steps():
+        now = stream.health.seconds
         if len(estimates):
-            update = Update(estimates, listener.epoch)
+            update = Update(estimates, stream.epoch)
             for outlet in outlets:
                 outlet.offer(update)
-            view.add(listener, estimates)
+            view.add(stream, estimates)
             condition = estimates.condition[-1]
             conditions[condition] += len(estimates)
             if 0 <= conditions[condition] - _WORTH_SAYING < len(estimates) and condition in TROUBLES:

@@ -1,7 +1,6 @@
 """`rtloc locate`."""
 
 import json
-import os
 import sys
 from collections.abc import Callable, Generator, Iterable
 from contextlib import closing
@@ -16,7 +15,7 @@ from rtloc.cli import options
 from rtloc.cli.options import Format
 from rtloc.cli.terminal import hush_libraries, progress, say
 from rtloc.errors import RtlocError
-from rtloc.io.ahead import in_turn
+from rtloc.io.ahead import cores, in_turn
 from rtloc.io.text import printable, spreadsheet_text
 
 if TYPE_CHECKING:
@@ -69,7 +68,7 @@ def locate(
 
     with (
         progress(log=False) as report,
-        closing(in_turn(work, files, min(os.cpu_count() or 1, _MAX_WORKERS))) as results,
+        closing(in_turn(work, files, cores(min(len(files), _MAX_WORKERS)))) as results,
     ):
         for path, parts in zip(files, results, strict=True):
             trace = Trace(str(path)) if plot else None

@@ -51,7 +51,7 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     logging.getLogger("rtloc").addHandler(Messages())
-    logging.getLogger("rtloc").setLevel(logging.INFO if sys.stderr.isatty() else logging.WARNING)
+    logging.getLogger("rtloc").setLevel(logging.INFO)
     command = typer.main.get_command(app)
     try:
         with command.make_context("rtloc", sys.argv[1:]) as context:

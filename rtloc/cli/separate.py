@@ -10,6 +10,7 @@ import typer
 from rtloc.cli import options
 from rtloc.cli.terminal import hush_libraries, progress
 from rtloc.errors import RtlocError
+from rtloc.io.ahead import cores
 from rtloc.io.output import check_folder, new_folder
 from rtloc.io.text import printable
 
@@ -67,7 +68,8 @@ def separate(
         names = [f"source-{number + 1}.wav" for number in range(len(separator.azimuths))]
         writers = [stack.enter_context(new_audio(draft / name, rate, separator.frames)) for name in names]
         picture = MaskPicture(separator.stft.count(separator.frames)) if plot else None
-        for sounds, masks in separator.blocks(pieces(second, "Separating")):
+        workers = cores(min(4, 192_000 // rate))  # each holds a block, which grows with the rate
+        for sounds, masks in separator.blocks(pieces(second, "Separating"), workers):
             for write, sound in zip(writers, sounds, strict=True):
                 write(sound)
             if picture:

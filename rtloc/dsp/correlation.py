@@ -5,7 +5,7 @@ by d samples, and row 16 - d the right: nothing looks ahead, and a talker on the
 """
 
 from rtloc.dsp.jit import part
-from rtloc.dsp.lanes import load, log, maximum, spread, sqrt, store
+from rtloc.dsp.lanes import Lanes, load, log, maximum, spread, sqrt, store
 from rtloc.grid import BANDS, FRAME, HOP, LAGS, MAX_LAG, Floats
 
 # One hop's sums, by ear and by that ear's delay: of its samples, their squares, and their products with the other ear.
@@ -73,3 +73,12 @@ def frame_cues(halves: Floats, cues: Floats, energy: Floats) -> None:
             row = MAX_LAG - delay if ear else MAX_LAG + delay
             store(cues, row, covariance / (sqrt(_variance(halves, ear, delay)) * other_norm))
     store(cues, LAGS, log(_frame_sum(halves, _SQUARES, 0, 0) + TINY) - log(_frame_sum(halves, _SQUARES, 1, 0) + TINY))
+
+
+@part
+def coherence(cues: Floats) -> Lanes:
+    """Each band's highest correlation, from its `cues` (34, bands)."""
+    peak = spread(0.0)
+    for lag in range(LAGS):
+        peak = maximum(peak, load(cues, lag))
+    return peak

@@ -9,9 +9,10 @@ import numpy as np
 
 from rtloc import grid
 from rtloc.dsp import novelty, voicing
+from rtloc.dsp.correlation import coherence
 from rtloc.dsp.jit import kernel, part, record
 from rtloc.dsp.lanes import Lanes, blend, load, log, maximum, minimum, spread, store, total
-from rtloc.grid import BANDS, DIRECTIONS, LAGS, Floats, Records
+from rtloc.grid import BANDS, DIRECTIONS, Floats, Records
 
 (
     LEVEL,  # against the running level of all bands
@@ -144,8 +145,5 @@ def describe(state: Records, frames: Records, cues: Floats, posteriors: Floats, 
             bands, NOVELTY, _bounded(0.7 * novelty.novelty(s.novelty, frame.spectrum, frame.power, rate, s.hops > 10))
         )
         store(bands, RISE, _bounded(0.8 * load(frame.rise, 0)))
-        peak = spread(0.0)
-        for lag in range(LAGS):
-            peak = maximum(peak, load(cues, (t, grid.PLAIN, lag)))
-        store(bands, COHERENCE, -0.7 * log(maximum(1.01 - peak, 0.01)) - 1.2)
+        store(bands, COHERENCE, -0.7 * log(maximum(1.01 - coherence(cues[t, grid.PLAIN]), 0.01)) - 1.2)
         _describe_directions(s, posteriors[t, grid.PLAIN], posteriors[t, grid.RISE], rate, bands, evidence)

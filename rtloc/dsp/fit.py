@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from rtloc.dsp.correlation import coherence
 from rtloc.dsp.gammatone import CENTRES
 from rtloc.dsp.jit import part, record
-from rtloc.dsp.lanes import load, maximum, minimum, spread, total
+from rtloc.dsp.lanes import load, maximum, minimum, total
 from rtloc.grid import BANDS, DIRECTIONS, LAGS, Floats
 
 _RANGES = np.array([CENTRES < 500, CENTRES > 1500], np.float32)
@@ -36,10 +37,7 @@ STATE = record(
 @part
 def observe(s: Any, cues: Floats, speech: Floats, direction: int) -> None:
     """Take a hop in which each band is `speech` (bands,) to a degree from 0 to 1, from a talker at `direction`."""
-    coherence = spread(0.0)
-    for lag in range(LAGS):
-        coherence = maximum(coherence, load(cues, lag))
-    trust = minimum(maximum((coherence - _COHERENT) * 10.0, 0.0), 1.0) * maximum(3.0 * load(speech, 0) - 2.0, 0.0)
+    trust = minimum(maximum((coherence(cues) - _COHERENT) * 10.0, 0.0), 1.0) * maximum(3.0 * load(speech, 0) - 2.0, 0.0)
     for high in range(2):  # a syllable's worth, since its low and high bands rarely sound in the same hop
         weights = trust * load(_RANGES, high)
         s.means[high, 0] = 0.9 * s.means[high, 0] + 0.1 * total(weights) + 1e-9

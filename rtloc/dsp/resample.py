@@ -15,7 +15,7 @@ MAX_TAPS = 512
 DC_CUTOFF = 20.0  # Hz
 _SPAN = 0.0026  # seconds of filter, before rounding up to whole lanes
 _MAX_PHASES = 512  # rates that need more use the nearest, in both ears alike
-_LOUDEST = 1e5  # 100 dB over full scale, and still safe to square in float32
+LOUDEST = 1e5  # 100 dB over full scale, and still safe to square in float32
 
 
 @lru_cache(maxsize=8)
@@ -39,7 +39,7 @@ def delay(rate: int) -> float:
 @part
 def finite(sample: float) -> float:
     """A sample that is safe to compute with: NaN and infinity are 0."""
-    return min(max(np.float64(sample), -_LOUDEST), _LOUDEST) if math.isfinite(sample) else 0.0
+    return min(max(np.float64(sample), -LOUDEST), LOUDEST) if math.isfinite(sample) else 0.0
 
 
 @part

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from rtloc.dsp import beams, features
+from rtloc.dsp import beams, features, voicing
 from rtloc.dsp.gammatone import CENTRES
 from rtloc.dsp.jit import kernel, part, record
 from rtloc.dsp.lanes import Lanes, blend, load, log, maximum, minimum, spread, store
@@ -36,8 +36,9 @@ BAND_AT = np.interp(FREQUENCIES, CENTRES, np.arange(BANDS)).clip(max=BANDS - 1.0
     SECOND_RATIO,
     FIRST_SHARE,
     SECOND_SHARE,
-) = range(features.PER_BAND, features.PER_BAND + 15)
-FEATURES = SECOND_SHARE + 1  # the tracker's own come first
+    VOICING,  # five values of the whole hop
+) = range(features.PER_BAND, features.PER_BAND + 16)
+FEATURES = VOICING + 5  # the tracker's own come first
 MEMORY = 32
 FIRST_GAIN, SECOND_GAIN, MASK = range(3)
 
@@ -109,6 +110,8 @@ def describe(
     s = state[0]
     for k in range(features.PER_BAND):
         store(s.features, k, load(inputs[t].per_band, k))
+    for k in range(FEATURES - VOICING):
+        store(s.features, VOICING + k, inputs[t].per_hop[voicing.OUTPUTS - (FEATURES - VOICING) + k])
     speech = load(outputs[t].mask, 0)
     store(s.features, SPEECH, 0.5 * log((speech + 0.005) / (1.005 - speech)))
     store(s.features, ACTIVITY, 2 * sigmoid(outputs[t].activity) - 1)

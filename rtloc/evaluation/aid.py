@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from rtloc.aid.hearing_aid import HearingAid
+from rtloc.errors import RtlocError
 from rtloc.evaluation import beamformers
 from rtloc.evaluation.quality import level_difference, mean_of, sdr, stoi, time_difference
 from rtloc.evaluation.runner import Row, Workers, run, write_csv
@@ -31,6 +32,8 @@ class _Job:
     def __call__(self, number: int) -> Row:
         scene = self.protocol.scene(number, APART)
         row = dict(scene.facts)
+        if len(scene.dry) < 2 * _SETTLING:
+            raise RtlocError(f"{row['speech_file']} is too short to score the aid on. Use sentences of 2 s or more")
         for case, scores in self._cases(number, scene):
             row |= {f"{case}: {name}": round(value, 4) for name, value in scores.items()}
         return row

@@ -1,5 +1,6 @@
-"""Working on the next files, on other cores, while one is being written out."""
+"""Working on the next files or blocks, on other cores, while one is being written out."""
 
+import os
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
@@ -11,6 +12,11 @@ Job = TypeVar("Job")
 Item = TypeVar("Item")
 _ROOM = 64  # items that a job may be ahead
 _POLL = 0.1  # seconds
+
+
+def cores(most: int) -> int:
+    """How many workers to use, up to `most`."""
+    return max(min(os.cpu_count() or 1, most), 1)
 
 
 class _Ahead(Generic[Item]):
@@ -47,6 +53,9 @@ def in_turn(
     work: Callable[[Job], Generator[Item, None, None]], jobs: Iterable[Job], workers: int
 ) -> Generator[Iterator[Item], None, None]:
     """For each job in order, the items of `work(job)`. Up to `workers` jobs run at once, in bounded memory."""
+    if workers == 1:
+        yield from map(work, jobs)
+        return
     running, stop = deque[_Ahead[Item]](), threading.Event()
     try:
         for job in jobs:

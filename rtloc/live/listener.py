@@ -61,6 +61,10 @@ class Stream:
         self.source.stop()
 
     def __iter__(self) -> Iterator[Estimates]:
+        return filter(len, self.steps())
+
+    def steps(self) -> Iterator[Estimates]:
+        """The same as iterating, but there may be results of no hops, to show that time has passed."""
         raise NotImplementedError
 
     def notes(self) -> list[str]:
@@ -89,7 +93,7 @@ class Listener(Stream):
         self.localizer, self._mender, self._processed = localizer, Mender(mend, source.sample_rate), 0
         self.recorder: Recorder | None = None
 
-    def __iter__(self) -> Iterator[Estimates]:
+    def steps(self) -> Iterator[Estimates]:
         rate, health = self.source.sample_rate, self.health
         dropping = False
         for audio, start, _ in self._timed_blocks():

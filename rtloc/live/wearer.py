@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from rtloc.aid.audio_path import AudioPath, Function
-from rtloc.aid.controls import Audiogram, Controls, ceiling_of
+from rtloc.aid.controls import CEILING, Audiogram, Controls, ceiling_of
 from rtloc.aid.exchange import HISTORY
 from rtloc.dsp.filters import delay_at
 from rtloc.errors import RtlocError
@@ -60,7 +60,7 @@ class Wearer(Stream, Controls):
             f"{self.late} late, {self.source.overflows} xruns"
         ]
 
-    def __iter__(self) -> Iterator[Estimates]:
+    def steps(self) -> Iterator[Estimates]:
         rate, health, exchange = self.source.sample_rate, self.health, self._side.exchange
         done, spent = 0, 0.0
         for both, start, arrival in self.source.blocks():
@@ -111,7 +111,7 @@ def wear(
     strength: float = 1.0,
     hold_azimuth: float | None = None,
     audiogram: Audiogram | None = None,
-    ceiling_dbfs: float = -12,
+    ceiling_dbfs: float = CEILING,
     ceiling_spl: float | None = None,
     full_scale_spl: float | None = None,
     function: Function | None = None,

@@ -15,7 +15,7 @@ from rtloc.scenes.rooms import SimulatedRoom, convolve
 
 Utterance = Callable[[np.random.Generator], Floats]
 Masker = Callable[[np.random.Generator, int], Floats]
-_LEVEL = -30.0  # dBA of a talker
+LEVEL = -30.0  # dBA of a talker
 
 
 @dataclass(frozen=True)
@@ -59,13 +59,13 @@ def draw_life(room: SimulatedRoom, hops: int, utterance: Utterance, masker: Mask
         heard = _hear(room, sound, _place(rng, list(places), rng.choice([0, 10, 10]), 0.1) + turning, rng)
         # The paper's ratios reach -15 dB; with several talkers, such scenes would teach little.
         ratio = rng.choice([rng.uniform(-18, 0), rng.uniform(-12, 18)]) if len(dry) < 2 else rng.uniform(-8, 15)
-        rest += at_level(heard, _LEVEL - ratio)
+        rest += at_level(heard, LEVEL - ratio)
     if rng.random() < 0.35:
         noise = room.head.diffuse(synthesis.coloured_noise(rng, (2, length)))
         swell = np.exp(rng.choice([0, 0.3]) * synthesis.wander(rng, length, 3))
-        rest += at_level(noise * swell, _LEVEL - rng.uniform(-3, 35))
+        rest += at_level(noise * swell, LEVEL - rng.uniform(-3, 35))
     if rng.random() < 0.5:  # the microphones' own noise
-        rest += rng.standard_normal((2, length), np.float32) * np.float32(10 ** ((_LEVEL - rng.uniform(25, 65)) / 20))
+        rest += rng.standard_normal((2, length), np.float32) * np.float32(10 ** ((LEVEL - rng.uniform(25, 65)) / 20))
     audio, rate = _record(voices.sum(axis=0) + rest, rng)
     return Life(audio.T, rate, voices, rest, azimuths, spoken, dry)
 
@@ -80,7 +80,7 @@ def _conversation(hops: int, utterance: Utterance, rng: np.random.Generator) -> 
         at = 0 if rng.random() < 0.55 else int(rng.uniform(0, min(0.6 * hops, 500)))
         talker = voices[0]
         while at < hops - 10:
-            sound = at_level(utterance(rng), _LEVEL + rng.normal(0, 1.5)) * gains[talker]
+            sound = at_level(utterance(rng), LEVEL + rng.normal(0, 1.5)) * gains[talker]
             words = speaking(sound)
             start = max(int(words.argmax() - rng.choice([0, 1, 5, 20])), 0)
             count = min(len(words) - start, hops - at, int(rng.integers(40, 200)) if len(voices) > 1 else hops)

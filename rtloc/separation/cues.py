@@ -1,5 +1,7 @@
 """What separation observes in each unit of the spectrum, and the delays between the ears that it starts from."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from rtloc.dsp import em
@@ -9,6 +11,7 @@ from rtloc.separation.stft import Spectra
 
 DELAYS = np.arange(-15, 15.5, 0.5)
 """Samples at 16 kHz by which the left ear leads."""
+_CLEAR = 0.25  # of the highest peak. A lone talker's reflections rarely reach that
 _TINY = np.float32(1e-30)
 _FAINTEST = 1e-10  # of the mean power: below that a unit is rounding noise, or digital silence
 
@@ -59,12 +62,16 @@ def phat(cues: Floats, frequencies: Floats, weights: Floats | float = 1.0) -> Fl
     return even + odd
 
 
-def phat_peaks(cues: Floats, frequencies: Floats, count: int) -> Floats:
-    """The delays at the highest peaks of the PHAT histogram, in which frames count by how clear their peaks are."""
+def phat_peaks(cues: Floats, frequencies: Floats, least: int, most: int = 0, known: Iterable[float] = ()) -> Floats:
+    """The `known` delays, then the highest other peaks of the PHAT histogram: `least` in all, or `most` if clear.
+
+    Frames count by how clear their own peaks are.
+    """
     votes = (np.maximum(phat(cues, frequencies), 0).astype(float) ** 3).sum(axis=1)
-    padded, found = np.pad(votes, 1), []
+    padded, clear, found = np.pad(votes, 1), _CLEAR * votes.max(), list(known)
     votes *= (votes >= padded[:-2]) & (votes >= padded[2:])
-    for _ in range(count):
+    while True:
+        votes[(np.abs(DELAYS[:, None] - found) <= 2).any(axis=1)] = -1
+        if len(found) >= (max(least, most) if votes.max() > clear else least):
+            return np.array(found)
         found.append(DELAYS[votes.argmax()])
-        votes[np.abs(DELAYS - found[-1]) <= 2] = -1
-    return np.array(found)

@@ -19,7 +19,10 @@ BANDS_BY_ITERATION = (1, 1, 1, 1, 2, 4, 8, 16, 32, 64, 128, 256, None, None, Non
 _NEAR = np.arange(
     -1.5, 2, 0.5
 )  # of the delay grid, a source keeps these around its start; the rest would get no weight
-_LEAST_PHASE_VARIANCE, _LEAST_LEVEL_VARIANCE, _LEAST_VECTOR_VARIANCE = 1e-3, 0.1, 1e-3  # rad^2, dB^2, 1
+_LEAST_PHASE_VARIANCE = 1e-3
+_LEAST_VECTOR_VARIANCE = 0.25  # the vector repeats what phase and level say, and a sharper one would count that twice
+# In dB squared. With less, one source takes the units whose level is steady and another the rest, whoever talks.
+_LEAST_LEVEL_VARIANCE = 25.0
 _FIRST_LEVEL_VARIANCE = 100.0
 _SOME = 1e-6  # units, so that a source with none still has parameters
 

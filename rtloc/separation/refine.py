@@ -8,12 +8,13 @@ import numpy as np
 
 from rtloc.dsp.beams import first_beam
 from rtloc.grid import Floats
+from rtloc.model import SEPARATOR_FEATURES
 from rtloc.network import Session
 from rtloc.separation.stft import Spectra, power_of
 
 SIZE = 1536  # samples of a window at 16 kHz
 BANDS_BY_ITERATION = (1, 1, 4, 16, 64, 128, 128)  # the network gains nothing from a longer EM
-FEATURES, PATCH = 10, 4  # the network reads the bins in fours
+PATCH = 4  # the network reads the bins in fours
 PASSES = 2
 _LOADING = 1e-5
 _QUIET = np.float32(1e-6)  # of the mean power
@@ -33,7 +34,7 @@ def describe(
     """
     power = power_of(spectra) + _QUIET
     beam, contrast = first_beam(spectra, np.square([share, 1 - share]) / np.sqrt(power), _LOADING)
-    features = np.empty((FEATURES, *power.shape), np.float32)
+    features = np.empty((SEPARATOR_FEATURES, *power.shape), np.float32)
     level = np.log(power)
     features[0] = 0.25 * level + 0.7
     features[1] = 0.4 * (level - np.log(power.mean(axis=1, keepdims=True))) + 1

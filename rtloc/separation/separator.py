@@ -1,7 +1,7 @@
 """Separating a recording of any length: a survey, a fit to the survey's sample, then block after block."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from copy import copy
 from dataclasses import dataclass
 from numbers import Integral
@@ -9,17 +9,20 @@ from numbers import Integral
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rtloc.dsp.resample import LOUDEST
 from rtloc.errors import RtlocError
 from rtloc.frontend import as_float, check_layout, checked_rate
-from rtloc.grid import Floats
+from rtloc.grid import HOPS_PER_SECOND, Floats
+from rtloc.io.ahead import in_turn
 from rtloc.io.audio import ChannelCheck
 from rtloc.model import Model, ModelLike
 from rtloc.separation import refine
 from rtloc.separation.cues import phat_peaks, unit_cues, whitening
-from rtloc.separation.mixture import MODES, Mixture, Options, Sums
+from rtloc.separation.mixture import BANDS_BY_ITERATION, MODES, Mixture, Options, Sums
 from rtloc.separation.start import azimuths_of, delays_at
 from rtloc.separation.stft import Spectra, Stft, Synthesis, power_of
 from rtloc.separation.survey import survey
+from rtloc.summary import TROUBLES
 
 METHODS = ("refined", "binaural+bss", "binaural")
 MIN_SOURCES, MAX_SOURCES = 2, 4
@@ -28,7 +31,7 @@ _PAPER_SIZE = 1024  # samples of a window at 16 kHz
 _BLOCK, _MARGIN = 288, 16  # frames; the margin is as far as the network looks
 _ADAPTATIONS = 2  # EM iterations on each block
 _ANCHOR = 0.5  # how much the sample counts in them. It keeps a talker's parameters through their pauses
-_LOUDEST = 1e5
+_OFTEN = 0.2  # of the hops
 
 
 @dataclass(frozen=True)
@@ -51,7 +54,7 @@ class Plan:
 
 
 def _safe(piece: Floats) -> Floats:
-    return np.clip(np.nan_to_num(piece, posinf=0, neginf=0), -_LOUDEST, _LOUDEST)
+    return np.clip(np.nan_to_num(piece, posinf=0, neginf=0), -LOUDEST, LOUDEST)
 
 
 class Separator:
@@ -64,35 +67,44 @@ class Separator:
             raise RtlocError(f"{name} lasts {found.frames / sample_rate:.2f} s. Separation needs at least {SHORTEST} s")
         if not len(found.azimuths):
             raise RtlocError(f"{name} is silent, so there is nothing to separate")
-        if len(found.azimuths) < plan.n_sources:
-            logging.getLogger("rtloc").warning(
-                "%s: found %d of the %d directions that were asked for", name, len(found.azimuths), plan.n_sources
-            )
+        if found.mismatched > _OFTEN * found.frames * HOPS_PER_SECOND / sample_rate:
+            logging.getLogger("rtloc").warning("%s: %s", name, TROUBLES["mismatch"])
         self.frames, self.stft = found.frames, Stft(refine.SIZE if refined else _PAPER_SIZE, sample_rate)
         frequencies = self.stft.frequencies
         spectra = self.stft.analyse(found.sample - found.offset)[:, : len(frequencies)]
         self._whiten = whitening(spectra)
         cues = unit_cues(spectra, self._whiten)
-        if refined:
-            delays = delays_at(found, self.stft, cues)
-            options = Options(plan.mode, True, plan.garbage, refine.BANDS_BY_ITERATION)
-        else:
-            delays = np.sort(phat_peaks(cues, frequencies, len(found.azimuths)))[::-1]
-            options = Options(plan.mode, plan.method == "binaural+bss", plan.garbage)
-        self._mixture = Mixture(frequencies, delays, options)
+        # The localizer says how many sources there are. PHAT, which needs no model of the head, may know of more.
+        placed = dict(zip(delays_at(found, self.stft, cues), found.azimuths, strict=True)) if refined else {}
+        delays = phat_peaks(cues, frequencies, len(found.azimuths), plan.n_sources, placed)
+        bands = refine.BANDS_BY_ITERATION if refined else BANDS_BY_ITERATION
+        self._mixture = Mixture(frequencies, delays, Options(plan.mode, plan.method != "binaural", plan.garbage, bands))
         masks, self._anchor, _ = self._mixture.fit(cues)
-        azimuths = found.azimuths if refined else azimuths_of(found, self.stft, masks[: len(delays)])
+        azimuths = azimuths_of(found, self.stft, masks[: len(delays)])
+        azimuths[: len(placed)] = list(placed.values())
+        if len(delays) < plan.n_sources:
+            logging.getLogger("rtloc").warning(
+                "%s: found %d of the %d directions that were asked for", name, len(delays), plan.n_sources
+            )
         self._order = np.argsort(-azimuths, kind="stable")
         self.azimuths: Floats = azimuths[self._order]
         """From left to right."""
         self._masks, self._offset = masks, found.offset
 
-    def blocks(self, pieces: Iterable[Floats]) -> Iterator[tuple[Floats, Floats]]:
-        """Block after block, the sources' sound (sources, frames, 2) and masks (sources, bins up to 8 kHz, frames)."""
-        synthesis = Synthesis(self.stft, self.frames)
-        for spectra, new in self.stft.blocks((_safe(piece) - self._offset for piece in pieces), _BLOCK, _MARGIN):
+    def blocks(self, pieces: Iterable[Floats], workers: int = 1) -> Iterator[tuple[Floats, Floats]]:
+        """Block after block, the sources' sound (sources, frames, 2) and masks (sources, bins up to 8 kHz, frames).
+
+        Blocks do not depend on each other, so the result is the same with any number of `workers`.
+        """
+
+        def work(block: tuple[Spectra, slice]) -> Generator[tuple[Spectra, Floats], None, None]:
+            spectra, new = block
             whole = new == slice(0, None)  # a recording of one block is its own sample
-            separated, masks = self._split(spectra, self._masks if whole else self._adapted(spectra), new)
+            yield self._split(spectra, self._masks if whole else self._adapted(spectra), new)
+
+        synthesis = Synthesis(self.stft, self.frames)
+        blocks = self.stft.blocks((_safe(piece) - self._offset for piece in pieces), _BLOCK, _MARGIN)
+        for ((separated, masks),) in in_turn(work, blocks, workers):
             yield synthesis.add(separated), masks
 
     def _adapted(self, spectra: Spectra) -> Floats:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rtloc.combiners.tracker import Tracker
+from rtloc.dsp.channels import MISMATCH
 from rtloc.dsp.result import best_azimuth
 from rtloc.frontend import Evidence, FrontEnd
 from rtloc.grid import AZIMUTHS, BANDS, DIRECTIONS, PLAIN, Floats
@@ -17,7 +18,7 @@ _NEIGHBOURS = (np.abs(np.subtract.outer(AZIMUTHS, AZIMUTHS)) <= 5).astype(np.flo
 _SINES = np.sin(np.radians(AZIMUTHS))
 _APART = 0.16  # between two sources' sines: 10 degrees ahead, and over 30 at the side
 _SURELY_APART = 0.45  # a nearer peak counts for less, since it may be the same talker after a turn of the head
-_FAINTEST = 0.02  # of the first source's support in its best pieces
+_FAINTEST = 0.035  # of the first source's support in its best pieces
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,8 @@ class Piece:
     """(hops, 37, bands)."""
     support: Floats
     """(37,) for a source at each direction, in hops."""
+    mismatched: int
+    """Hops whose cues do not fit the model's head."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,8 @@ class Survey:
     """Of the whole recording."""
     offset: Floats
     """(2,) its DC, which the sample still has."""
+    mismatched: int
+    """Hops whose cues do not fit the model's head."""
 
 
 def _support(evidence: Evidence, presence: Floats) -> Floats:
@@ -61,11 +66,12 @@ def _listen(pieces: Iterable[Floats], sample_rate: int, model: Model) -> Iterabl
     front_end, tracker = FrontEnd(model, sample_rate, check_channels=False), Tracker(model)
     for number, audio in enumerate(pieces):
         support, posteriors = np.zeros(DIRECTIONS), [np.zeros((0, DIRECTIONS, BANDS), np.float32)]
+        mismatched = 0
         for evidence in front_end.push(audio):
-            tracker.combine(evidence)
+            mismatched += int((tracker.combine(evidence)["condition"] == MISMATCH).sum())
             support += _support(evidence, tracker.presence(len(evidence.frames)))
             posteriors.append(evidence.posterior[:, PLAIN].copy())
-        yield Piece(number, audio, np.concatenate(posteriors), support)
+        yield Piece(number, audio, np.concatenate(posteriors), support, mismatched)
 
 
 def _peaks(support: Floats, strongest: Floats, count: int) -> list[int]:
@@ -81,11 +87,12 @@ def _peaks(support: Floats, strongest: Floats, count: int) -> list[int]:
 
 def survey(pieces: Iterable[Floats], sample_rate: int, model: Model, count: int) -> Survey:
     """Find up to `count` sources in audio that comes in pieces (frames, 2) of a second. Memory stays bounded."""
-    support, frames, total = np.zeros(DIRECTIONS), 0, np.zeros(2)
+    support, frames, total, mismatched = np.zeros(DIRECTIONS), 0, np.zeros(2), 0
     first: list[Piece] = []
     best: list[list[Piece]] = [[] for _ in range(DIRECTIONS)]
     for piece in _listen(pieces, sample_rate, model):
         support, frames = support + piece.support, frames + len(piece.audio)
+        mismatched += piece.mismatched
         total += np.ones(len(piece.audio)) @ piece.audio
         first = [*first, piece] if piece.number < WHOLE else []
         for d, kept in enumerate(best):
@@ -98,4 +105,5 @@ def survey(pieces: Iterable[Floats], sample_rate: int, model: Model, count: int)
         np.concatenate([np.zeros((0, DIRECTIONS, BANDS), np.float32), *(piece.posterior for piece in chosen)]),
         frames,
         (total / max(frames, 1)).astype(np.float32),
+        mismatched,
     )

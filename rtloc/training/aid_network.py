@@ -13,7 +13,7 @@ from rtloc.training.export import Graph, check_export
 from rtloc.training.tracker_network import LeakyMean
 
 _HIDDEN = 32
-_LEAST_GAIN = 0.05  # deeper cuts gain little, and cost the start of a word
+_LEAST_GAIN = 0.1  # so that even a talker who is taken for noise is turned down by 20 dB, and no more
 
 
 class AidNetwork(nn.Module):
@@ -38,7 +38,7 @@ class AidNetwork(nn.Module):
             self.skip.bias.zero_()[:MASK] = torch.tensor([1.0, -0.5])
 
     def forward(self, features: Tensor) -> Tensor:
-        """From features (hops, streams, bands, 31) to both beams' gains and the mask, (hops, streams, 3, bands)."""
+        """From (hops, streams, bands, features) to both beams' gains and the mask, (hops, streams, 3, bands)."""
         x = (self.read(features) + self.biases[0]).relu_()
         x = (self.again(torch.cat([x, self.across[0] @ x], 3)) + self.biases[1]).relu_()
         gates, values = self.gate(x).sigmoid().flatten(1), self.value(x).flatten(1)

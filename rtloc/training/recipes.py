@@ -32,7 +32,7 @@ _UNRELIABLE_ROOMS = ("rostock_netzwerkakademie",)  # its labels look about 6 deg
 # bias a choice between settings, but it would lower every confidence.
 _UNTYPICAL_ROOMS = ("aachen_aula",)
 _FIRST_NMF = Settings(beta=4.0, masker_atoms=16, speech_sparsity=0.08)
-TRACKER_STEPS, SEPARATOR_STEPS, AID_STEPS = 10_500, 5_600, 7_000
+TRACKER_STEPS, SEPARATOR_STEPS, AID_STEPS = 10_500, 5_600, 12_000
 
 Stage = tuple[str, Callable[[Model], Model]]
 

@@ -4,8 +4,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from rtloc.model import SEPARATOR_FEATURES
 from rtloc.network import open_session
-from rtloc.separation.refine import FEATURES, PATCH, network_gains
+from rtloc.separation.refine import PATCH, network_gains
 from rtloc.training.export import Graph, check_export
 
 CHANNELS = 48
@@ -19,7 +20,7 @@ class Separator(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.read = nn.Linear(FEATURES * PATCH, CHANNELS)
+        self.read = nn.Linear(SEPARATOR_FEATURES * PATCH, CHANNELS)
         self.layers = nn.ModuleList(nn.Linear(3 * CHANNELS, CHANNELS) for _ in _DILATIONS)
         self.write = nn.Linear(CHANNELS, 2 * PATCH)
 
@@ -59,7 +60,9 @@ class Separator(nn.Module):
             x = g.add("Add", convolve(g.add("Relu", x), *layer), x)
         x = g.add("Mul", g.add("Sigmoid", convolve(g.add("Relu", x), *last)), torch.tensor(_SPAN))
         g.add("Add", x, torch.tensor(_LEAST), name="gains")
-        content = g.finish({"features": (1, FEATURES, "bins", "frames")}, {"gains": (1, 2 * PATCH, "fours", "frames")})
-        example = np.random.default_rng(0).standard_normal((FEATURES, 40, 30), np.float32)
+        content = g.finish(
+            {"features": (1, SEPARATOR_FEATURES, "bins", "frames")}, {"gains": (1, 2 * PATCH, "fours", "frames")}
+        )
+        example = np.random.default_rng(0).standard_normal((SEPARATOR_FEATURES, 40, 30), np.float32)
         check_export(network_gains(open_session(content), example), self(torch.from_numpy(example)[None]))
         return content
