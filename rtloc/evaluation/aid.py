@@ -35,7 +35,7 @@ class _Job:
         if len(scene.dry) < 2 * _SETTLING:
             raise RtlocError(f"{row['speech_file']} is too short to score the aid on. Use sentences of 2 s or more")
         for case, scores in self._cases(number, scene):
-            row |= {f"{case}: {name}": round(value, 4) for name, value in scores.items()}
+            row |= {f"{case}: {name}": round(float(value), 4) for name, value in scores.items()}
         return row
 
     def _cases(self, number: int, scene: Scene) -> Iterator[tuple[str, Row]]:
@@ -98,6 +98,7 @@ def _scored(target: Floats, before: Floats, outputs: dict[str, Floats], delay: i
                 "sdr_gain": sdr(target[_SETTLING:], after[_SETTLING:]) - unaided[0],
                 "stoi_gain": clarity - unaided[1],
                 "stoi": clarity,
+                "talker_db": 20 * np.log10(max(np.sum(aligned * reference) / np.sum(reference**2), 1e-3)),
                 "itd_error_us": abs(time_difference(aligned) - time_difference(reference)),
                 "ild_error_db": abs(level_difference(aligned) - level_difference(reference)),
             },

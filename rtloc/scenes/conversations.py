@@ -37,15 +37,15 @@ def _sentences(speech: Speech, count: int, rng: np.random.Generator) -> list[Flo
     for _ in range(_TRIES):
         sound = draw_sound(speech, None, rng)[0]
         sound = np.resize(sound[HOP * speaking(sound).argmax() :], LENGTH)
-        found[sound.tobytes()] = sound / sound.std()
+        found[sound.tobytes()] = sound
         if len(found) == count:
             return list(found.values())
     raise RtlocError(f"mixtures of {count} talkers need at least {count} different sentences. Add some")
 
 
 def converse(speech: Speech, room: Room | Shoebox, angles: Sequence[float], rng: np.random.Generator) -> Conversation:
-    """Talkers at the room's nearest directions to `angles`, all at one level before the room."""
+    """Talkers at the room's nearest directions to `angles`, all at one level at the ears."""
     azimuths = np.array([room.azimuths[np.abs(room.azimuths - angle).argmin()] for angle in angles])
     sentences = zip(_sentences(speech, len(angles), rng), azimuths, strict=True)
     images = np.array([convolve(sound, room.impulse(azimuth, rng)).T for sound, azimuth in sentences])
-    return Conversation((images * (_RMS / images.std())).astype(np.float32), azimuths)
+    return Conversation((images * (_RMS / images.std(axis=(1, 2), keepdims=True))).astype(np.float32), azimuths)

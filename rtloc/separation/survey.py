@@ -18,7 +18,7 @@ _NEIGHBOURS = (np.abs(np.subtract.outer(AZIMUTHS, AZIMUTHS)) <= 5).astype(np.flo
 _SINES = np.sin(np.radians(AZIMUTHS))
 _APART = 0.16  # between two sources' sines: 10 degrees ahead, and over 30 at the side
 _SURELY_APART = 0.45  # a nearer peak counts for less, since it may be the same talker after a turn of the head
-_FAINTEST = 0.035  # of the first source's support in its best pieces
+_FAINTEST = 0.035  # of the first source's support, for a second. A third needs half of that, and a fourth a third
 
 
 @dataclass(frozen=True)
@@ -77,9 +77,11 @@ def _listen(pieces: Iterable[Floats], sample_rate: int, model: Model) -> Iterabl
 def _peaks(support: Floats, strongest: Floats, count: int) -> list[int]:
     """Up to `count` directions, by their `support` in all pieces, of those that stand out in their `strongest` ones."""
     padded, found = np.pad(support, 1), list[int]()
-    left = support * ((support >= padded[:-2]) & (support >= padded[2:]) & (strongest >= _FAINTEST * strongest.max()))
-    while left.any() and len(found) < count:
-        found.append(int(left.argmax()))
+    left = support * ((support >= padded[:-2]) & (support >= padded[2:]))
+    while (
+        len(found) < count and (clear := left * (strongest >= _FAINTEST / max(len(found), 1) * strongest.max())).any()
+    ):
+        found.append(int(clear.argmax()))
         distance = np.abs(_SINES - _SINES[found[-1]])
         left *= (distance >= _APART) * np.clip((distance / _SURELY_APART) ** 3, 0.25, 1)
     return sorted(found, reverse=True)
