@@ -24,7 +24,7 @@ def test_interaural_differences_are_those_put_in():
     sound = signal.resample_poly(sentence(), 4, 1)
     both = np.column_stack([sound[26::4][:30000], 0.5 * sound[::4][:30000]])
     assert time_difference(both) == pytest.approx(26 / 64000 * 1e6, abs=5)
-    assert level_difference(both) == pytest.approx(6.02, abs=0.05)
+    assert level_difference(sound[:, None] * [1, 0.5]) == pytest.approx(6.02, abs=0.01)
 
 
 def test_score_finds_the_order_and_punishes_a_missing_talker():

@@ -75,7 +75,7 @@ def test_talker_keeps_its_column_through_a_pause_of_5_seconds():
 def test_state_stays_bounded_under_endless_talk():
     localizer = Localizer(RATE)
     localizer.process(heard(speech(0, 60), 30))
-    assert max(abs(array).max() for array in localizer._combiner._hop._states[0].values()) <= 500
+    assert abs(localizer._combiner._network).max() <= 500
 
 
 def test_moving_talker_is_followed_in_one_column():

@@ -146,7 +146,9 @@ def test_calibration_mends_bare_microphones(tmp_path):
     assert mended.overall_azimuth == pytest.approx(60, abs=6)
     assert set(mended.condition) == {"ok"}
     assert "mismatch" in locate(np.tile(talker(30), (2, 1)), RATE, tmp_path / "robot").condition
-    assert Model.load(tmp_path / "robot").graphs["tracker"] == Model.load().graphs["tracker"]
+    robot, default = Model.load(tmp_path / "robot"), Model.load()
+    assert np.array_equal(robot.arrays["tracker"], default.arrays["tracker"])
+    assert [name for name in default.graphs if robot.graphs[name] != default.graphs[name]] == ["bands"]
 
 
 def test_calibration_refuses_a_head_without_the_frontal_half(tmp_path):

@@ -8,6 +8,7 @@ import numpy as np
 from rtloc.benchmark.report import CALCULATED, MEASURED, REPORTED, Report
 from rtloc.benchmark.stages import stage_shares
 from rtloc.benchmark.timing import PERIOD, Streams, clip_hops, time_hops
+from rtloc.dsp.resample import hop_end
 from rtloc.grid import HOPS_PER_SECOND, Floats
 from rtloc.live.sources import DeviceSource
 from rtloc.localizer import Localizer
@@ -17,7 +18,7 @@ _SETTLING = 0.5  # seconds of a real stream that are left out
 
 def _block_waits(sample_rate: int, block_size: int) -> Floats:
     """Seconds for which each hop's last sample waits for its block to fill, over a minute."""
-    ends = -(-np.arange(1, 60 * HOPS_PER_SECOND) * sample_rate // HOPS_PER_SECOND)
+    ends = hop_end(np.arange(1, 60 * HOPS_PER_SECOND), sample_rate)
     return -ends % block_size / sample_rate
 
 

@@ -11,6 +11,7 @@ import numpy as np
 import soundfile
 
 from rtloc.demo import CLIP
+from rtloc.dsp.resample import hop_end
 from rtloc.grid import HOPS_PER_SECOND, Floats
 
 PERIOD = 1 / HOPS_PER_SECOND
@@ -35,7 +36,7 @@ def in_hops(audio: Floats, rate: int, sample_rate: int) -> list[Floats]:
 
     seconds = len(audio) // rate
     audio = np.ascontiguousarray(signal.resample_poly(audio[: seconds * rate], sample_rate, rate), np.float32)
-    return np.split(audio, -(-np.arange(1, seconds * HOPS_PER_SECOND) * sample_rate // HOPS_PER_SECOND))
+    return np.split(audio, hop_end(np.arange(1, seconds * HOPS_PER_SECOND), sample_rate))
 
 
 def clip_hops(sample_rate: int) -> list[Floats]:

@@ -62,14 +62,11 @@ def aid(
     hush_libraries()
     if file is None or output is None:
         _live(settings | live | {"channels": parse_channels(channels)}, osc_in, format, seconds)
-    elif given := [
-        name
-        for name, value in (live | {"osc_in": osc_in, "format": format, "seconds": seconds}).items()
-        if value is not None
-    ]:
-        raise RtlocError(f"--{given[0].replace('_', '-')} is for live sound. Leave it out with a file")
-    else:
-        aid_file(file, output, overwrite, parse_channels(channels), settings)
+        return
+    for name, value in (live | {"osc_in": osc_in, "format": format, "seconds": seconds}).items():
+        if value is not None:
+            raise RtlocError(f"--{name.replace('_', '-')} is for live sound. Leave it out with a file")
+    aid_file(file, output, overwrite, parse_channels(channels), settings)
 
 
 def _thresholds(text: str | None) -> list[Any] | None:
@@ -89,6 +86,7 @@ def _thresholds(text: str | None) -> list[Any] | None:
 def aid_file(file: Path, output: Path, overwrite: bool, ears: tuple[int, int] | None, settings: dict[str, Any]) -> None:
     """Run a recording, or a kept session with its controls, through the aid."""
     from rtloc.aid.hearing_aid import HearingAid
+    from rtloc.dsp.resample import hop_end
     from rtloc.grid import HOPS_PER_SECOND
     from rtloc.io.audio import open_recording
     from rtloc.io.writing import check_audio_name, new_audio
@@ -109,9 +107,7 @@ def aid_file(file: Path, output: Path, overwrite: bool, ears: tuple[int, int] | 
         rate, done = recording.sample_rate, 0
         hearing_aid = HearingAid(rate, **settings)
         # A hop takes the controls that it finds as its last frame comes.
-        due = [
-            (max(-(-round(time * HOPS_PER_SECOND) * rate // HOPS_PER_SECOND) - 1, 0), each) for time, each in changes
-        ][::-1]
+        due = [(max(hop_end(round(time * HOPS_PER_SECOND), rate) - 1, 0), each) for time, each in reversed(changes)]
         with new_audio(output, rate, (recording.seconds or math.inf) * rate) as write:
             for block in recording.blocks(1.6):
                 while due and due[-1][0] < done + len(block):

@@ -7,7 +7,7 @@ import numpy as np
 
 from rtloc.dsp.jit import kernel, part, record
 from rtloc.dsp.lanes import WIDTH, Lanes, load, minimum, spread, store
-from rtloc.dsp.resample import finite
+from rtloc.dsp.resample import finite, hop_end
 from rtloc.grid import HOPS_PER_SECOND, Floats, Records
 
 MARGIN = 0.005  # seconds from a hop's last sample to the first on which its filters act
@@ -36,7 +36,7 @@ FRESH = {"ramp": np.arange(WIDTH), "gain": 1.0, "hop": -1}
 @part
 def first_sample(hop: int, rate: int) -> int:
     """The frame at which a hop's filters start to fade in."""
-    return (hop * rate + HOPS_PER_SECOND - 1) // HOPS_PER_SECOND + int(MARGIN * rate)
+    return hop_end(hop, rate) + int(MARGIN * rate)
 
 
 @part

@@ -2,6 +2,7 @@
 
 import math
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -68,6 +69,12 @@ def remove_dc(block: Floats, start: int, count: int, rate: int, fresh: bool, off
 def frames_until(sample: int, rate: int) -> int:
     """How many input frames have arrived when this many 16 kHz samples are due."""
     return (sample * rate + RATE - 1) // RATE
+
+
+@part
+def hop_end(hop: Any, rate: int) -> Any:
+    """How many input frames complete this many hops. From Python, `hop` may be an array."""
+    return frames_until(hop * HOP, rate)
 
 
 @part

@@ -62,9 +62,11 @@ class _Job:
                 {name: x for name, x in scores.items() if "gain" not in name} | {"azimuth_error": abs(now - was)},
             )
 
-        talk = replace(self.protocol, maskers=dict.fromkeys(self.protocol.maskers, self.protocol.speech)).scene(
-            number, APART
-        )
+        speech = self.protocol.speech
+        others = speech if callable(speech) else [path for path in speech if path.name != scene.facts["speech_file"]]
+        if not others:
+            return
+        talk = replace(self.protocol, maskers=dict.fromkeys(self.protocol.maskers, others)).scene(number, APART)
         off = float(np.clip(talk.azimuth + rng.choice([-MISAIM, MISAIM]), -90, 90))
         followed = aided(talk.audio)
         outputs = {"two talkers, following": followed, "two talkers, holding": aided(talk.audio, talk.azimuth)}
