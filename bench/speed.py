@@ -108,7 +108,7 @@ def arrays(_: Path) -> Rows:
 def separation(_: Path) -> Rows:
     """`separate` beside pyroomacoustics."""
     pairs = {"binaural+bss": "ILRMA", "binaural": "ILRMA", "refined": "FastMNMF2"}
-    for seconds, turns in ((2.5, 7), (30, 1)):
+    for seconds, turns in ((2.5, 15), (30, 1)):
         audio = np.resize(inputs.scene(), (int(seconds * RATE), 2))
         works: dict[str, Callable[[], object]] = {
             "ILRMA": partial(ilrma, audio, RATE, 2),

@@ -1,6 +1,7 @@
 """The E-step of separation by binaural cues and mixing vectors (Alinaghi et al. 2011, Eq. 9), 32 frames at a time."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rtloc.dsp.jit import aligned, kernel, part
 from rtloc.dsp.lanes import WIDTH, Lanes, exp, load, log, maximum, nearest, spread, store, total
@@ -16,6 +17,8 @@ OFFSET, SPREAD, MEAN = range(3)
 # A delay's is OFFSET + SPREAD * (residual - MEAN)^2, where the residual is the phase less SHIFT, wrapped.
 SHIFT = 3
 
+Counts = NDArray[np.int64]
+
 
 @part
 def _residual(phase: Lanes, shift: float) -> Lanes:
@@ -24,18 +27,20 @@ def _residual(phase: Lanes, shift: float) -> Lanes:
 
 
 @part
-def _log_densities(cues: Floats, t: int, sources: Floats, delays: Floats, work: Floats) -> Lanes:
-    """Write each source's and delay's log density to `work`, and return the highest."""
+def _log_densities(cues: Floats, t: int, sources: Floats, delays: Floats, used: Counts, work: Floats) -> Lanes:
+    """Write each source's and delay's log density and residual to `work`, and return the highest density."""
     highest, phase = spread(-1e30), load(cues, (PHASE, t))
     for i in range(len(sources)):
         level = load(cues, (LEVEL, t)) - sources[i, MEAN]
         shared = level * level * sources[i, SPREAD] + sources[i, OFFSET]
         for cue in range(LEFT, UNIT_CUES):
             shared += load(cues, (cue, t)) * sources[i, cue]
-        for k in range(delays.shape[1]):
-            error = _residual(phase, delays[i, k, SHIFT]) - delays[i, k, MEAN]
+        for k in range(used[i]):
+            residual = _residual(phase, delays[i, k, SHIFT])
+            error = residual - delays[i, k, MEAN]
             density = shared + error * error * delays[i, k, SPREAD] + delays[i, k, OFFSET]
-            store(work, (i, k), density)
+            store(work, (i, k, 0), density)
+            store(work, (i, k, 1), residual)
             highest = maximum(highest, density)
     return highest
 
@@ -47,7 +52,7 @@ def _add(sums: Floats, index: tuple[int, ...], value: Lanes) -> None:
 
 def new_room(sources: int, delays: int) -> tuple[Floats, ...]:
     """What `expect` works in."""
-    shapes = (sources, delays), (sources, UNIT_CUES), (sources, delays, 3)
+    shapes = (sources, delays, 2), (sources, UNIT_CUES), (sources, delays, 3)
     return tuple(aligned((*shape, WIDTH), np.float32) for shape in shapes)
 
 
@@ -56,6 +61,7 @@ def expect(
     cues: Floats,
     sources: Floats,
     delays: Floats,
+    used: Counts,
     masks: Floats,
     by_source: Floats,
     by_delay: Floats,
@@ -67,29 +73,30 @@ def expect(
         cues: (bins, 6, frames), with frames a multiple of 32. A unit of weight 0 counts for nothing.
         sources: (bins, sources, 6) terms of each source's log density.
         delays: (bins, sources, delays, 4) terms of each delay's.
+        used: (sources,) how many of its delays each source has.
         masks: (sources, bins, frames), written.
         by_source: (bins, sources, 6), written.
         by_delay: (bins, sources, delays, 3), written: sums of the posterior times 1, the residual and its square.
         room: from `new_room`.
     """
-    bins, count, each, _ = delays.shape
+    bins, count = delays.shape[:2]
     work, source_sums, delay_sums = room
     likelihood = 0.0
     for f in range(bins):
         for t in range(0, cues.shape[2], WIDTH):
-            highest, whole = _log_densities(cues[f], t, sources[f], delays[f], work), spread(0.0)
+            highest, whole = _log_densities(cues[f], t, sources[f], delays[f], used, work), spread(0.0)
             for i in range(count):
-                for k in range(each):
+                for k in range(used[i]):
                     density = exp(maximum(load(work, (i, k)) - highest, -30.0))
                     store(work, (i, k), density)
                     whole += density
-            weight, phase, level = load(cues, (f, WEIGHT, t)), load(cues, (f, PHASE, t)), load(cues, (f, LEVEL, t))
+            weight, level = load(cues, (f, WEIGHT, t)), load(cues, (f, LEVEL, t))
             likelihood += total(weight * (highest + log(whole)))
             scale = weight / whole
             for i in range(count):
                 mask = spread(0.0)
-                for k in range(each):
-                    posterior, residual = load(work, (i, k)) * scale, _residual(phase, delays[f, i, k, SHIFT])
+                for k in range(used[i]):
+                    posterior, residual = load(work, (i, k)) * scale, load(work, (i, k, 1))
                     mask += posterior
                     _add(delay_sums, (i, k, 0), posterior)
                     _add(delay_sums, (i, k, 1), posterior * residual)
@@ -103,7 +110,7 @@ def expect(
             for cue in range(UNIT_CUES):
                 by_source[f, i, cue] = total(load(source_sums, (i, cue)))
                 store(source_sums, (i, cue), 0.0)
-            for k in range(each):
+            for k in range(used[i]):
                 for power in range(3):
                     by_delay[f, i, k, power] = total(load(delay_sums, (i, k, power)))
                     store(delay_sums, (i, k, power), 0.0)

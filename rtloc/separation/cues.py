@@ -7,7 +7,7 @@ import numpy as np
 from rtloc.dsp import em
 from rtloc.dsp.lanes import WIDTH
 from rtloc.grid import RATE, Floats
-from rtloc.separation.stft import Spectra
+from rtloc.separation.stft import Spectra, squared
 
 DELAYS = np.arange(-15, 15.5, 0.5)
 """Samples at 16 kHz by which the left ear leads."""
@@ -18,7 +18,7 @@ _FAINTEST = 1e-10  # of the mean power: below that a unit is rounding noise, or 
 
 def _directions(spectra: Spectra) -> tuple[Spectra, Floats, Floats]:
     """The units as vectors of length 1, each ear's power, and which units hold any sound."""
-    power = np.square(spectra.real) + np.square(spectra.imag)
+    power = squared(spectra)
     both = power[0] + power[1]
     heard = both > max(_FAINTEST * both.mean(), _TINY)
     return spectra * (heard / np.sqrt(both + _TINY)), power + (both * np.float32(1e-6) + _TINY), heard
@@ -44,8 +44,8 @@ def unit_cues(spectra: Spectra, whiten: Spectra) -> Floats:
     cues[:, em.PHASE] = np.angle(left * right.conj())
     cues[:, em.LEVEL] = 10 * np.log10(power[0] / power[1])
     first, second = (row[0, :, None] * left + row[1, :, None] * right for row in whiten)
-    share, cross = np.square(np.abs(first)), first * second.conj()
-    scale = 1 / (share + np.square(np.abs(second)) + _TINY)
+    share, cross = squared(first), first * second.conj()
+    scale = 1 / (share + squared(second) + _TINY)
     cues[:, em.LEFT], cues[:, em.REAL], cues[:, em.IMAGINARY] = share * scale, cross.real * scale, cross.imag * scale
     return padded
 

@@ -16,14 +16,13 @@ from rtloc.separation.cues import phase_shifts
 MODES = ("00", "11", "omega")
 BANDS_BY_ITERATION = (1, 1, 1, 1, 2, 4, 8, 16, 32, 64, 128, 256, None, None, None, None)
 """In mode omega, into how many bands each M-step ties the bins. None frees every bin."""
-_NEAR = np.arange(
-    -1.5, 2, 0.5
-)  # of the delay grid, a source keeps these around its start; the rest would get no weight
+_NEAR = np.arange(-1, 1.5, 0.5)  # a source keeps these delays around its start; the rest would get little weight
 _LEAST_PHASE_VARIANCE = 1e-3
 _LEAST_VECTOR_VARIANCE = 0.25  # the vector repeats what phase and level say, and a sharper one would count that twice
 # In dB squared. With less, one source takes the units whose level is steady and another the rest, whoever talks.
 _LEAST_LEVEL_VARIANCE = 25.0
 _FIRST_LEVEL_VARIANCE = 100.0
+_EVEN = np.array([0.5, 0, 0], np.float32)  # half the identity, as a projector is kept
 _SOME = 1e-6  # units, so that a source with none still has parameters
 
 
@@ -70,13 +69,15 @@ class Mixture:
     """The sources' parameters. Arrays are (bins, sources, ...), and the garbage source, if any, comes last."""
 
     def __init__(self, frequencies: Floats, delays: Floats, options: Options) -> None:
-        self.options, self.talkers = options, len(delays)
+        self.options = options
         count = len(delays) + options.garbage
         self.delays = np.resize(delays, count)[:, None] + _NEAR
-        self._shifts = phase_shifts(frequencies, self.delays)
+        self._shifts = phase_shifts(frequencies, self.delays).astype(np.float32)
         self._real = np.arange(count) < len(delays)
         shape = self._shifts.shape
-        self.prior = np.broadcast_to(np.exp(-0.5 * np.square(_NEAR)), shape) / (count * np.exp(-0.5 * _NEAR**2).sum())
+        self._used = np.where(self._real, len(_NEAR), 1)  # garbage has no direction, so one delay is as good as all
+        odds = np.where(self._real[:, None], np.exp(-0.5 * np.square(_NEAR)), np.arange(len(_NEAR)) == 0) + 1e-12
+        self.prior = np.broadcast_to(odds / (count * odds.sum(axis=1, keepdims=True)), shape)
         self.phase_mean: Floats = np.zeros(shape)
         self.phase_variance: Floats = np.ones(shape)
         self.level_mean: Floats = np.zeros(shape[:2])
@@ -96,11 +97,9 @@ class Mixture:
         bins, count, each = self._shifts.shape
         real = self._real[:, None]
         delays = np.empty((bins, count, each, 4), np.float32)
-        flat = 4 * np.pi**2
-        delays[..., em.OFFSET] = np.log(self.prior) - 0.5 * np.log(
-            np.where(real, 2 * np.pi * self.phase_variance, flat)
-        )
-        delays[..., em.SPREAD] = -0.5 * real / self.phase_variance
+        width = np.where(real, np.sqrt(2 * np.pi * self.phase_variance), 2 * np.pi)  # garbage has any phase
+        delays[..., em.OFFSET] = np.log(self.prior / width)
+        delays[..., em.SPREAD] = real / (-2 * self.phase_variance)
         delays[..., em.MEAN], delays[..., em.SHIFT] = self.phase_mean, self._shifts
 
         sources = np.zeros((bins, count, em.UNIT_CUES), np.float32)
@@ -111,11 +110,12 @@ class Mixture:
             # Eq. 6's distance, 1 - |a'x|^2, is linear in x x'
             sharpness = 1 / self.vector_variance
             sources[..., em.OFFSET] -= np.log(self.vector_variance) + sharpness * self.projector[..., 0]
-            sources[..., em.LEFT :] = sharpness[..., None] * (2 * self.projector - [1, 0, 0])
+            sources[..., em.LEFT :] = sharpness[..., None] * 2 * (self.projector - _EVEN)
 
         masks = np.empty((count, bins, cues.shape[2]), np.float32)
-        sums = Sums(np.empty(sources.shape), np.empty((bins, count, each, 3)))
-        return Expectation(masks, sums, em.expect(cues, sources, delays, masks, *sums, em.new_room(count, each)))
+        sums = Sums(np.empty_like(sources), np.zeros((bins, count, each, 3), np.float32))
+        likelihood = em.expect(cues, sources, delays, self._used, masks, *sums, em.new_room(count, each))
+        return Expectation(masks, sums, likelihood)
 
     def maximise(self, sums: Sums, bands: int | None) -> None:
         """The M-step, with the binaural parameters tied within so many bands if the mode lets them differ at all."""
@@ -132,11 +132,7 @@ class Mixture:
 
     def _maximise_vectors(self, by_source: Floats) -> None:
         """Eq. 10 and 11. The mean of x x' has trace 1, so its eigenvalues are a half plus and minus a radius."""
-        centred = (by_source[..., em.LEFT :] + [_SOME / 2, 0, 0]) / (by_source[..., em.COUNT, None] + _SOME) - [
-            0.5,
-            0,
-            0,
-        ]
-        radius = np.linalg.norm(centred, axis=2)
-        self.projector = centred / (2 * radius[..., None] + 1e-12) + [0.5, 0, 0]
+        centred = (by_source[..., em.LEFT :] + _SOME * _EVEN) / (by_source[..., em.COUNT, None] + _SOME) - _EVEN
+        radius = np.sqrt(np.einsum("fsk,fsk->fs", centred, centred))
+        self.projector = centred / (2 * radius[..., None] + 1e-12) + _EVEN
         self.vector_variance = np.maximum(0.5 - radius, _LEAST_VECTOR_VARIANCE)

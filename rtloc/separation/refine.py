@@ -82,9 +82,13 @@ def refine(
     pairs, shares = first_shares(masks, talkers)
     estimates = np.empty((talkers, *spectra.shape), np.complex64)
     for number in range(PASSES):
-        for i in range(talkers):
+        # Of two talkers, each is the other's rest. That is good enough to steer the next pass.
+        pair = talkers == 2 and number < PASSES - 1
+        for i in range(talkers - pair):
             beam, features = describe(spectra, frequencies, pairs[i], shares[i], number > 0)
             estimates[i] = blend(spectra, beam, network_gains(session, features))
+        if pair:
+            estimates[1] = spectra - estimates[0]
         # What is left over, or taken twice, goes to the talkers by their magnitudes.
         weights = np.sqrt(power_of(estimates)) + np.float32(1e-9)
         estimates += (weights / weights.sum(axis=0))[:, None] * (spectra - estimates.sum(axis=0))

@@ -80,8 +80,7 @@ class Separator:
         bands = refine.BANDS_BY_ITERATION if refined else BANDS_BY_ITERATION
         self._mixture = Mixture(frequencies, delays, Options(plan.mode, plan.method != "binaural", plan.garbage, bands))
         masks, self._anchor, _ = self._mixture.fit(cues)
-        azimuths = azimuths_of(found, self.stft, masks[: len(delays)])
-        azimuths[: len(placed)] = list(placed.values())
+        azimuths = np.array([*placed.values(), *azimuths_of(found, self.stft, masks[len(placed) : len(delays)])])
         if len(delays) < plan.n_sources:
             logging.getLogger("rtloc").warning(
                 "%s: found %d of the %d directions that were asked for", name, len(delays), plan.n_sources

@@ -31,6 +31,6 @@ def delays_at(found: Survey, stft: Stft, cues: Floats) -> Floats:
 def azimuths_of(found: Survey, stft: Stft, masks: Floats) -> Floats:
     """Where the per-band posteriors place what each of the sample's `masks` (sources, bins, frames) holds."""
     bands, hops = _bridge(found, stft, masks.shape[2])
-    weights = ((bands / bands.sum(axis=0)).T @ masks @ hops.T) ** 4
+    weights = np.square(np.square((bands / bands.sum(axis=0)).T @ masks @ hops.T))
     votes = np.tensordot(weights, np.log(found.posterior + 1e-3), ((1, 2), (2, 0)))
     return np.nan_to_num([best_azimuth(each) for each in votes])

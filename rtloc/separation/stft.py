@@ -84,6 +84,11 @@ class Synthesis:
         return sound[..., max(-position, 0) : min(max(self._length - position, 0), done)].mT
 
 
+def squared(values: Spectra) -> Floats:
+    """The squared magnitudes."""
+    return np.square(values.real) + np.square(values.imag)
+
+
 def power_of(spectra: Spectra) -> Floats:
     """Each unit's power (..., bins, frames), summed over the ears."""
-    return (np.square(spectra.real) + np.square(spectra.imag)).sum(axis=-3)
+    return squared(spectra).sum(axis=-3)
