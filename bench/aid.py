@@ -6,6 +6,7 @@ Another client of the server plays the sound and records both ends, so the round
 """
 
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -24,7 +25,7 @@ from rtloc.grid import Floats
 from tests import rig
 
 RATE, BLOCK = 48_000, 64
-SYSTEMS = ("pass-through", "rtloc aid")
+SYSTEMS = ("pass-through", "rtloc aid", "rtloc aid, with the display")
 
 
 def serve(system: str, result: Path) -> None:
@@ -58,6 +59,9 @@ def serve(system: str, result: Path) -> None:
             timed_stream,
             ["rtloc", "aid", "--device", "loopback", "--output-channels", "3,4"],
         )
+        if system == SYSTEMS[2]:
+            os.environ["FORCE_COLOR"] = "1"  # draw as in a terminal
+            sys.argv += ["--format", "text"]
         main()
     result.write_text(json.dumps({"times": times[RATE // BLOCK :], "xruns": xruns}))
 

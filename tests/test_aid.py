@@ -86,7 +86,7 @@ def test_output_does_not_depend_on_the_blocks_or_on_what_follows(rate, sizes):
 
 def test_audio_path_is_scipys_filters_faded_into_each_other():
     rng, exchange = np.random.default_rng(0), Exchange(RATE)
-    exchange.slots[:], exchange.slot_hops[:] = rng.normal(0, 0.01, exchange.slots.shape), np.arange(64)
+    exchange.slots[:], exchange.mailbox["hops"] = rng.normal(0, 0.01, exchange.slots.shape), np.arange(64)
     path, audio = AudioPath(exchange, 0, None), rng.standard_normal((3200, 2), np.float32)
     out, exchange.latest[0] = np.empty_like(audio), 12  # the side chain stops there
     path.process(audio, out)

@@ -31,4 +31,4 @@ class Exchange:
         self.mailbox, self.controls, self.slots = memory["mailbox"], memory["controls"], memory["slots"][0]
         self.results, self.applied = memory["results"][0], memory["applied"][0]
         """Hop n's estimates, and the controls that it ran with, in row n modulo 1024."""
-        self.slot_hops, self.latest = self.mailbox["hops"][0], self.mailbox["latest"]
+        self.latest = self.mailbox["latest"]

@@ -3,7 +3,7 @@
 import numpy as np
 from rocket_fft import good_size
 
-from rtloc.aid.exchange import HISTORY, Exchange
+from rtloc.aid.exchange import Exchange
 from rtloc.aid.steering import Steering
 from rtloc.dsp import earpiece, filters, steering
 from rtloc.dsp.jit import new_state
@@ -26,6 +26,8 @@ class SideChain:
         self._tables = filters.grid_at(rate, size), filters.window(filters.delay_at(rate))
         self._room = np.zeros((4, size // 2 + 1), np.complex64), np.zeros((4, size), np.float32)
         self._state, self._controls = new_state(filters.STATE), exchange.controls.copy()
+        self._held = self._controls["held"]
+        self._taken, self._offered = (each.view(np.uint8) for each in (self._controls, exchange.controls))  # copy fast
         self.hop = 0
         self.feed(np.eye(rate // HOPS_PER_SECOND + 1, 2))  # so that no block has to wait for a kernel to load
         self.reset()
@@ -33,32 +35,21 @@ class SideChain:
     def reset(self) -> None:
         """Forget all input, and post the natural sound's filters as hop 0."""
         self._steering.reset()
-        self._state[:], self._controls[:], self.hop = 0, self._exchange.controls, 0
+        self._state[:], self._taken[:], self.hop = 0, self._offered, 0
         self._post(_BEFORE_SOUND)
 
     def feed(self, audio: Floats) -> None:
         """Take at most `capacity` frames."""
-        self._controls[:] = self._exchange.controls
-        for result in self._steering.hops(audio.clip(-_OVERLOAD, _OVERLOAD), float(self._controls["held"][0])):
+        self._taken[:] = self._offered
+        for result in self._steering.hops(audio.clip(-_OVERLOAD, _OVERLOAD), float(self._held[0])):
             self.hop += 1
             self._post(result)
 
     def _post(self, result: Records) -> None:
         exchange, hop = self._exchange, self.hop
-        slot, row = hop % earpiece.SLOTS, hop % HISTORY
-        exchange.slot_hops[slot] = -1
-        good = filters.design(
-            self._state,
-            self._steering.state,
-            self._controls,
-            result,
-            not hop,
-            *self._tables,
-            *self._room,
-            exchange.slots[slot],
-        )
-        result["time"] = hop / HOPS_PER_SECOND  # the engine does not count hops that were skipped
-        exchange.results[row : row + 1], exchange.applied[row : row + 1] = result, self._controls
-        exchange.slot_hops[slot], exchange.latest[0] = hop if good else -1, hop
+        taps = exchange.slots[hop % earpiece.SLOTS]
+        settings = self._state, self._steering.state, self._controls, result
+        good = filters.design(*settings, not hop, *self._tables, *self._room, taps)
+        earpiece.post(exchange.mailbox, exchange.results, exchange.applied, hop, good, result, self._controls)
         if not good:  # the last good filters stay
             self._steering.forget_beams()

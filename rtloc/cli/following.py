@@ -18,7 +18,6 @@ from rtloc.summary import TROUBLES
 
 _ROOM = 1.0  # seconds of estimates that wait for a slow consumer
 _STDOUT = "standard output"
-_FRAMES_A_SECOND = 12
 _WORTH_SAYING = 50  # hops
 
 
@@ -70,7 +69,7 @@ def _hand_on(
             conditions[condition] += len(estimates)
             if 0 <= conditions[condition] - _WORTH_SAYING < len(estimates) and condition in TROUBLES:
                 say(TROUBLES[condition])
-        if show and now > drawn + 1 / _FRAMES_A_SECOND:
+        if show and now > drawn + stream.redraw:
             show.offer(drawn := now)
         for outlet in [outlet for outlet in (*outlets, show) if outlet and outlet.error]:
             _raise_failure(outlet)

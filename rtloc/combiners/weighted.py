@@ -76,9 +76,8 @@ class OfflineNmf(Weighted):
             # The atoms are scaled alike, so this changes how errors count and not what the shares mean.
             gains = magnitudes.mean(axis=(0, 1)) ** -self._model.settings[self._method].equalisation
             state = self._model.start_nmf(self._method, gains)
-            parts = nmf.factorise(
-                state, (magnitudes * gains).reshape(-1, BANDS), OFFLINE_ROUNDS
-            )  # the ears share atoms
+            both = (magnitudes * gains).reshape(-1, BANDS)  # the ears share atoms
+            parts = nmf.factorise(state, both, OFFLINE_ROUNDS)
             out[heard] = shares_of(*(part.reshape(magnitudes.shape) for part in parts))
         return out
 

@@ -39,6 +39,18 @@ def first_sample(hop: int, rate: int) -> int:
     return hop_end(hop, rate) + int(MARGIN * rate)
 
 
+@kernel
+def post(
+    mailbox: Records, results: Records, applied: Records, hop: int, good: bool, result: Records, controls: Records
+) -> None:
+    """Keep a hop's `result` and `controls` in their rings, then name it as the latest. Its taps may not be `good`."""
+    row = hop % len(results)
+    results[row], applied[row] = result[0], controls[0]
+    results[row].time = hop / HOPS_PER_SECOND  # the engine does not count hops that were skipped
+    mailbox[0].hops[hop % SLOTS] = hop if good else -1
+    mailbox[0].latest = hop
+
+
 @part
 def _convolve(history: Floats, start: int, taps: Floats) -> tuple[Lanes, Lanes]:
     """32 samples of each ear. Every sample is summed in the same order, so blocks of any size give the same bits."""

@@ -90,9 +90,8 @@ def _remember(w: Floats, x: Floats) -> None:
         )
     for block in range(4 * MEMORY // WIDTH):
         gate = _layer(w, _LSTM + block * (MEMORY + EMBEDDING + 1), x, _HIDDEN, MEMORY + EMBEDDING)
-        store(
-            x, _GATES + block * WIDTH, _sigmoid(gate)
-        )  # the export doubles the candidate's: tanh(x) = 2 sigmoid(2x) - 1
+        store(x, _GATES + block * WIDTH, _sigmoid(gate))
+    # tanh(x) is 2 sigmoid(2x) - 1, so the export doubles the weights of the third gate, the new value.
     for k in range(0, MEMORY, WIDTH):
         news = load(x, _GATES + k) * (2.0 * load(x, _GATES + 2 * MEMORY + k) - 1.0)
         cell = minimum(

@@ -12,7 +12,7 @@ from rtloc.live.devices import Device, choose_device, list_devices, portaudio
 from rtloc.live.sources import DeviceSource
 
 _BLOCK_SECONDS = 64 / 48_000
-_HAND_ON_SECONDS = 0.04  # waking the reader for every block would cost more than the aid's filters
+_HAND_ON_SECONDS = 0.08  # waking the reader for every block would cost more than the aid's filters
 
 
 def choose_output(wanted: int | str | None, microphones: Device, named: bool) -> Device:

@@ -47,6 +47,9 @@ class Health:
 class Stream:
     """What following a talker and wearing the aid share. Iterate over it for `Estimates`."""
 
+    redraw = 1 / 12
+    """Seconds between a display's frames."""
+
     def __init__(self, source: Source) -> None:
         self.source, self.health = source, Health()
         self.epoch = time.time()

@@ -25,7 +25,7 @@ ABOUT, INPUT, OUTPUT, ESTIMATES, CHANGES = (
     "estimates.jsonl",
     "controls.jsonl",
 )
-_ROOM = 1500  # blocks that wait for a slow disk: a minute
+_ROOM = 750  # blocks that wait for a slow disk: a minute
 
 
 class SessionWriter:

@@ -34,6 +34,8 @@ _DIED = "the side chain has stopped, so the filters no longer change"
 class Wearer(Stream, Controls):
     """The running aid, from `rtloc.wear`. Set its controls as on `HearingAid`; iterate over it for the `Estimates`."""
 
+    redraw = 0.25  # drawing competes with the audio callback
+
     def __init__(self, source: DuplexSource, side: SideProcess, path: AudioPath) -> None:
         Stream.__init__(self, source)
         Controls.__init__(self, side.exchange.controls)
