@@ -151,13 +151,12 @@ def test_side_chain_does_not_outlive_a_killed_aid(server):
     rig.wait_until(lambda: not side_chain.is_running() or side_chain.status() == psutil.STATUS_ZOMBIE, 10)
 
 
-def test_keys_change_the_controls_and_the_terminal_is_left_as_it_was(server):
+@pytest.mark.parametrize("start", [["setsid", "--ctty"], ["setsid"]])
+def test_keys_change_the_controls_and_the_terminal_is_left_as_it_was(server, start):
     ours, theirs = pty.openpty()
     before, screen = termios.tcgetattr(theirs), b""
     command = [*COMMAND, "aid", "--device", "loopback", "--output-channels", "3,4", "--audiogram", "20,30,40,50,60,70"]
-    process = server.start(
-        ["setsid", "--ctty", *command, "--block-size", 128], stdin=theirs, stdout=theirs, stderr=theirs
-    )
+    process = server.start([*start, *command, "--block-size", 128], stdin=theirs, stdout=theirs, stderr=theirs)
 
     def shows(words):
         nonlocal screen

@@ -21,6 +21,14 @@ _TURNS = {"l": 5, "r": -5, "\x1b[D": 5, "\x1b[C": -5, "\xe0K": 5, "\xe0M": -5}  
 _KEY = re.compile("\x1b\\[[0-9;]*.|\xe0.|.", re.DOTALL)
 
 
+def _in_background() -> bool:
+    """A job in the background would be stopped for touching the terminal."""
+    try:
+        return os.tcgetpgrp(0) != os.getpgrp()
+    except OSError:  # the terminal is not this process's own, so it has no jobs
+        return False
+
+
 class Keyboard:
     """What each key does. `talker` gives the latest azimuth, or None."""
 
@@ -64,7 +72,7 @@ class Keyboard:
 
             threading.Thread(target=self._listen, args=[read], daemon=True).start()
             yield True
-        elif os.tcgetpgrp(0) != os.getpgrp():  # a job in the background would be stopped for touching the terminal
+        elif _in_background():
             yield False
         else:
             import termios

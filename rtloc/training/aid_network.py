@@ -13,7 +13,7 @@ from rtloc.training.export import Graph, check_export
 from rtloc.training.tracker_network import LeakyMean
 
 _HIDDEN = 32
-_LEAST_GAIN = 0.1  # so that even a talker who is taken for noise is turned down by 20 dB, and no more
+_LEAST_GAIN = 0.1  # so that a talker who is taken for noise is turned down, and not cancelled
 
 
 class AidNetwork(nn.Module):
