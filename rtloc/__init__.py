@@ -1,5 +1,6 @@
 """Real-time binaural talker localization: an azimuth every 10 ms from two ear microphones."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +15,9 @@ if TYPE_CHECKING:
     from rtloc.localizer import Localizer, locate
     from rtloc.model import Model
     from rtloc.separation.separator import Separation, separate
+
+# ONNX Runtime reads this as it is imported. Without it, it stores a device ID and sends telemetry to its maker.
+os.environ["ORT_DISABLE_TELEMETRY"] = os.environ.get("ORT_DISABLE_TELEMETRY") or "1"
 
 __all__ = [
     "AZIMUTHS",

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
-from rtloc.dsp.channels import CONDITIONS
+from rtloc.advice import ConditionLog, advice_for
+from rtloc.dsp.conditions import CONDITIONS, OK
 from rtloc.dsp.result import RESULT, best_azimuth
 from rtloc.grid import Floats, Records
 
@@ -71,8 +72,24 @@ class Estimates:
 
     @property
     def condition(self) -> NDArray[np.str_]:
-        """(hops,) "ok", or what is wrong with the input: "identical" channels, a "silent" one, or a "mismatch"."""
+        """(hops,) "ok", or what is wrong with the input: "identical", "silent", "inverted", "unrelated", "mismatch"."""
         return _CONDITION_NAMES[self._rows["condition"]]
+
+    @property
+    def faulty_channel(self) -> NDArray[np.int8]:
+        """(hops,) the column, 0 or 1, of a channel that is silent or hears only its own noise; otherwise -1."""
+        return self._rows["faulty_channel"]
+
+    def advice(self, channels: tuple[int, int] = (1, 2)) -> dict[str, str]:
+        """For each condition of these hops but "ok", a line that names the channels, the cause and the remedy.
+
+        `channels` are the numbers by which the left and the right ear are known.
+        """
+        codes, advice = self._rows["condition"], {}
+        for code in set(codes.tolist()) - {OK}:
+            last = self._rows[np.flatnonzero(codes == code)[-1]]
+            advice[CONDITIONS[code]] = advice_for(CONDITIONS[code], last["faulty_channel"], last["spacing"], channels)
+        return advice
 
     @property
     def votes(self) -> Floats:
@@ -81,5 +98,7 @@ class Estimates:
 
     @property
     def overall_azimuth(self) -> float:
-        """The best single guess for these hops, active or not; NaN for silence."""
-        return best_azimuth(self.votes)
+        """The best single guess for these hops, active or not; NaN for silence or for faulty wiring."""
+        conditions = ConditionLog()
+        conditions.add(self)
+        return np.nan if conditions.miswiring else best_azimuth(self.votes)

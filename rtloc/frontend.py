@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from numbers import Real
 from typing import Any
 
@@ -9,13 +10,29 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from rtloc.dsp import analysis, nmf, resample
+from rtloc.dsp.gammatone import CENTRES
 from rtloc.dsp.jit import aligned, new_state
 from rtloc.errors import RtlocError
-from rtloc.grid import BANDS, CUES, DIRECTIONS, HOPS_PER_SECOND, RATE, Floats, Records
+from rtloc.grid import (
+    AZIMUTHS,
+    BANDS,
+    CUES,
+    DIRECTIONS,
+    HOP,
+    HOPS_PER_SECOND,
+    PLAIN,
+    RATE,
+    SPEED_OF_SOUND,
+    Floats,
+    Records,
+)
 from rtloc.model import Model
-from rtloc.network import BoundGraph, bind_bands
+from rtloc.network import BoundGraph, Session, band_posteriors, bind_bands
 
 CHUNK = 32  # hops a pass: enough to share each weight's load, few enough to stay in the cache
+_PROBE_DELAYS = (1, 2, 4)  # samples
+_PROBE_HOPS = 6
+_PROBE_BANDS = (CENTRES > 300) & (CENTRES < 800)  # where the delay decides, and the level difference is small
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,9 +99,22 @@ class FrontEnd:
 
     def reset(self) -> None:
         """Forget all input."""
-        self._state = new_state(analysis.STATE, rate=self.sample_rate, check_channels=self._check_channels)
+        state = new_state(analysis.STATE, rate=self.sample_rate)
+        state["channels"]["enabled"] = self._check_channels
+        state["channels"]["spacing"]["expected"] = model_spacing(self._model) if self._model else np.nan
         self._nmf = self._model.start_nmf("nmf") if self._model else new_state(nmf.STATE)
-        self._filled = self._frames = self._hops = 0
+        # The kernel alone counts, so an interrupt between two lines of Python cannot leave two counts that disagree.
+        self._state, self._progress = state, state["progress"][0]
+
+    @property
+    def hops(self) -> int:
+        """How many hops have been completed."""
+        return int(self._progress[0])
+
+    @property
+    def frames(self) -> int:
+        """How many frames have been taken."""
+        return resample.hop_end(self.hops, self.sample_rate) + int(self._progress[1])
 
     def push(self, block: ArrayLike) -> Iterator[Evidence]:
         """Take audio of any length, and yield the evidence of the hops that it completes."""
@@ -96,18 +126,16 @@ class FrontEnd:
 
     def feed(self, audio: NDArray[Any]) -> Evidence | None:
         """Take at most `capacity` frames of a checked layout. The evidence is overwritten by the next call."""
-        filled = self._filled + len(audio)
-        self._block[self._filled : filled] = audio if audio.dtype.kind == "f" else as_float(audio)
-        self._frames += len(audio)
-        hops = self._frames * HOPS_PER_SECOND // self.sample_rate - self._hops
+        done, waiting = self._progress.tolist()
+        filled, rate = waiting + len(audio), self.sample_rate
+        self._block[waiting:filled] = audio if audio.dtype.kind == "f" else as_float(audio)
+        # A hop may end within a frame. The first term is what the last hop left of that frame, in hundredths.
+        hops = (-done * rate % HOPS_PER_SECOND + filled * HOPS_PER_SECOND) // rate
         if not hops:
-            self._filled = filled
+            self._progress[1] = filled
             return None
-        self._hops += hops
         evidence, bands = self._passes.get(hops) or self._prepare(hops)
-        self._filled = analysis.analyse(
-            self._state, self._nmf, self._filters, self._block, filled, evidence.frames, evidence.cues
-        )
+        analysis.analyse(self._state, self._nmf, self._filters, self._block, filled, evidence.frames, evidence.cues)
         if bands:
             bands.run()
         return evidence
@@ -129,3 +157,26 @@ def gather(model: Model | None, audio: Floats, check_channels: bool = True, view
         place.cues[:], place.posterior[:] = evidence.cues, evidence.posterior
         done += len(evidence.frames)
     return whole
+
+
+def model_spacing(model: Model) -> float:
+    """The apparent spacing, in metres, of the microphones that a model is for. NaN if its network does not tell."""
+    return _probe_spacing(model.session("bands"))
+
+
+@lru_cache(maxsize=8)
+def _probe_spacing(bands: Session) -> float:
+    """Ask the per-band network where it puts low sounds with known delays, and solve delay = spacing * sine / c.
+
+    The answer comes from the weights themselves, so it is there for every model, however it was made.
+    """
+    noise = np.random.default_rng(0).standard_normal(_PROBE_HOPS * HOP + max(_PROBE_DELAYS))
+    spacings = []
+    for delay in _PROBE_DELAYS:
+        audio = np.column_stack([noise[delay:], noise[:-delay]])[: _PROBE_HOPS * HOP]
+        cues = gather(None, audio, check_channels=False, views=1).cues[2:, PLAIN]
+        posterior = band_posteriors(bands, cues)[..., _PROBE_BANDS].mean(axis=(0, 2))
+        sine = float(posterior @ np.sin(np.radians(AZIMUTHS)))
+        if 0.1 < sine < 0.8:  # nearer to the side, the network's answers crowd together
+            spacings.append(SPEED_OF_SOUND * delay / RATE / sine)
+    return float(np.mean(spacings)) if spacings else np.nan

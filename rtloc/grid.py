@@ -26,6 +26,7 @@ DIRECTIONS = 37
 AZIMUTHS = np.linspace(-90.0, 90.0, DIRECTIONS)
 AZIMUTHS.flags.writeable = False
 MAX_TALKERS = 3
+SPEED_OF_SOUND = 343.0  # metres a second
 
 
 def grid_error(estimate: ArrayLike, truth: ArrayLike) -> Floats:

@@ -1,6 +1,7 @@
 """The engine: a front end and a combiner."""
 
 import os
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -8,12 +9,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from rtloc.advice import ConditionLog
 from rtloc.combiners.methods import OFFLINE, new_combiner
 from rtloc.dsp import resample
 from rtloc.dsp.mend import Mend, Mender
 from rtloc.dsp.result import RESULT
 from rtloc.errors import RtlocError
 from rtloc.estimates import Estimates
+from rtloc.exclusive import free
 from rtloc.frontend import CHUNK, FrontEnd, check_layout, checked_rate
 from rtloc.grid import HOPS_PER_SECOND
 from rtloc.io.audio import Recording, open_recording
@@ -31,6 +34,7 @@ class _Engine:
         self.sample_rate = checked_rate(sample_rate)
         self._combiner = new_combiner(self.model, method, self.sample_rate)
         self._front_end = FrontEnd(self.model, sample_rate, check_channels, self._combiner.views, chunk)
+        self._lock = threading.Lock()
 
     def process(self, block: ArrayLike) -> Estimates:
         """Take audio (frames, 2) of any length, left ear first, and return the hops that it completes.
@@ -39,11 +43,11 @@ class _Engine:
         """
         audio = np.asarray(block)
         check_layout(audio)
-        if len(audio) > (most := self._front_end.capacity):
-            return Estimates.concatenate(
-                self._take(audio[start : start + most]) for start in range(0, len(audio), most)
-            )
-        return self._take(audio)
+        with free(self._lock, self):
+            if len(audio) > (most := self._front_end.capacity):
+                starts = range(0, len(audio), most)
+                return Estimates.concatenate(self._take(audio[start : start + most]) for start in starts)
+            return self._take(audio)
 
     def _take(self, audio: NDArray[Any]) -> Estimates:
         evidence = self._front_end.feed(audio)
@@ -57,8 +61,8 @@ class Localizer(_Engine):
         sample_rate: of the input, 8000 to 192000 Hz.
         model: a shipped model's name, a model folder or a `Model`; None is the default model.
         method: "tracker", "nmf", "apab" or "unweighted".
-        check_channels: report identical channels, or a silent one, instead of a direction. Turn it off only to
-            simulate a perfectly symmetric head.
+        check_channels: report channels that are identical, silent, inverted or unrelated, instead of a direction. Turn
+            it off only to simulate a perfectly symmetric head.
     """
 
     def __init__(
@@ -78,8 +82,9 @@ class Localizer(_Engine):
 
     def reset(self) -> None:
         """Forget all input, as for a new recording."""
-        self._front_end.reset()
-        self._combiner.reset()
+        with free(self._lock, self):
+            self._front_end.reset()
+            self._combiner.reset()
 
 
 def locate_recording(
@@ -105,13 +110,19 @@ def locate(
 
     `method` is one of `Localizer`'s, or "nmf-offline". `channels` picks a file's left and right ear, counted from 1,
     and `mend` undoes faults of its wiring. A file whose channels are identical throughout, or with one silent
-    throughout, is refused.
+    throughout, is refused. Its other faults are logged as warnings, to the logger "rtloc".
     """
     if isinstance(audio, str | os.PathLike):
         with open_recording(Path(audio), channels, check_channels) as recording:
             if sample_rate not in (None, recording.sample_rate):
                 raise RtlocError(f"{audio} is at {recording.sample_rate} Hz, not {sample_rate}. Leave sample_rate out")
-            return Estimates.concatenate(locate_recording(recording, model, method, mend or Mend(), check_channels))
+            estimates = Estimates.concatenate(
+                locate_recording(recording, model, method, mend or Mend(), check_channels)
+            )
+        conditions = ConditionLog(recording.channels)
+        conditions.add(estimates)
+        conditions.warn(recording.name)
+        return estimates
     if sample_rate is None:
         raise RtlocError("an array needs its sample rate. Call locate(audio, sample_rate)")
     if channels is not None or mend is not None:

@@ -16,7 +16,7 @@ import numpy as np
 from rtloc.dsp import nmf, steering, tracker_network
 from rtloc.dsp.jit import aligned
 from rtloc.errors import RtlocError
-from rtloc.grid import BANDS, CUES, DIRECTIONS, Floats, Records
+from rtloc.grid import BANDS, CUES, Floats, Records
 from rtloc.io.digest import digest
 from rtloc.io.output import new_folder
 from rtloc.network import Session, open_session
@@ -44,7 +44,7 @@ class Model:
     graphs: Mapping[str, bytes]
     """ONNX graphs: "bands" always, and maybe "separator" and "aid"."""
     arrays: Mapping[str, Floats]
-    """Each NMF method's speech dictionary (atoms, bands), under the method's name; "level_differences"; "tracker"."""
+    """Each NMF method's speech dictionary (atoms, bands), under the method's name, and "tracker"."""
     settings: Mapping[str, Settings]
     training: Mapping[str, Any]
     """The data and the command that made it."""
@@ -118,7 +118,8 @@ class Model:
     def save(self, folder: Path) -> None:
         """Write a new model folder."""
         packed = io.BytesIO()
-        np.savez(packed, allow_pickle=False, **self.arrays)
+        arrays: dict[str, Any] = dict(self.arrays)
+        np.savez(packed, **arrays)
         files = {f"{name}.onnx": graph for name, graph in self.graphs.items()} | {ARRAYS: packed.getvalue()}
         manifest = {
             "format": FORMAT,
@@ -161,7 +162,9 @@ def _load(folder: Path, name: str) -> Model:
                 raise ValueError(f"{ARRAYS} unpacks to over {MAX_FILE_BYTES // 2**20} MB")
             settings = {method: Settings(**values) for method, values in manifest["settings"].items()}
             graphs = {Path(file).stem: content for file, content in files.items()}
-            model = Model(name, graphs, arrays, settings, manifest["training"])
+            # With NumPy before 2.2, rtloc 0.1.0 stored an option of `savez` among the arrays.
+            tables = {key: array for key, array in arrays.items() if key != "allow_pickle"}
+            model = Model(name, graphs, tables, settings, manifest["training"])
         _check(model)
     except RtlocError:
         raise
@@ -190,8 +193,5 @@ def _check(model: Model) -> None:
         if len(model.arrays[method]) + model.settings[method].masker_atoms > nmf.MAX_ATOMS:
             raise ValueError(f"{method} has more than {nmf.MAX_ATOMS} atoms")
     model.session("bands")
-    if "tracker" in model.settings:
-        if len(model.arrays["tracker"]) != tracker_network.ROWS:
-            raise ValueError(f"the tracker's table does not have {tracker_network.ROWS} rows")
-        if len(model.arrays["level_differences"]) != DIRECTIONS:
-            raise ValueError(f"level_differences does not have {DIRECTIONS} directions")
+    if "tracker" in model.settings and len(model.arrays["tracker"]) != tracker_network.ROWS:
+        raise ValueError(f"the tracker's table does not have {tracker_network.ROWS} rows")

@@ -6,6 +6,9 @@ from onnxruntime import InferenceSession as Session
 
 from rtloc.grid import BANDS, DIRECTIONS, Floats
 
+# Importing rtloc sets ORT_DISABLE_TELEMETRY. This covers rtloc's sessions where ONNX Runtime was imported before that.
+onnxruntime.disable_telemetry_events()
+
 
 def open_session(graph: bytes) -> Session:
     """Load a graph to run on the calling thread alone. Any number of streams may share it."""

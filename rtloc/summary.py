@@ -1,11 +1,11 @@
 """A stream of estimates boiled down, in constant memory, to who spoke when and from where."""
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
+from rtloc.advice import MISWIRED, ConditionLog
 from rtloc.dsp.result import best_azimuth
 from rtloc.estimates import Estimates
 from rtloc.grid import DIRECTIONS, HOPS_PER_SECOND
@@ -13,12 +13,7 @@ from rtloc.grid import DIRECTIONS, HOPS_PER_SECOND
 _SPREAD = 12.0  # degrees from its mean that end a stretch
 _GAP = 1.0  # seconds of pause that end it
 _SHORTEST = 20  # hops
-
-TROUBLES = {
-    "identical": "the channels are identical, which gives no direction",
-    "silent": "one channel is silent, which gives no direction",
-    "mismatch": "the cues do not fit the model, so angles may be far off: use rtloc calibrate",
-}
+_UNCHECKED = 3.0  # seconds of talk that may pass before faulty wiring is found
 
 
 def direction(azimuth: float) -> str:
@@ -54,24 +49,25 @@ class Stretch:
 class Summary:
     """Totals so far, and the stretch that is still going on."""
 
-    def __init__(self) -> None:
+    def __init__(self, channels: tuple[int, int]) -> None:
         self.hops = self.active_hops = 0
-        self.conditions: Counter[str] = Counter()
+        self.conditions = ConditionLog(channels)
         self._votes = np.zeros(DIRECTIONS)
         self._stretch: Stretch | None = None
         self._rival: Stretch | None = None  # talk from elsewhere, until it is more than a blip
+        self._ended: list[Stretch] = []  # they wait until faulty wiring would have been found
 
     @property
     def overall_azimuth(self) -> float:
         """As `Estimates.overall_azimuth`, for everything so far."""
-        return best_azimuth(self._votes)
+        return np.nan if self.conditions.miswiring else best_azimuth(self._votes)
 
     def add(self, estimates: Estimates) -> Iterator[Stretch]:
         """Take more hops, and yield the stretches that they end."""
         active = estimates.active
         self.hops += len(estimates)
         self.active_hops += int(active.sum())
-        self.conditions.update(estimates.condition.tolist())
+        self.conditions.add(estimates)
         self._votes += estimates.votes
         columns = (estimates.time, estimates.azimuth, estimates.confidence)
         for time, azimuth, confidence in zip(*(column[active].tolist() for column in columns), strict=True):
@@ -80,11 +76,19 @@ class Summary:
             elif not (self._rival and self._rival.takes(time, azimuth, confidence)):
                 self._rival = Stretch(time - 1 / HOPS_PER_SECOND, time, azimuth, confidence)
             elif self._rival.hops >= _SHORTEST:
-                yield from self.finish()
+                self._end_stretch()
                 self._stretch, self._rival = self._rival, None
+        if len(faulty := estimates.time[np.isin(estimates.condition, MISWIRED)]):
+            self._end_stretch()
+            self._ended = [each for each in self._ended if not faulty[0] - _UNCHECKED < each.start < faulty[0]]
+        while self._ended and self._ended[0].start + _UNCHECKED < self.hops / HOPS_PER_SECOND:
+            yield self._ended.pop(0)
 
-    def finish(self) -> Iterator[Stretch]:
-        """End the current stretch, and yield it."""
-        last, self._stretch = self._stretch, None
-        if last:
-            yield last
+    def _end_stretch(self) -> None:
+        self._ended += [self._stretch] if self._stretch else []
+        self._stretch = None
+
+    def finish(self) -> list[Stretch]:
+        """End the current stretch, and return those that have not been yielded."""
+        self._end_stretch()
+        return self._ended

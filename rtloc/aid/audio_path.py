@@ -1,12 +1,13 @@
 """The half of the aid that the sound goes through: filters, the researcher's function, and the limiter."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from rtloc.aid.exchange import HISTORY, Exchange
-from rtloc.dsp import earpiece
+from rtloc.dsp import earpiece, limiter
 from rtloc.dsp.jit import new_state
 from rtloc.dsp.lanes import WIDTH
 from rtloc.errors import RtlocError
@@ -22,13 +23,14 @@ class AudioPath:
 
     def __init__(self, exchange: Exchange, ceiling_dbfs: float, function: Function | None) -> None:
         self._exchange, self._function = exchange, None
-        self._ceiling = 10 ** (ceiling_dbfs / 20) * (1 - 1e-6)  # under it even after rounding to float32
+        self.ceiling_dbfs = ceiling_dbfs
         taps = exchange.slots.shape[1]
         self._filters, self._history = (
             np.zeros((2, taps, 4), np.float32),
             np.zeros((2, taps + earpiece.RUN + WIDTH), np.float32),
         )
         self.state = new_state(earpiece.STATE)
+        self._limiter = new_state(limiter.STATE)
         self.reset()
         self.process(*np.zeros((2, 1, 2), np.float32))  # so that no block has to wait for a kernel to load
         self._function = function
@@ -36,16 +38,35 @@ class AudioPath:
 
     def reset(self) -> None:
         """Forget all input. The output fades in again."""
-        self.state[:] = new_state(
-            earpiece.STATE, rate=self._exchange.sample_rate, ceiling=self._ceiling, **earpiece.FRESH
-        )
+        self.state[:] = new_state(earpiece.STATE, rate=self._exchange.sample_rate, **earpiece.FRESH)
+        self._limiter[:] = limiter.start(self._exchange.sample_rate, self.ceiling_dbfs)
         self._filters[:] = self._history[:] = 0
+
+    @property
+    def limiting_db(self) -> float:
+        """By how many dB the limiter lowers the sound at this moment."""
+        return 20 * math.log10(1 / self._limiter["gain"][0])
+
+    @property
+    def limited_seconds(self) -> float:
+        """For how long the limiter has lowered the sound so far."""
+        return int(self._limiter["limited_frames"][0]) / self._exchange.sample_rate
+
+    def limiting_report(self) -> str | None:
+        """A sentence on how much the limiter has lowered the sound so far, or None if that was by under 0.1 dB."""
+        most_db = 20 * math.log10(1 / self._limiter["lowest_gain"][0])
+        if most_db < 0.1:
+            return None
+        return (
+            f"the limiter lowered {self.limited_seconds:.2f} s of the sound, by up to {most_db:.1f} dB, to keep it "
+            f"under the ceiling of {self.ceiling_dbfs:g} dBFS"
+        )
 
     def process(self, block: Floats, out: Floats) -> None:
         """Both are (frames, 2), contiguous and float32."""
         exchange = self._exchange
         earpiece.filter_block(self.state, exchange.mailbox, exchange.slots, self._filters, self._history, block, out)
-        earpiece.limit(self.state, self._call(self._function, out) if self._function else out, out, out)
+        limiter.limit(self._limiter, self._call(self._function, out) if self._function else out, out, out)
 
     def _call(self, function: Function, filtered: Floats) -> Floats:
         row = self.state["hop"][0] % HISTORY

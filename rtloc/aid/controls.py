@@ -14,7 +14,8 @@ from rtloc.grid import Floats, Records
 Ear = Mapping[float, float] | Sequence[float] | Floats
 Audiogram = Ear | Sequence[Ear] | Mapping[str, Ear]
 """Thresholds in dB HL: a mapping from Hz, or six at 250 to 6000 Hz. Or two such: (left, right), or by name."""
-CEILING, _LOWEST_CEILING = -12.0, -80.0  # dBFS
+_DEFAULT_CEILING = -12.0  # dBFS
+_LOWEST_CEILING = -80.0
 
 
 def _number(name: str, value: object, least: float, most: float) -> float:
@@ -55,18 +56,18 @@ def thresholds(audiogram: Any) -> Floats:
         ) from None
 
 
-def ceiling_of(dbfs: float, spl: float | None, full_scale_spl: float | None) -> float:
+def ceiling_of(dbfs: float | None, spl: float | None, full_scale_spl: float | None) -> float:
     """The ceiling in dB re full scale: `dbfs`, or `spl` through earphones that give `full_scale_spl`.
 
-    That replaces the default in dBFS. Of two ceilings that were both chosen, the lower holds.
+    Of two ceilings that are both given, the lower holds. With neither, it is the default.
     """
     if (spl is None) != (full_scale_spl is None):
         raise RtlocError("a ceiling in dB SPL goes with the earphones' level at full scale. Give both, or neither")
-    ceiling = _number("the ceiling in dBFS", dbfs, _LOWEST_CEILING, 0)
-    if spl is None:
-        return ceiling
-    below = _number("the ceiling in dB SPL", spl, 40, 130) - _number("the level at full scale", full_scale_spl, 60, 150)
-    return _number("the ceiling in dBFS", min(below, 0 if dbfs == CEILING else ceiling), _LOWEST_CEILING, 0)
+    given = [] if dbfs is None else [_number("the ceiling in dBFS", dbfs, _LOWEST_CEILING, 0)]
+    if spl is not None:
+        full_scale = _number("the level at full scale", full_scale_spl, 60, 150)
+        given.append(min(_number("the ceiling in dB SPL", spl, 40, 130) - full_scale, 0))
+    return _number("the ceiling in dBFS", min(given, default=_DEFAULT_CEILING), _LOWEST_CEILING, 0)
 
 
 class Controls:

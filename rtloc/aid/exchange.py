@@ -3,10 +3,14 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rtloc.dsp import earpiece, filters
+from rtloc.dsp.fence import acquire
 from rtloc.dsp.jit import record
 from rtloc.dsp.result import RESULT
+from rtloc.estimates import Estimates
+from rtloc.grid import HOPS_PER_SECOND
 
 HISTORY = 1024  # hops
 
@@ -23,7 +27,7 @@ def layout(sample_rate: int) -> np.dtype[Any]:
 
 
 class Exchange:
-    """Only the side chain writes, but for `controls`. It names a hop in the mailbox last, so no lock is needed."""
+    """Only the side chain writes, but for `controls`. It names a hop last, behind a fence, so no lock is needed."""
 
     def __init__(self, sample_rate: int, buffer: Any = None) -> None:
         self.sample_rate = sample_rate
@@ -32,3 +36,13 @@ class Exchange:
         self.results, self.applied = memory["results"][0], memory["applied"][0]
         """Hop n's estimates, and the controls that it ran with, in row n modulo 1024."""
         self.latest = self.mailbox["latest"]
+
+    def hops_after(self, done: int) -> tuple[NDArray[np.int64], int]:
+        """The numbers of the hops after `done` that are still kept and were not skipped, and the latest hop's."""
+        latest = acquire(self.latest)
+        hops = np.arange(max(done, latest - HISTORY + HOPS_PER_SECOND), latest) + 1
+        return hops[np.round(self.results["time"][hops % HISTORY] * HOPS_PER_SECOND) == hops], latest
+
+    def estimates(self, hops: NDArray[np.int64]) -> Estimates:
+        """A copy of some hops' estimates."""
+        return Estimates(self.results[hops % HISTORY])

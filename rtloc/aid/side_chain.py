@@ -6,13 +6,14 @@ from rocket_fft import good_size
 from rtloc.aid.exchange import Exchange
 from rtloc.aid.steering import Steering
 from rtloc.dsp import earpiece, filters, steering
+from rtloc.dsp.conditions import BOTH
 from rtloc.dsp.jit import new_state
 from rtloc.dsp.result import RESULT
 from rtloc.grid import DIRECTIONS, HOPS_PER_SECOND, Floats, Records
 from rtloc.model import Model
 
 _OVERLOAD = 4.0  # one corrupt sample must not own the running levels for many seconds
-_BEFORE_SOUND = new_state(RESULT, azimuth=np.nan, talkers=np.nan, posterior=1 / DIRECTIONS)
+_BEFORE_SOUND = new_state(RESULT, azimuth=np.nan, talkers=np.nan, posterior=1 / DIRECTIONS, faulty_channel=BOTH)
 
 
 class SideChain:
@@ -23,7 +24,8 @@ class SideChain:
         self._exchange, self._steering = exchange, Steering(model, rate, check_channels)
         self.capacity = self._steering.front_end.capacity
         size = good_size(int(rate / steering.FREQUENCIES[0]), True)
-        self._tables = filters.grid_at(rate, size), filters.window(filters.delay_at(rate))
+        centre = filters.centre_at(rate)
+        self._tables = filters.grid_at(rate, size), filters.window(exchange.slots.shape[1], centre), centre
         self._room = np.zeros((4, size // 2 + 1), np.complex64), np.zeros((4, size), np.float32)
         self._state, self._controls = new_state(filters.STATE), exchange.controls.copy()
         self._held = self._controls["held"]
@@ -44,6 +46,11 @@ class SideChain:
         for result in self._steering.hops(audio.clip(-_OVERLOAD, _OVERLOAD), float(self._held[0])):
             self.hop += 1
             self._post(result)
+
+    def resynchronise(self) -> int:
+        """After an interrupt, count the hops as the front end does. Returns the frames that it has taken."""
+        self.hop = self._steering.front_end.hops
+        return self._steering.front_end.frames
 
     def _post(self, result: Records) -> None:
         exchange, hop = self._exchange, self.hop

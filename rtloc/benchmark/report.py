@@ -81,6 +81,15 @@ class Report:
             ) from error
 
 
+def is_report(path: Path) -> bool:
+    """Whether a file is a result of `rtloc bench`."""
+    try:
+        Report.read(path)
+    except RtlocError:
+        return False
+    return True
+
+
 def differences(first: dict[str, Any], second: dict[str, Any]) -> dict[str, tuple[Any, Any]]:
     """The entries in which two reports' settings, or machines, differ."""
     return {name: (first.get(name), second.get(name)) for name in first | second if first.get(name) != second.get(name)}

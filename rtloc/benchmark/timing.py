@@ -8,11 +8,11 @@ from itertools import cycle, islice
 from typing import NamedTuple
 
 import numpy as np
-import soundfile
 
 from rtloc.demo import CLIP
 from rtloc.dsp.resample import hop_end
 from rtloc.grid import HOPS_PER_SECOND, Floats
+from rtloc.io.audio import read_audio
 
 PERIOD = 1 / HOPS_PER_SECOND
 WARM_UP = 50  # hops
@@ -41,7 +41,7 @@ def in_hops(audio: Floats, rate: int, sample_rate: int) -> list[Floats]:
 
 def clip_hops(sample_rate: int) -> list[Floats]:
     """The demo clip, a hop a block."""
-    audio, rate = soundfile.read(CLIP, dtype="float32")
+    audio, rate = read_audio(CLIP)
     return in_hops(audio, rate, sample_rate)
 
 

@@ -1,36 +1,47 @@
 """`rtloc aid`."""
 
-import math
-from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from rtloc.cli import options
+from rtloc.cli.folders import for_each_recording
 from rtloc.cli.options import Format, parse_channels
 from rtloc.cli.terminal import hush_libraries, progress, say
 from rtloc.errors import RtlocError
+from rtloc.io.files import input_path, is_folder
 from rtloc.io.output import check_file
 
-_DEFAULTS = {"strength": 1, "hold_azimuth": None, "audiogram": None, "ceiling_dbfs": -12, "ceiling_spl": None}
+if TYPE_CHECKING:
+    from rtloc.dsp.mend import Mend
 
 
 def aid(
     file: Annotated[
-        Path | None, typer.Argument(metavar="[IN]", help="A recording, or a --record folder to repeat.", readable=False)
+        str | None,
+        typer.Argument(
+            metavar="[IN]", help="A recording, - for standard input, a folder of them, or a session to repeat."
+        ),
     ] = None,
-    output: Annotated[Path | None, typer.Option(metavar="OUT", help="Where IN's result goes (.wav, .flac).")] = None,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Let --output replace a file.")] = False,
-    strength: Annotated[float, typer.Option(metavar="X", help="From 0, a delayed pass-through, to 1.")] = 1,
+    output: Annotated[
+        Path | None,
+        typer.Option(metavar="OUT", help="Where IN's result goes: .wav or .flac, or a folder for a folder."),
+    ] = None,
+    overwrite: options.OverwriteOption = False,
+    strength: Annotated[
+        float | None, typer.Option(metavar="X", help="From 0, a delayed pass-through, to 1. [default: 1]")
+    ] = None,
     hold: Annotated[float | None, typer.Option(metavar="DEGREES", help="Listen there. [default: follow]")] = None,
     audiogram: Annotated[
         str | None,
         typer.Option(metavar="LEFT[/RIGHT]", help="dB HL at 250,500,1000,2000,4000,6000 Hz, for NAL-R gain."),
     ] = None,
-    ceiling: Annotated[float, typer.Option(metavar="DBFS", help="No sample is ever above it.")] = -12,
-    ceiling_spl: Annotated[float | None, typer.Option(metavar="DB", help="The ceiling in dB SPL instead.")] = None,
+    ceiling: Annotated[float | None, typer.Option(metavar="DBFS", help="No sample is above it. [default: -12]")] = None,
+    ceiling_spl: Annotated[
+        float | None, typer.Option(metavar="DB", help="A ceiling in dB SPL. The lower holds.")
+    ] = None,
     full_scale_spl: Annotated[
         float | None, typer.Option(metavar="DB", help="The earphones' level at full scale.")
     ] = None,
@@ -45,28 +56,37 @@ def aid(
     record: Annotated[Path | None, typer.Option(metavar="FOLDER", help="Keep a live session, to repeat it.")] = None,
     format: options.LiveFormatOption = None,
     seconds: options.SecondsOption = None,
-    model: options.ModelOption = "default",
+    model: Annotated[
+        str | None, typer.Option(metavar="NAME|FOLDER", help="A model. [default: a session's own, or default]")
+    ] = None,
+    invert: options.InvertOption = False,
+    delay: options.DelayOption = 0,
+    gain: options.GainOption = 0,
     check_channels: options.CheckChannelsOption = True,
 ) -> None:
     """Make talkers clearer, within 5 ms: in a file, or live from microphones to closed earphones.
 
     This is a research prototype, not a medical device. It has no feedback cancellation.
     """
+    from rtloc.dsp.mend import Mend
+
+    mend = Mend(invert, delay, gain)
     settings: dict[str, Any] = {"strength": strength, "hold_azimuth": hold, "audiogram": _thresholds(audiogram)}
     settings |= {"ceiling_dbfs": ceiling, "ceiling_spl": ceiling_spl, "full_scale_spl": full_scale_spl}
     settings |= {"model": model, "check_channels": check_channels}
+    settings = {name: value for name, value in settings.items() if value is not None}
     live: dict[str, Any] = {"device": device, "output_device": output_device, "host_api": host_api, "record": record}
     live |= {"output_channels": parse_channels(output_channels), "sample_rate": sample_rate, "block_size": block_size}
     if (file is None) != (output is None):
         raise RtlocError("a file needs both names: rtloc aid IN --output OUT. For live sound, give neither")
-    hush_libraries()
     if file is None or output is None:
-        _live(settings | live | {"channels": parse_channels(channels)}, osc_in, format, seconds)
+        hush_libraries()
+        _live(settings | live | {"channels": parse_channels(channels), "mend": mend}, osc_in, format, seconds)
         return
     for name, value in (live | {"osc_in": osc_in, "format": format, "seconds": seconds}).items():
         if value is not None:
             raise RtlocError(f"--{name.replace('_', '-')} is for live sound. Leave it out with a file")
-    aid_file(file, output, overwrite, parse_channels(channels), settings)
+    _aid_files(file, output, overwrite, parse_channels(channels), mend, settings)
 
 
 def _thresholds(text: str | None) -> list[Any] | None:
@@ -83,42 +103,40 @@ def _thresholds(text: str | None) -> list[Any] | None:
     return [ears[0], ears[-1]]
 
 
-def aid_file(file: Path, output: Path, overwrite: bool, ears: tuple[int, int] | None, settings: dict[str, Any]) -> None:
-    """Run a recording, or a kept session with its controls, through the aid."""
+def _aid_files(
+    source: str, output: Path, overwrite: bool, ears: tuple[int, int] | None, mend: "Mend", settings: dict[str, Any]
+) -> None:
+    """Run a recording, each recording of a folder, or a kept session with its controls, through the aid."""
     from rtloc.aid.hearing_aid import HearingAid
-    from rtloc.dsp.resample import hop_end
-    from rtloc.grid import HOPS_PER_SECOND
+    from rtloc.aid.recordings import Changes, aid_recording
+    from rtloc.dsp.mend import Mend
     from rtloc.io.audio import open_recording
-    from rtloc.io.writing import check_audio_name, new_audio
+    from rtloc.io.writing import check_audio_name
+    from rtloc.live import session
 
-    changes: Sequence[tuple[float, dict[str, Any]]] = []
-    if file.is_dir():
-        from rtloc.live.session import OUTPUT, read_session
+    path = input_path(source)
+    inputs = [path]
+    changes: Changes = []
+    kept = session.read_session(path) if session.is_session(path) else None
+    if kept:
+        if set(settings) - {"model", "check_channels"} or mend != Mend():
+            raise RtlocError(f"{path} has its own controls and ceiling. To use others, name the input.wav in it")
+        inputs = [path / session.INPUT, path / session.OUTPUT]
+        path, mend, changes = inputs[0], kept.mend, kept.changes
 
-        if any(settings[name] != value for name, value in _DEFAULTS.items()):
-            raise RtlocError(f"{file} has its own controls and ceiling. To use others, name the input.wav in it")
-        check_file(output, [file / OUTPUT])
-        file, settings["ceiling_dbfs"], settings["check_channels"], changes = read_session(file)
-    check_file(output, [file])
+    def run(file: Path, result: Path) -> None:
+        with progress() as report, open_recording(file, ears, settings["check_channels"]) as recording:
+            aid_recording(recording, result, HearingAid(recording.sample_rate, **settings), mend, changes, report)
+
+    if is_folder(path):
+        for_each_recording(path, output, ".wav", run)
+        return
     check_audio_name(output)
-    if output.exists() and not overwrite:
-        raise RtlocError(f"{output} already exists. Choose another name, or add --overwrite")
-    with progress() as report, open_recording(file, ears, settings["check_channels"]) as recording:
-        rate, done = recording.sample_rate, 0
-        hearing_aid = HearingAid(rate, **settings)
-        # A hop takes the controls that it finds as its last frame comes.
-        due = [(max(hop_end(round(time * HOPS_PER_SECOND), rate) - 1, 0), each) for time, each in reversed(changes)]
-        with new_audio(output, rate, (recording.seconds or math.inf) * rate) as write:
-            for block in recording.blocks(1.6):
-                while due and due[-1][0] < done + len(block):
-                    frame, controls = due.pop()
-                    before, block = block[: max(frame - done, 0)], block[max(frame - done, 0) :]
-                    write(hearing_aid.process(before))
-                    hearing_aid.set(**controls)
-                    done += len(before)
-                write(hearing_aid.process(block))
-                done += len(block)
-                report(file.name, done / rate, recording.seconds or 0)
+    check_file(output, inputs, overwrite)
+    if kept:
+        model = kept.load_model(settings.get("model"))
+        settings = {"model": model, "ceiling_dbfs": kept.ceiling_dbfs, "check_channels": kept.check_channels}
+    run(path, output)
 
 
 def _live(settings: dict[str, Any], osc_in: str | None, format: Format | None, seconds: float | None) -> None:
@@ -137,6 +155,8 @@ def _live(settings: dict[str, Any], osc_in: str | None, format: Format | None, s
         if stack.enter_context(keyboard.listening()):
             say(remote.KEYS)
         follow(wearer, view, format, {}, seconds, keep_going=True)
+    if limiting := wearer.path.limiting_report():
+        say(limiting)
     if wearer.late or wearer.source.overflows:
         say(
             f"in {wearer.health.seconds:.1f} s, filters were late on {wearer.late} hops, "

@@ -45,21 +45,24 @@ def bench(
     ] = None,
     output: Annotated[Path | None, typer.Option(metavar="FILE.json", help="Keep the result.")] = None,
     plot: Annotated[Path | None, typer.Option(metavar="PICTURE", help="Draw the distribution of compute.")] = None,
+    overwrite: options.OverwriteOption = False,
     format: Annotated[Format, typer.Option(help="A table, or JSON.")] = Format.text,
 ) -> None:
     """Measure latency on this machine, split into algorithm, buffering and compute."""
+    from rtloc.benchmark.report import EDGES, Report, is_report
+
     if plot:
-        options.check_plot(plot, compare or ())
+        options.check_plot(plot, compare or (), overwrite)
     if output:
-        check_file(output)
+        check_file(output, [], overwrite, is_report)
+    if plot and output and plot.resolve() == output.resolve():
+        raise RtlocError(f"--output and --plot both name {plot}. Give each its own file")
     if device is None and (loopback or host_api or channels):
         raise RtlocError("--loopback, --host-api and --channels are for a real stream. Add --device")
     if not loopback and (output_device or output_channels):
         raise RtlocError("--output-device and --output-channels are for the round trip. Add --loopback")
     if compare and (output or device or format is Format.json):
         raise RtlocError("--compare measures nothing, and prints a table. It goes with --plot alone")
-    from rtloc.benchmark.report import EDGES, Report
-
     if compare:
         first, second = map(Report.read, compare)
         _compare(first, second, compare)
@@ -76,10 +79,10 @@ def bench(
         ears, earphones = (parse_channels(text) or (1, 2) for text in (channels, output_channels))
         report = _measure(settings, host_api, ears, (output_device, earphones) if loopback else None)
         counts = report.distributions
-        print(report.to_json() if format is Format.json else _text(report))
         if output:
             with new_file(output) as draft:
                 draft.write_text(report.to_json() + "\n", encoding="utf-8")
+        print(report.to_json() if format is Format.json else _text(report))
     if plot:
         from rtloc.plots.timing import plot_distributions
 

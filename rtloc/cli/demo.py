@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from rtloc.cli.options import MethodOption, ModelOption, PlotOption, check_plot
+from rtloc.cli.options import MethodOption, ModelOption, OverwriteOption, PlotOption, check_plot
 from rtloc.demo import CLIP, TRUTH
 from rtloc.io.output import check_folder, new_folder
 from rtloc.io.text import printable
@@ -20,6 +20,7 @@ def demo(
     model: ModelOption = "default",
     method: MethodOption = "tracker",
     plot: PlotOption = None,
+    overwrite: OverwriteOption = False,
     output: Annotated[
         Path | None, typer.Option(metavar="FOLDER", help="Also write the clip before and after the hearing aid.")
     ] = None,
@@ -28,17 +29,17 @@ def demo(
     if output:
         check_folder(output)
     if plot:
-        check_plot(plot)
+        check_plot(plot, [], overwrite)
     import numpy as np
-    import soundfile
 
     from rtloc.grid import grid_error
+    from rtloc.io.audio import read_audio
     from rtloc.localizer import locate
     from rtloc.summary import direction
 
     truth = json.loads(TRUTH.read_bytes())
     masker = truth["masker"]
-    audio, rate = soundfile.read(CLIP, dtype="float32")
+    audio, rate = read_audio(CLIP)
     locate(audio[:rate], rate, model, method)  # loads the model and the kernels, which the timing leaves out
     start = time.perf_counter()
     estimates = locate(audio, rate, model, method)
@@ -61,13 +62,13 @@ def demo(
         f"\nWithin 5 degrees on {right.mean():.0%} of the talker's {len(right)} hops, at {speed:.0f} times real time."
     )
     if output:
-        from rtloc.cli.aid import aid_file
+        from rtloc.aid.hearing_aid import HearingAid
+        from rtloc.io.writing import new_audio
 
         with new_folder(output) as draft:
             for name, strength in (("before.wav", 0), ("after.wav", 1)):  # both through the limiter, to compare fairly
-                aid_file(
-                    CLIP, draft / name, False, None, {"model": model, "strength": strength, "check_channels": True}
-                )
+                with new_audio(draft / name, rate) as write:
+                    write(HearingAid(rate, model, strength).process(audio))
         print(f"With earphones, compare before.wav and after.wav in {printable(output)}: the hearing aid, off and on.")
     print("Next, on a recording of your own: rtloc locate FILE")
 

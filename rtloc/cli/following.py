@@ -2,23 +2,21 @@
 
 import signal
 import sys
-from collections import Counter
 from collections.abc import Mapping
 from contextlib import ExitStack
 from typing import Any
 
 from rtloc.cli.options import Format
+from rtloc.cli.process import ENDING_SIGNALS, on_signals, reader_left
 from rtloc.cli.terminal import describe, say
 from rtloc.errors import RtlocError
 from rtloc.live.listener import Stream
 from rtloc.live.outlet import Outlet
 from rtloc.live.outputs import Consumer, Update, lines
 from rtloc.live.view import View
-from rtloc.summary import TROUBLES
 
 _ROOM = 1.0  # seconds of estimates that wait for a slow consumer
 _STDOUT = "standard output"
-_WORTH_SAYING = 50  # hops
 
 
 def follow(
@@ -32,8 +30,7 @@ def follow(
     """Show or print a stream's estimates, and feed `others`. It ends with its last reader, or will `keep_going`."""
     format = format or (Format.text if sys.stdout.isatty() else Format.jsonl)
     consumers = ({} if format is Format.text else {_STDOUT: lines(format is Format.csv)}) | dict(others)
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: stream.stop())
+    on_signals([signal.SIGINT, *ENDING_SIGNALS], lambda *_: stream.stop())
     room = max(round(_ROOM * min(stream.source.sample_rate / stream.source.block_size, 100)), 2)
     with ExitStack() as stack:
         outlets = [Outlet(name, consume, room) for name, consume in consumers.items()]
@@ -56,7 +53,6 @@ def _hand_on(
     keep_going: bool,
 ) -> None:
     """Hand each result on, until the stream ends or nobody is left to take it."""
-    conditions: Counter[str] = Counter()
     drawn = 0.0
     for estimates in stream.steps():
         now = stream.health.seconds
@@ -65,10 +61,6 @@ def _hand_on(
             for outlet in outlets:
                 outlet.offer(update)
             view.add(stream, estimates)
-            condition = estimates.condition[-1]
-            conditions[condition] += len(estimates)
-            if 0 <= conditions[condition] - _WORTH_SAYING < len(estimates) and condition in TROUBLES:
-                say(TROUBLES[condition])
         if show and now > drawn + stream.redraw:
             show.offer(drawn := now)
         for outlet in [outlet for outlet in (*outlets, show) if outlet and outlet.error]:
@@ -81,7 +73,7 @@ def _hand_on(
 
 
 def _raise_failure(outlet: Outlet[Any]) -> None:
-    if outlet.error and not (outlet.name == _STDOUT and isinstance(outlet.error, BrokenPipeError)):  # its reader left
+    if outlet.error and not (outlet.name == _STDOUT and reader_left(outlet.error)):
         raise RtlocError(f"{outlet.name} failed: {describe(outlet.error)}") from outlet.error
 
 

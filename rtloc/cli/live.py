@@ -11,6 +11,7 @@ from rtloc.cli import options
 from rtloc.cli.options import parse_channels
 from rtloc.cli.terminal import hush_libraries, say
 from rtloc.errors import RtlocError
+from rtloc.io.files import input_path
 
 if TYPE_CHECKING:
     from rtloc.live.sources import Source
@@ -24,7 +25,7 @@ def live(
     channels: options.ChannelsOption = None,
     sample_rate: options.RateOption = None,
     block_size: Annotated[int | None, typer.Option(metavar="FRAMES", help="[default: 10 ms]")] = None,
-    input: Annotated[Path | None, typer.Option(metavar="FILE", help="Play a file at its true speed instead.")] = None,
+    input: Annotated[str | None, typer.Option(metavar="FILE", help="Play a file at its true speed instead.")] = None,
     check: Annotated[bool, typer.Option("--check", help="Check the wiring with your voice, then end.")] = False,
     invert: options.InvertOption = False,
     delay: options.DelayOption = 0,
@@ -40,7 +41,7 @@ def live(
         str | None, typer.Option(metavar="NAME", help="Also offer an LSL stream, to the whole network.")
     ] = None,
     record: Annotated[Path | None, typer.Option(metavar="FILE.wav", help="Keep the raw input.")] = None,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Let --record replace a file.")] = False,
+    overwrite: options.OverwriteOption = False,
     seconds: options.SecondsOption = None,
     model: options.ModelOption = "default",
     method: options.MethodOption = "tracker",
@@ -55,13 +56,17 @@ def live(
 
     hush_libraries()
     ears, mend = parse_channels(channels), Mend(invert, delay, gain)
-    source: dict[str, Any] = {"device": device, "host_api": host_api, "channels": ears, "input": input}
-    source |= {"sample_rate": sample_rate, "block_size": block_size}
+    source: dict[str, Any] = {"device": device, "host_api": host_api, "channels": ears}
+    source |= {
+        "input": None if input is None else input_path(input),
+        "sample_rate": sample_rate,
+        "block_size": block_size,
+    }
     if check:
         if mend != Mend() or record or web or osc or lsl:
             raise RtlocError("--check hears the raw input and then ends. Give it the options of the device alone")
         with closing(new_source(**source)) as opened:
-            _check(opened, ears or (1, 2))
+            _check(opened, model)
         return
     if osc_table and not osc:
         raise RtlocError("--osc-table needs somewhere to send the index. Add --osc PORT")
@@ -92,7 +97,7 @@ def live(
         )
 
 
-def _check(source: "Source", channels: tuple[int, int]) -> None:
+def _check(source: "Source", model: str) -> None:
     import numpy as np
 
     from rtloc.live.check import diagnose
@@ -109,13 +114,13 @@ def _check(source: "Source", channels: tuple[int, int]) -> None:
         if frames < (_REACTION + 1) * rate:
             raise RtlocError(f"{source.name} ended too soon. It needs {CHECK_SECONDS} s from ahead, then from the left")
         parts.append(np.concatenate(heard)[_REACTION * rate :])
-    findings = diagnose(parts[0], parts[1], rate, channels)
+    findings = diagnose(parts[0], parts[1], rate, source.channels, model)
     for finding in findings:
         print(f"{finding.name}: {finding.text}" + (f". Mend it with {finding.flag}" if finding.flag else ""))
     if not findings:
         print("ok: two live channels, left is left, and they agree in polarity, timing and level")
         return
     if len(flags := [finding.flag for finding in findings if finding.flag]) > 1:
-        print(f"Together, for rtloc live or rtloc locate: {' '.join(flags)}")
+        print(f"Together, for rtloc live, locate, aid or separate: {' '.join(flags)}")
     sys.stdout.flush()
     raise typer.Exit(1)

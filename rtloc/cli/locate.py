@@ -13,9 +13,10 @@ import typer
 
 from rtloc.cli import options
 from rtloc.cli.options import Format
-from rtloc.cli.terminal import hush_libraries, progress, say
+from rtloc.cli.terminal import progress, say
 from rtloc.errors import RtlocError
 from rtloc.io.ahead import cores, in_turn
+from rtloc.io.files import name_of, recordings_named
 from rtloc.io.text import printable, spreadsheet_text
 
 if TYPE_CHECKING:
@@ -24,16 +25,19 @@ if TYPE_CHECKING:
 
 MAX_PANELS = 12
 _MAX_WORKERS = 8  # beyond that, the Python between the kernels sets the pace
-_WORTH_SAYING = 20  # hops
 
 
 def locate(
-    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Two-ear recordings.", readable=False)],
+    inputs: Annotated[
+        list[str],
+        typer.Argument(metavar="FILE...", help="Two-ear recordings, folders of them, or - for standard input."),
+    ],
     format: Annotated[Format, typer.Option(help="A summary, or a line every 10 ms.")] = Format.text,
     channels: options.ChannelsOption = None,
     model: options.ModelOption = "default",
     method: options.MethodOption = "tracker",
     plot: options.PlotOption = None,
+    overwrite: options.OverwriteOption = False,
     invert: options.InvertOption = False,
     delay: options.DelayOption = 0,
     gain: options.GainOption = 0,
@@ -43,9 +47,9 @@ def locate(
 
     Azimuth is in degrees: 0 is ahead, and positive is the listener's left.
     """
-    ears = options.parse_channels(channels)
+    ears, files = options.parse_channels(channels), recordings_named(inputs)
     if plot:
-        options.check_plot(plot, files)
+        options.check_plot(plot, files, overwrite)
         if len(files) > MAX_PANELS:
             raise RtlocError(f"--plot draws at most {MAX_PANELS} files, not {len(files)}. Give fewer")
         from rtloc.plots.direction import Trace, plot_traces
@@ -56,7 +60,6 @@ def locate(
     from rtloc.model import Model
     from rtloc.rows import csv_header
 
-    hush_libraries()
     loaded, mend = Model.load(model), Mend(invert, delay, gain)
     check_method(loaded, method)
     header, traces, failed = csv_header("file") if format is Format.csv else "", [], False
@@ -76,7 +79,7 @@ def locate(
                 first = next(parts)  # a file that is refused prints nothing
                 sys.stdout.write(header)
                 header = ""
-                _show(chain([first], parts), path, format, trace, partial(report, path.name))
+                _show(chain([first], parts), path, ears or (1, 2), format, trace, partial(report, path.name))
             except RtlocError as error:
                 sys.stdout.flush()
                 say(str(error))
@@ -92,15 +95,16 @@ def locate(
 def _show(
     parts: Iterable[tuple[float, "Estimates"]],
     path: Path,
+    channels: tuple[int, int],
     format: Format,
     trace: "Trace | None",
     report: Callable[[float, float], None],
 ) -> None:
     from rtloc import rows
     from rtloc.grid import HOPS_PER_SECOND
-    from rtloc.summary import TROUBLES, Summary, direction
+    from rtloc.summary import Summary, direction
 
-    summary, cell = Summary(), spreadsheet_text(str(path)).replace('"', '""')
+    summary, cell = Summary(channels), spreadsheet_text(str(path)).replace('"', '""')
     if format is Format.text:
         print(printable(path))
     for length, part in parts:
@@ -117,11 +121,11 @@ def _show(
     if format is Format.text:
         sys.stdout.writelines(f"  {stretch}\n" for stretch in summary.finish())
         seconds, share = summary.hops / HOPS_PER_SECOND, summary.active_hops / max(summary.hops, 1)
-        if summary.active_hops:
+        if summary.conditions.miswiring:
+            print(f"  no direction in {seconds:.1f} s, since the wiring is faulty")
+        elif summary.active_hops:
             print(f"  overall {direction(summary.overall_azimuth)}; talking {share:.0%} of {seconds:.1f} s")
         else:
             print(f"  no talker in {seconds:.1f} s")
     sys.stdout.flush()
-    for condition, trouble in TROUBLES.items():
-        if summary.conditions[condition] >= _WORTH_SAYING:
-            say(f"{path}: for {summary.conditions[condition] / HOPS_PER_SECOND:.1f} s {trouble}")
+    summary.conditions.warn(name_of(path))

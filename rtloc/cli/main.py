@@ -2,16 +2,16 @@
 
 import atexit
 import gc
-import io
 import logging
 import os
+import signal
 import sys
 from contextlib import suppress
 from typing import Annotated
 
 import typer
 
-from rtloc.cli import aid, bench, calibrate, demo, devices, evaluate, live, locate, separate, train
+from rtloc.cli import aid, bench, calibrate, demo, devices, evaluate, live, locate, process, separate, train
 from rtloc.cli.terminal import Messages, describe, say
 from rtloc.errors import RtlocError
 
@@ -48,8 +48,7 @@ def main() -> None:
     # Importing and compiling make many objects that live on. Searching them for garbage is a fifth of the start-up.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+    process.prepare()
     logging.getLogger("rtloc").addHandler(Messages())
     logging.getLogger("rtloc").setLevel(logging.INFO)
     command = typer.main.get_command(app)
@@ -59,13 +58,13 @@ def main() -> None:
         sys.stdout.flush()
     except typer.Exit as stop:
         sys.exit(stop.exit_code)
-    except KeyboardInterrupt:
-        sys.exit(130)
+    except KeyboardInterrupt as interrupt:
+        sys.exit(128 + (interrupt.number if isinstance(interrupt, process.Terminated) else signal.SIGINT))
     except (RtlocError, OSError) as error:
         with suppress(OSError):
             sys.stdout.flush()
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python fails again as it flushes at exit
-        if not isinstance(error, BrokenPipeError):  # the reader has had enough
+        if not process.reader_left(error):
             say(describe(error))
             sys.exit(1)
     except typer.TyperException as error:

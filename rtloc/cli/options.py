@@ -19,7 +19,10 @@ class Format(StrEnum):
 
 
 ChannelsOption = Annotated[str | None, typer.Option(metavar="L,R", help="The left and right ear, counted from 1.")]
-CheckChannelsOption = Annotated[bool, typer.Option(help="Give no direction for identical channels, or a silent one.")]
+CheckChannelsOption = Annotated[
+    bool, typer.Option(help="Give no direction for channels that are identical, silent, inverted or unrelated.")
+]
+OverwriteOption = Annotated[bool, typer.Option("--overwrite", help="Let an output replace a file that exists.")]
 InvertOption = Annotated[bool, typer.Option("--invert", help="Flip the right channel's polarity.")]
 DelayOption = Annotated[float, typer.Option(metavar="MS", help="Delay the right channel; if negative, the left.")]
 GainOption = Annotated[float, typer.Option(metavar="DB", help="Raise the right channel; if negative, lower it.")]
@@ -66,11 +69,11 @@ def needed_data(data: Path | None) -> Path:
     return data
 
 
-def check_plot(path: Path, inputs: Iterable[Path] = (), folder_comes: bool = False) -> None:
+def check_plot(path: Path, inputs: Iterable[Path], overwrite: bool, folder_comes: bool = False) -> None:
     """Refuse, before any work, a picture that could not be drawn. Its folder may be one that the command makes."""
     require("plot")
-    from rtloc.plots.figure import check_format
+    from rtloc.plots.figure import check_format, is_own_picture
 
     if not folder_comes:
-        check_file(path, inputs)
+        check_file(path, inputs, overwrite, is_own_picture)
     check_format(path)

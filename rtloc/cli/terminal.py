@@ -1,5 +1,6 @@
 """Messages and progress, on standard error."""
 
+import errno
 import logging
 import os
 import sys
@@ -19,13 +20,15 @@ def say(message: str) -> None:
 
 
 def hush_libraries() -> None:
-    """From now on, keep what ALSA, JACK, LSL and the MP3 decoder print by themselves off standard error."""
+    """From now on, keep what ALSA, JACK and LSL print by themselves off standard error."""
     sys.stderr = os.fdopen(os.dup(2), "w", buffering=1, encoding=sys.stderr.encoding, errors="backslashreplace")
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
 
 
 def describe(error: Exception) -> str:
     """An error without its number."""
+    if isinstance(error, OSError) and error.errno == errno.EBADF:
+        return "cannot write: standard output is closed"
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename or 'cannot write'}: {error.strerror}"
     return str(error)

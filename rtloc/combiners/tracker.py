@@ -16,7 +16,7 @@ class Tracker:
     views = 2
 
     def __init__(self, model: Model, method: str = "tracker", sample_rate: int = RATE) -> None:
-        self._model, self._settings = model, model.settings[method]
+        self._settings = model.settings[method]
         self._weights = model.arrays["tracker"]
         self.inputs = aligned(CHUNK, features.INPUTS)
         self.outputs = aligned(CHUNK, tracker_network.OUTPUTS)
@@ -28,7 +28,6 @@ class Tracker:
         self._features = new_state(features.STATE)
         self._network = aligned(tracker_network.STATE_SIZE, np.float32)
         self._state = new_state(tracking.STATE, **tracking.FRESH, **self._settings.decision)
-        self._state["fit"]["expected"] = self._model.arrays["level_differences"]
 
     def combine(self, evidence: Evidence) -> Records:
         """The results of the next hops."""
@@ -40,7 +39,7 @@ class Tracker:
             return results
         features.describe(self._features, evidence.frames, evidence.cues, evidence.posterior, self.inputs)
         tracker_network.run(self._weights, self._network, self.inputs, self.outputs, hops)
-        tracking.decide(self._state, evidence.frames, evidence.cues, self.outputs, results)
+        tracking.decide(self._state, evidence.frames, self.outputs, results)
         return results
 
     def presence(self, hops: int) -> Floats:

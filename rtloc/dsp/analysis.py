@@ -3,6 +3,7 @@
 import numpy as np
 
 from rtloc.dsp import channels, correlation, gammatone, nmf, resample, rises, spectrum
+from rtloc.dsp.conditions import CONDITION
 from rtloc.dsp.jit import kernel, record
 from rtloc.dsp.lanes import WIDTH, load, store
 from rtloc.grid import BANDS, BINS, FFT_SIZE, FRAME, HOP, HOPS_PER_SECOND, MAX_LAG, PLAIN, RISE, Floats, Records
@@ -17,10 +18,9 @@ STATE = record(
     fft_work=np.dtype((np.complex64, (2, FFT_SIZE))),
     rises=rises.STATE,
     offset=np.dtype((np.float64, (2,))),
-    channel_sums=np.dtype((np.float64, (3,))),
-    hop=np.int64,
+    channels=channels.STATE,
+    progress=np.dtype((np.int64, (2,))),  # hops done, and frames that wait in the block for the next hop
     rate=np.int64,
-    check_channels=np.bool_,
 )
 
 FRAME_RECORD = record(
@@ -34,44 +34,43 @@ FRAME_RECORD = record(
     masker=(BANDS,),
     time=np.float64,
     heard=np.bool_,  # false in digital silence
-    condition=np.uint8,
+    **CONDITION,
 )
 
 
 @kernel
 def analyse(
     state: Records, nmf_state: Records, filters: Floats, block: Floats, filled: int, frames: Records, cues: Floats
-) -> int:
+) -> None:
     """Fill `frames` (hops,) and `cues` (hops, views, 34, bands) from the first `filled` frames of `block` (frames, 2).
 
-    What is left of the block moves to its start; the number of those frames is returned.
+    What is left of the block moves to its start.
     """
     s = state[0]
     used = 0
     for t in range(len(frames)):
-        out = frames[t]
-        first = s.hop % HOPS_PER_SECOND * HOP
+        out, hop = frames[t], s.progress[0]
+        first = hop % HOPS_PER_SECOND * HOP
         count = resample.frames_until(first + HOP, s.rate) - resample.frames_until(first, s.rate)
-        varies = resample.remove_dc(block, used, count, s.rate, s.hop == 0, s.offset, s.history)
-        resample.resample_hop(s.history, s.hop, s.rate, filters, out.audio)
+        varies = resample.remove_dc(block, used, count, s.rate, hop == 0, s.offset, s.history)
+        resample.resample_hop(s.history, hop, s.rate, filters, out.audio)
         used += count
-        s.hop += 1
-        out.time = s.hop / HOPS_PER_SECOND
-        out.heard, condition = channels.check_hop(out.audio, varies, s.channel_sums)
-        out.condition = condition if s.check_channels else channels.OK
+        s.progress[0] = hop + 1
+        out.time = (hop + 1) / HOPS_PER_SECOND
 
         for ear in range(2):
             gammatone.filter_hop(out.audio[ear], s.filters[ear], s.filter_work, s.bands[ear])
             for n in range(0, HOP, WIDTH):
                 store(s.frame, (ear, n), load(s.frame, (ear, HOP + n)))
                 store(s.frame, (ear, HOP + n), load(out.audio, (ear, n)))
-        correlation.sum_hop(s.bands, s.halves[s.hop % 2])
+        spectrum.transform(s.frame, s.fft_work, out.spectrum)
+        spectrum.band_magnitudes(out.spectrum, out.power, out.magnitudes)
+        channels.check_hop(s.channels, varies, out)
+
+        correlation.sum_hop(s.bands, s.halves[(hop + 1) % 2])
         correlation.frame_cues(s.halves, cues[t, PLAIN], out.energy)
         if cues.shape[1] > RISE:
             rises.rise_cues(s.rises, out.heard, out.energy, cues[t, PLAIN], cues[t, RISE], out.rise)
-
-        spectrum.transform(s.frame, s.fft_work, out.spectrum)
-        spectrum.band_magnitudes(out.spectrum, out.power, out.magnitudes)
         if out.heard and nmf_state[0].count:
             nmf.separate_online(nmf_state[0], out.magnitudes, out.target, out.masker)
         else:
@@ -79,4 +78,4 @@ def analyse(
             store(out.masker, 0, load(out.magnitudes, 0) + load(out.magnitudes, 1))
     for n in range(filled - used):
         block[n, 0], block[n, 1] = block[used + n, 0], block[used + n, 1]
-    return filled - used
+    s.progress[1] = filled - used

@@ -1,10 +1,10 @@
-"""The hearing aid's audio path: two-by-two FIR filters that fade into each other, and the limiter."""
+"""The hearing aid's audio path: two-by-two FIR filters that fade into each other."""
 
-import math
 from typing import Any
 
 import numpy as np
 
+from rtloc.dsp.fence import fence
 from rtloc.dsp.jit import kernel, part, record
 from rtloc.dsp.lanes import WIDTH, Lanes, load, minimum, spread, store
 from rtloc.dsp.resample import finite, hop_end
@@ -13,7 +13,6 @@ from rtloc.grid import HOPS_PER_SECOND, Floats, Records
 MARGIN = 0.005  # seconds from a hop's last sample to the first on which its filters act
 SLOTS = 64  # hops whose filters can wait for their turn
 RUN = 512  # samples that are filtered at a time
-_HOLD, _RELEASE, _FADE_IN = 0.02, 0.08, 0.05  # seconds
 
 # What the side chain writes and the audio path reads. Hop n's taps lie in slot n modulo 64; hop 0 is before any sound.
 MAILBOX = record(hops=np.dtype((np.int64, (SLOTS,))), latest=np.int64)
@@ -25,12 +24,8 @@ STATE = record(
     hop=np.int64,  # whose filters are fading in, or in force
     fade_start=np.int64,
     late=np.int64,  # hops whose filters were not there at their first sample
-    ceiling=np.float64,
-    gain=np.float64,
-    hold=np.int64,
-    limited=np.int64,  # frames through the limiter
 )
-FRESH = {"ramp": np.arange(WIDTH), "gain": 1.0, "hop": -1}
+FRESH = {"ramp": np.arange(WIDTH), "hop": -1}
 
 
 @part
@@ -48,6 +43,7 @@ def post(
     results[row], applied[row] = result[0], controls[0]
     results[row].time = hop / HOPS_PER_SECOND  # the engine does not count hops that were skipped
     mailbox[0].hops[hop % SLOTS] = hop if good else -1
+    fence()
     mailbox[0].latest = hop
 
 
@@ -67,6 +63,7 @@ def _take(s: Any, mailbox: Any, slots: Floats, filters: Floats, fade: int) -> in
     """Start to fade to the newest filters that are due, and return the frame at which the next will be."""
     due = max(s.frames - int(MARGIN * s.rate), 0) * HOPS_PER_SECOND // s.rate
     hop = min(due, mailbox.latest)
+    fence()
     if due > hop and s.frames == first_sample(due, s.rate):
         s.late += 1
     if hop > s.hop and mailbox.hops[hop % SLOTS] == hop:
@@ -107,25 +104,3 @@ def filter_block(
             for n in range(length):
                 history[ear, n] = history[ear, count + n]
         s.frames, done = s.frames + count, done + count
-
-
-@kernel
-def limit(state: Records, block: Floats, spare: Floats, out: Floats) -> None:
-    """Hold `block` (frames, 2) under the ceiling with one gain for both ears, which keeps their level difference.
-
-    The gain falls at once, so no sample is ever over. Where `block` is not finite, the frame of `spare` stands in.
-    """
-    s = state[0]
-    recovery = 1 / (_RELEASE * s.rate)
-    for n in range(len(block)):
-        source = block if math.isfinite(block[n, 0]) and math.isfinite(block[n, 1]) else spare
-        left, right = finite(source[n, 0]), finite(source[n, 1])
-        allowed = s.ceiling / max(abs(left), abs(right), s.ceiling)
-        s.hold = max(s.hold - 1, 0)
-        if not s.hold:  # by a constant number of dB a second, so that a bang is not followed by a long hole
-            s.gain = min(max(s.gain * (1 + 3 * recovery), 0.01), 1.0)
-        if allowed < s.gain:
-            s.gain, s.hold = allowed, int(_HOLD * s.rate)
-        s.limited += 1
-        gain = s.gain * min(s.limited / (_FADE_IN * s.rate), 1.0)
-        out[n, 0], out[n, 1] = gain * left, gain * right

@@ -6,12 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 from rocket_fft import c2r
 
-from rtloc.dsp import channels
+from rtloc.dsp import limiter
+from rtloc.dsp.conditions import gives_direction
 from rtloc.dsp.jit import kernel, part, record
 from rtloc.dsp.steering import FIRST_GAIN, FREQUENCIES, POINTS, SECOND_GAIN, between_bands
 from rtloc.grid import Floats, Records
 
-DELAY = 0.00475  # seconds, rounded down to samples
+DELAY = 0.00475  # seconds, of the filters and the limiter together; rounded down to samples
 AUDIOGRAM_HZ = (250, 500, 1000, 2000, 4000, 6000)
 _KNOTS = len(AUDIOGRAM_HZ)
 _TOP = int(0.85 * POINTS)  # above 8 kHz, the gain is that of this point, which resampling leaves whole
@@ -27,13 +28,20 @@ _NAL_R = np.array([-17.0, -8.0, 1.0, -1.0, -2.0, -2.0])
 
 
 def delay_at(rate: int) -> int:
-    """The filters' delay in samples. They have twice as many taps, and one."""
+    """The aid's delay in samples. Its filters have twice as many taps, and one."""
     return int(DELAY * rate)
 
 
-def window(delay: int) -> Floats:
-    """What cuts a response down to the filters' taps: flat over the middle half."""
-    return np.square(np.sin(np.pi * np.minimum(1 - np.abs(np.arange(-delay, delay + 1)) / (delay + 1), 0.5)))
+def centre_at(rate: int) -> int:
+    """The filters' own delay in samples. The rest of the aid's is the limiter's look-ahead."""
+    return delay_at(rate) - limiter.delay_at(rate)
+
+
+def window(taps: int, centre: int) -> Floats:
+    """What cuts a response down to the filters' taps: flat over the nearer half of each side of the centre."""
+    lags = np.arange(taps) - centre
+    reach = np.where(lags < 0, centre + 1, taps - centre)
+    return np.square(np.sin(np.pi * np.minimum(1 - np.abs(lags) / reach, 0.5)))
 
 
 def grid_at(rate: int, size: int) -> Floats:
@@ -41,7 +49,9 @@ def grid_at(rate: int, size: int) -> Floats:
     hertz = np.maximum(np.arange(size // 2 + 1) * rate / size, FREQUENCIES[0])
     knots = np.interp(np.log(hertz), np.log(AUDIOGRAM_HZ), np.arange(_KNOTS)).clip(max=_KNOTS - 1.0001)
     # The prescription ends at 6 kHz. Its gain is let down to none from 8 to 16 kHz, where hiss is all there is to gain.
-    return np.stack([hertz / FREQUENCIES[0] - 1, knots, np.interp(hertz, [8000, 16000], [1, 0])], axis=1)
+    # It is also let down just under half the sample rate, where the limiter could not find the true peaks.
+    share = np.interp(hertz, [8000, 16000], [1, 0]) * np.interp(hertz / rate, [0.41, 0.47], [1, 0])
+    return np.stack([hertz / FREQUENCIES[0] - 1, knots, share], axis=1)
 
 
 @part
@@ -66,7 +76,7 @@ def _follow(s: Any, controls: Any, result: Any, jump: bool) -> None:
         for knot in range(_KNOTS):
             goal = prescribed(controls.audiogram[ear], knot)
             s.decibels[ear, knot] = _toward(s.decibels[ear, knot], goal, MAX_GAIN_DB if jump else _DECIBEL_STEP)
-    usable = result.condition == channels.OK or result.condition == channels.MISMATCH
+    usable = gives_direction(result.condition)
     s.paused = _PAUSE if jump or not usable else 0 if result.active else min(s.paused + 1, _PAUSE)
     s.engaged = _toward(s.engaged, 1.0, _ATTACK) if s.paused < _PAUSE else _toward(s.engaged, 0.0, _RELEASE)
 
@@ -80,6 +90,7 @@ def design(
     jump: bool,
     grid: Floats,
     taper: Floats,
+    centre: int,
     response: NDArray[np.complex64],
     impulse: Floats,
     taps: Floats,
@@ -109,10 +120,10 @@ def design(
                 own = 1 + depth * (second - 1) if source == ear else 0.0
                 beam = depth * (first - second) * beams.projectors[min(point, POINTS - 1), 2 * ear + source]
                 response[2 * ear + source, k] = gain * (own + beam)
-    size, delay, whole = impulse.shape[1], len(taper) // 2, 0.0
+    size, whole = impulse.shape[1], 0.0
     c2r(response, impulse, _AXES, False, 1 / size, 1)
     for n in range(len(taper)):
         for entry in range(4):
-            taps[n, entry] = impulse[entry, n - delay] * taper[n]
+            taps[n, entry] = impulse[entry, n - centre] * taper[n]
             whole += taps[n, entry]
     return np.isfinite(whole)

@@ -13,6 +13,7 @@ from numba.core import event
 from numba.extending import register_jitable
 from numpy.typing import DTypeLike, NDArray
 
+from rtloc.dsp.cache import KernelCache
 from rtloc.grid import Records
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -52,7 +53,7 @@ def kernel(function: Function) -> Function:
     function.__qualname__ += _DIGEST
     compiled = numba.njit(no_cfunc_wrapper=True, **_OPTIONS)(function)
     with suppress(RuntimeError):  # neither the install nor the user's cache folder can be written
-        compiled.enable_caching()
+        compiled._cache = KernelCache(function)
     return compiled
 
 

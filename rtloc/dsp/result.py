@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from rtloc.dsp.conditions import CONDITION, MISMATCH
 from rtloc.dsp.jit import kernel, part, record
 from rtloc.grid import DIRECTIONS, MAX_TALKERS, STEP, Floats
 
@@ -15,13 +16,14 @@ RESULT = record(
     posterior=(DIRECTIONS,),
     votes=(DIRECTIONS,),  # summed over hops, their peak is the overall azimuth
     active=np.bool_,
-    condition=np.uint8,
+    **CONDITION,
 )
 # The fields of a combiner's state that hold its azimuth and its fitted `Settings.decision`.
 DECISION = dict.fromkeys(
     ("azimuth", "activity_floor", "confidence_slope", "confidence_offset", "confidence_side"), np.float64
 )
 _NEIGHBOURS = 0.85  # a peak is judged by its own height and this share of its two neighbours'
+_MISMATCH_CONFIDENCE = 0.2
 
 
 @part
@@ -86,6 +88,15 @@ def calibrated(s: Any, probability: float) -> float:
     p = min(max(probability, 1e-6), 1 - 1e-6)
     odds = s.confidence_slope * np.log(p / (1 - p)) + s.confidence_offset + s.confidence_side * (s.azimuth / 90) ** 2
     return 1 / (1 + np.exp(-odds))
+
+
+@part
+def pass_on(frame: Any, result: Any) -> None:
+    """Give a result its frame's time and condition, and limit its confidence under a mismatch."""
+    result.time, result.condition = frame.time, frame.condition
+    result.faulty_channel, result.spacing = frame.faulty_channel, frame.spacing
+    if frame.condition == MISMATCH:
+        result.confidence = min(result.confidence, _MISMATCH_CONFIDENCE)
 
 
 def best_azimuth(votes: Floats) -> float:

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from rtloc.dsp import channels, fit
+from rtloc.dsp.conditions import gives_direction
 from rtloc.dsp.jit import kernel, part, record
-from rtloc.dsp.result import DECISION, calibrated, index_of, mass, peak, refine, sigmoid, softmax
-from rtloc.grid import DIRECTIONS, MAX_TALKERS, PLAIN, Floats, Records
+from rtloc.dsp.result import DECISION, calibrated, index_of, mass, pass_on, peak, refine, sigmoid, softmax
+from rtloc.grid import DIRECTIONS, MAX_TALKERS, Floats, Records
 
 _LATELY = 0.02  # the rate of the running means that judge who has been heard most clearly
 _ESTABLISHED = 0.3  # running mean of presence from which a talker is no newcomer
@@ -23,7 +23,6 @@ _PROVEN = 100  # hops of talk from which a track shows through a pause. Before t
 _HANGOVER = 20  # hops for which it shows otherwise
 _STAYING = 0.6  # of the activity that makes a talker active keeps them so
 _SILENCE = 30  # hops of digital silence after which nobody is talking, whatever the network says
-_MISMATCH_CONFIDENCE = 0.2
 
 STATE = record(
     presence=(DIRECTIONS,),
@@ -35,7 +34,6 @@ STATE = record(
     tracks=np.dtype((np.float64, (MAX_TALKERS,))),
     heard_for=np.dtype((np.int64, (MAX_TALKERS,))),
     silent_for=np.dtype((np.int64, (MAX_TALKERS,))),
-    fit=fit.STATE,
     **DECISION,
     silence=np.int64,
     active=np.bool_,
@@ -111,7 +109,7 @@ def _follow(s: Any, main: int, talkers: Floats) -> None:
 
 
 @kernel
-def decide(state: Records, frames: Records, cues: Floats, outputs: Records, results: Records) -> None:
+def decide(state: Records, frames: Records, outputs: Records, results: Records) -> None:
     """Write each hop's `results` from the network's `outputs`."""
     s = state[0]
     for t in range(len(frames)):
@@ -122,7 +120,7 @@ def decide(state: Records, frames: Records, cues: Floats, outputs: Records, resu
         softmax(out.posterior)
         activity = sigmoid(given.activity)
         s.silence = 0 if frame.heard else min(s.silence + 1, _SILENCE)
-        usable = frame.condition == channels.OK
+        usable = gives_direction(frame.condition)
         s.active = usable and s.silence < _SILENCE and activity > s.activity_floor * (_STAYING if s.active else 1)
 
         for d in range(DIRECTIONS):
@@ -136,7 +134,6 @@ def decide(state: Records, frames: Records, cues: Floats, outputs: Records, resu
         if s.active:
             s.azimuth = _main_azimuth(s, out.posterior, activity)
             main = index_of(s.azimuth)
-            fit.observe(s.fit, cues[t, PLAIN], given.mask, main)
         _follow(s, main, out.talkers)
 
         out.confidence = 0.0
@@ -145,9 +142,8 @@ def decide(state: Records, frames: Records, cues: Floats, outputs: Records, resu
             out.confidence = calibrated(
                 s, max(mass(out.posterior, held) * (activity if s.active else 1), s.presence[held])
             )
-        out.time, out.azimuth, out.active, out.condition = frame.time, s.azimuth, s.active, frame.condition
-        if usable and s.fit.mismatch:
-            out.condition, out.confidence = channels.MISMATCH, min(out.confidence, _MISMATCH_CONFIDENCE)
+        out.azimuth, out.active = s.azimuth, s.active
+        pass_on(frame, out)
         weight = (
             activity * mass(out.posterior, peak(out.posterior, 0, DIRECTIONS)) ** 4 if usable and frame.heard else 0
         )

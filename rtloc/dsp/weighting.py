@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from rtloc.dsp import channels
+from rtloc.dsp.conditions import gives_direction
 from rtloc.dsp.jit import kernel, part, record
 from rtloc.dsp.lanes import Lanes, load, log, store, total
-from rtloc.dsp.result import DECISION, calibrated, index_of, mass, peak, refine, softmax
+from rtloc.dsp.result import DECISION, calibrated, index_of, mass, pass_on, peak, refine, softmax
 from rtloc.grid import BANDS, DIRECTIONS, MAX_TALKERS, PLAIN, Floats, Records
 
 POSTERIOR_RATE = 0.025  # a hop: the posterior spans 0.4 s
@@ -54,7 +54,7 @@ def combine(state: Records, frames: Records, posteriors: Floats, shares: Floats,
     s = state[0]
     for t in range(len(frames)):
         frame, out = frames[t], results[t]
-        usable = frame.condition == channels.OK
+        usable = gives_direction(frame.condition)
         counts = usable and frame.heard
         for band in range(BANDS):
             s.weights[band] = s.in_range[band] * counts * max(shares[t, band] ** np.float32(s.beta), np.float32(1e-20))
@@ -75,12 +75,13 @@ def combine(state: Records, frames: Records, posteriors: Floats, shares: Floats,
             out.posterior[d] = (s.support[d] + FLAT) / whole
         s.evidence += (highest - lowest + 1e-20 - s.evidence) * EVIDENCE_RATE
 
-        out.time, out.condition, out.confidence = frame.time, frame.condition, 0.0
+        out.confidence = 0.0
         out.active = usable and s.evidence > max(s.activity_floor, 1e-6)
         if out.active:
             s.azimuth = refine(s.support, peak(s.support, 0, DIRECTIONS))
         if usable and s.azimuth == s.azimuth:
             out.confidence = calibrated(s, mass(out.posterior, index_of(s.azimuth)))
         out.azimuth = s.azimuth
+        pass_on(frame, out)
         for k in range(MAX_TALKERS):
             out.talkers[k] = s.azimuth if out.active and k == 0 else np.nan

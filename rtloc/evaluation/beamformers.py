@@ -10,6 +10,7 @@ from rtloc.scenes.heads import ONSET, TAPS
 
 _SIZE = 512
 _DELAY = filters.delay_at(RATE)
+_WINDOW = filters.window(2 * _DELAY + 1, _DELAY)
 _LOADING = 1e-3
 
 
@@ -29,7 +30,5 @@ def beamform(audio: Floats, vector: Floats, covariance: Floats) -> Floats:
     trace = np.trace(covariance, axis1=1, axis2=2).real[:, None, None] + 1e-30
     weights = np.linalg.solve(covariance / trace + _LOADING * np.eye(2), vector[..., None]).conj().mT
     response = vector[..., None] * weights / (weights @ vector[..., None] + 1e-30)
-    taps = (
-        np.roll(fft.irfft(response, axis=0), _DELAY, axis=0)[: 2 * _DELAY + 1] * filters.window(_DELAY)[:, None, None]
-    )
+    taps = np.roll(fft.irfft(response, axis=0), _DELAY, axis=0)[: len(_WINDOW)] * _WINDOW[:, None, None]
     return signal.fftconvolve(audio[:, None], taps, axes=0)[: len(audio)].sum(axis=2)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import lru_cache
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -48,7 +49,7 @@ def run(job: Job, identity: Mapping[str, Any], scenes: int, folder: Path, worker
         raise RtlocError(f"cannot run {scenes} scenes. Ask for 1 to {MAX_SCENES:,}")
     if workers.count is not None and not 1 <= workers.count <= MAX_WORKERS:
         raise RtlocError(f"cannot run {workers.count} workers. Ask for 1 to {MAX_WORKERS}")
-    claim_folder(folder, identity)
+    claim_folder(folder, {**identity, "rtloc": metadata.version("rtloc")})
     journal = folder / "journal.jsonl"
     rows = _recover(journal)
     missing = [number for number in range(scenes) if number not in rows]

@@ -15,7 +15,7 @@ from rtloc.evaluation.trials import CONFIDENCE_BINS, SETTLED, Trials
 from rtloc.grid import HOP, HOPS_PER_SECOND, RATE, Floats, grid_error
 from rtloc.localizer import Localizer, locate
 from rtloc.model import Model, ModelLike
-from rtloc.scenes.protocol import MaskerKind, Protocol
+from rtloc.scenes.protocol import MaskerKind, Protocol, describe_sounds
 
 _KINDS = ("one", "turn", "moving", "two", "nobody", "unheard")
 _RESAMPLINGS = 200
@@ -100,8 +100,9 @@ def evaluate_tracking(
     """Run six kinds of trial in turn; return the rows of summary.csv. `unheard` are maskers left out of training."""
     loaded, unheard = Model.load(model), unheard or {}
     check_method(loaded, method)
-    trials = Trials(protocol, partial(locate, sample_rate=RATE, model=loaded, method=method, check_channels=False))
-    identity = {"measure": "tracking", "model": loaded.identity, "systems": [method], "unheard": list(unheard)}
+    trials = Trials(protocol, partial(locate, sample_rate=RATE, model=loaded, method=method))
+    sounds = {kind: describe_sounds(source) for kind, source in unheard.items()}
+    identity = {"measure": "tracking", "model": loaded.identity, "systems": [method], "unheard": sounds}
     rows = run(_Job(trials, unheard), protocol.identity | identity, scenes, Path(output), workers or Workers())
     summary = _summarise(rows, MEASURES)
     write_csv(summary, Path(output) / "summary.csv")

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from hashlib import sha256
+from hashlib import file_digest, sha256
 from pathlib import Path
 
 
@@ -12,5 +12,9 @@ def digest(*contents: bytes) -> str:
 
 
 def describe_files(paths: Sequence[Path]) -> str:
-    """How many files there are, and a digest of their names and sizes."""
-    return f"{len(paths)} files, {digest(*(os.fsencode(f'{path.name} {path.stat().st_size} ') for path in paths))}"
+    """How many files there are, and a digest of their names and contents."""
+    whole = sha256()
+    for path in paths:
+        with path.open("rb") as file:
+            whole.update(os.fsencode(path.name) + file_digest(file, sha256).digest())
+    return f"{len(paths)} files, {digest(whole.digest())}"

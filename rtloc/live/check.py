@@ -6,17 +6,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rtloc.dsp import channels
-from rtloc.dsp.mend import MAX_DELAY_MS, MAX_GAIN_DB
+from rtloc.advice import ConditionLog
+from rtloc.dsp.conditions import BOTH
+from rtloc.dsp.mend import MAX_DELAY_MS, MAX_GAIN_DB, Mend, Mender
 from rtloc.grid import Floats
-from rtloc.live.listener import ALL_ZEROS
+from rtloc.io.checks import LevelCheck
+from rtloc.localizer import locate
+from rtloc.model import ModelLike
 
 DELAYED_MS = 0.15  # from ahead; about 17 degrees of poor aim
 UNEQUAL_DB = 4.0
 _ASIDE_MS = 0.06  # what two microphones 3 cm apart still show for a talker at 45 degrees
-_CLIPPED_SHARE = 0.001
 _SPEECH_DB = 8.0  # above the quiet parts
-_DEAD = 10 ** (-30 / 10)  # a microphone that only hisses, against one that is spoken to
 _CLEAR_PEAK = 8.0  # times the correlation's standard deviation
 _FRAME = 0.2  # seconds, well over the longest delay
 _UPSAMPLING = 8
@@ -33,12 +34,11 @@ class Finding:
 
 class _Heard(NamedTuple):
     lead_ms: float  # of the left channel
-    inverted: bool
     left_over_right_db: float
 
 
 def _hear(audio: Floats, rate: int) -> _Heard | None:
-    """The loud parts' delay (by GCC-PHAT), polarity and level difference; None if nobody spoke."""
+    """The loud parts' delay (by GCC-PHAT) and level difference; None if nobody spoke."""
     short = audio[: len(audio) // (rate // 50) * (rate // 50)].reshape(-1, rate // 50, 2).var(axis=1).sum(axis=1)
     if np.percentile(short, 95) <= np.percentile(short, 5) * 10 ** (_SPEECH_DB / 10):
         return None
@@ -54,30 +54,38 @@ def _hear(audio: Floats, rate: int) -> _Heard | None:
     if abs(correlation[peak]) < _CLEAR_PEAK * correlation.std():
         return None
     left, right = np.square(np.abs(spectra)).sum(axis=(0, 2))
-    return _Heard(
-        1000 * (peak - reach) / _UPSAMPLING / rate, bool(correlation[peak] < 0), 10 * math.log10(left / right)
-    )
+    return _Heard(1000 * (peak - reach) / _UPSAMPLING / rate, 10 * math.log10(left / right))
 
 
-def diagnose(ahead: Floats, left: Floats, rate: int, numbers: tuple[int, int]) -> list[Finding]:
+def _conditions(audio: Floats, rate: int, numbers: tuple[int, int], model: ModelLike, mend: Mend) -> dict[str, Finding]:
+    """The engine's own conditions for the mended audio, so that the check and a run cannot disagree."""
+    estimates, log = locate(Mender(mend, rate).process(audio), rate, model, "nmf"), ConditionLog(numbers)
+    log.add(estimates[len(estimates) // 2 :])  # by then it has heard enough
+    dead = estimates.faulty_channel[-1] != BOTH
+    names = {"silent": "dead", "unrelated": "dead" if dead else "unrelated"}
+    return {condition: Finding(names.get(condition, condition), advice) for condition, advice in log.lasting.items()}
+
+
+def diagnose(
+    ahead: Floats, left: Floats, rate: int, numbers: tuple[int, int], model: ModelLike = None
+) -> list[Finding]:
     """What is wrong with the channels `numbers`, from their raw audio (frames, 2). Nothing, if all is well."""
     ahead, left = (np.nan_to_num(part.astype(float), posinf=0, neginf=0) for part in (ahead, left))
     both = np.concatenate([ahead, left])
+    levels = LevelCheck(rate, numbers)
+    levels.add(both)
+    findings = [Finding(name, advice) for name, advice in levels.overall().items()]
     if not both.any():
-        return [Finding("no input", ALL_ZEROS)]
-    (first, cross), (_, second) = np.cov(both.T)
-    condition = channels.judge(first, second, cross, _DEAD, channels.COPY)
-    if condition == channels.SILENT:
-        dead = numbers[int(second < first)]
-        return [Finding("dead", f"channel {dead} is dead. Check its cable and power, or choose others with --channels")]
-    if condition == channels.IDENTICAL:
-        advice = "Set the input to stereo and turn off its voice processing, or choose others with --channels"
-        return [Finding("identical", f"both channels carry the same signal. {advice}")]
+        return findings
+    conditions = _conditions(both, rate, numbers, model, Mend())
+    if without_direction := [each for each in conditions.values() if each.name in ("dead", "identical")]:
+        return findings + without_direction[:1]
 
-    findings = []
-    if (np.abs(both) > 0.99).mean(axis=0).max() > _CLIPPED_SHARE:
-        findings.append(Finding("clipping", "the input reaches full scale. Turn the device's input gain down"))
     front, side = _hear(ahead, rate), _hear(left, rate)
+    if front and side and abs(front.lead_ms) > DELAYED_MS:  # what is left once the delay is undone
+        conditions = _conditions(both, rate, numbers, model, Mend(delay_ms=-front.lead_ms))
+    if "unrelated" in conditions:
+        return [*findings, conditions["unrelated"]]
     if front is None or side is None:
         where = "ahead" if front is None else "the left"
         return [
@@ -92,12 +100,15 @@ def diagnose(ahead: Floats, left: Floats, rate: int, numbers: tuple[int, int]) -
         findings.append(Finding("swapped", "left and right are swapped", f"--channels {numbers[1]},{numbers[0]}"))
     elif moved < _ASIDE_MS:
         findings.append(Finding("no movement", "the voice came from the same direction both times. Try again"))
-    if front.inverted:
-        findings.append(Finding("inverted", "one channel's polarity is inverted", "--invert"))
+    if "inverted" in conditions:
+        text = f"channels {numbers[0]} and {numbers[1]} have opposite polarity"
+        findings.append(Finding("inverted", text, "--invert"))
     if abs(front.lead_ms) > DELAYED_MS:
         text = f"channel {numbers[front.lead_ms > 0]} is {abs(front.lead_ms):.2f} ms late"
         findings.append(Finding("delayed", text, f"--delay {-sign * front.lead_ms:.2f}"))
     if abs(level := front.left_over_right_db) > UNEQUAL_DB:
         text = f"channel {numbers[level > 0]} is {abs(level):.0f} dB weaker"
         findings.append(Finding("unequal", text, f"--gain {np.clip(sign * level, -MAX_GAIN_DB, MAX_GAIN_DB):.1f}"))
+    if "mismatch" in conditions:
+        findings.append(conditions["mismatch"])
     return findings

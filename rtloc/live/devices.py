@@ -1,9 +1,13 @@
 """Finding a device through PortAudio."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
 from rtloc.errors import RtlocError
+
+# Windows offers each device through four host APIs. Its default, MME, buffers 90 ms each way.
+_WASAPI = "Windows WASAPI"
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,16 @@ class Device:
             )
         left, step = channels[0] - 1, channels[1] - channels[0]
         return slice(left, left + 2 * step if left + 2 * step >= 0 else None, step)
+
+    @property
+    def hardware(self) -> str:
+        """What its inputs and outputs have in common. Windows names them as "Microphone (X)" and "Speakers (X)"."""
+        within = re.fullmatch(r"[^(]*\((.*)\)", self.name) if self.host_api.startswith(("Windows", "MME")) else None
+        return within[1] if within else self.name
+
+    def host_settings(self) -> Any:
+        """What its host API needs to be told. WASAPI converts rates and channels, as the others do, only if asked."""
+        return portaudio().WasapiSettings(auto_convert=True) if self.host_api == _WASAPI else None
 
     def __str__(self) -> str:
         return f"{self.number} {self.name} ({self.host_api})"
@@ -51,7 +65,8 @@ def list_devices(host_api: str | None = None, kind: str = "input") -> list[Devic
     chosen = [api for api in apis if (host_api or "").lower() in api["name"].lower()]
     if not chosen:
         raise RtlocError(f"no host API matches {host_api!r}. There are: {', '.join(api['name'] for api in apis)}")
-    default = chosen[0][f"default_{kind}_device"] if host_api else sounddevice.default.device[kind]
+    preferred = [api for api in chosen if api["name"] == _WASAPI] or (chosen if host_api else [])
+    default = preferred[0][f"default_{kind}_device"] if preferred else sounddevice.default.device[kind]
     return [
         Device(
             number,
@@ -77,6 +92,7 @@ def choose_device(wanted: int | str | None, devices: list[Device], kind: str = "
         matches = [device for device in devices if device.number == int(text)]
     else:
         matches = [device for device in devices if text in device.name.casefold()]
+        matches = [device for device in matches if device.host_api == _WASAPI] or matches
         matches = [device for device in matches if text == device.name.casefold()] or matches
     if not matches:
         raise RtlocError(f"no {kind} device matches {wanted!r}. There are: {'; '.join(map(str, devices))}")

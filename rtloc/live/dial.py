@@ -1,14 +1,16 @@
 """The terminal's display: a half circle seen from above, with the listener at the bottom."""
 
 import math
+import textwrap
 from typing import Any
 
 from rich.text import Text
 
-from rtloc.summary import TROUBLES, direction
+from rtloc.summary import direction
 
 _ROWS, _COLUMNS = 11, 24  # the radius; a character is about twice as high as wide
 _BAR = 20
+_WIDTH = 80
 COLOURS = ("cyan", "magenta", "yellow")
 
 
@@ -18,7 +20,7 @@ def _bar(share: float) -> str:
 
 
 def draw(state: dict[str, Any] | None) -> Text:
-    """One frame, from a `View`'s snapshot. It fits 80 by 24 characters."""
+    """One frame, from a `View`'s snapshot. It fits 80 by 24 characters; advice on a fault adds up to two lines."""
     if state is None:
         return Text("Waiting for audio")
     cells: dict[tuple[int, int], tuple[str, str]] = {}
@@ -57,5 +59,5 @@ def draw(state: dict[str, Any] | None) -> Text:
     text.append(
         f"load {state['load']:.0%}   dropped {state['dropped']:.2f} s   lost by the driver {state['lost']:.2f} s\n"
     )
-    text.append(TROUBLES.get(state["condition"], "Ctrl-C stops"), "dim" if state["condition"] == "ok" else "bold red")
+    text.append(textwrap.fill(state["trouble"], _WIDTH) or "Ctrl-C stops", "bold red" if state["trouble"] else "dim")
     return text

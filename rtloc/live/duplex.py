@@ -16,10 +16,21 @@ _HAND_ON_SECONDS = 0.08  # waking the reader for every block would cost more tha
 
 
 def choose_output(wanted: int | str | None, microphones: Device, named: bool) -> Device:
-    """By default the output of microphones that were `named`, whose clock it shares, or else the system's."""
+    """By default the output of microphones that were `named`, whose clock it shares, or else the system's.
+
+    Named microphones never fall back to the system's output: that may be loudspeakers, which would howl.
+    """
     devices = list_devices(microphones.host_api, "output")
-    own = [device for device in devices if device.number == microphones.number and device.channels > 1]
-    device = own[0] if wanted is None and named and own else choose_device(wanted, devices, "output")
+    if wanted is None and named:
+        own = [device for device in devices if device.number == microphones.number]
+        own = own or [device for device in devices if device.hardware == microphones.hardware]
+        if len(own) != 1:
+            raise RtlocError(
+                f"{microphones.name} has {'several outputs' if own else 'no output of its own'}. Choose the earphones "
+                f"with --output-device: {'; '.join(map(str, own or devices))}"
+            )
+        wanted = own[0].number
+    device = choose_device(wanted, devices, "output")
     if device.channels < 2:
         raise RtlocError(f"{device.name} is mono, and there are two ears to play to. See: rtloc devices")
     return device
@@ -55,9 +66,8 @@ class DuplexSource(DeviceSource):
     def _open(self, all_channels: bool) -> Any:
         counts = (self._device.channels, self._output.channels) if all_channels else (self._count, self._output_count)
         numbers = self._device.number, self._output.number
-        return portaudio().Stream(
-            self.sample_rate, self.block_size, numbers, counts, "float32", "low", callback=self.exchange_block
-        )
+        settings = self.sample_rate, self.block_size, numbers, counts, "float32", "low"
+        return portaudio().Stream(*settings, self._device.host_settings(), self.exchange_block)
 
     def exchange_block(self, given: Floats, out: Floats, frames: int, times: object, status: Any) -> None:
         """The audio callback."""

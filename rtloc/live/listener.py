@@ -10,11 +10,13 @@ from pathlib import Path
 
 import numpy as np
 
+from rtloc.advice import ConditionLog
 from rtloc.dsp.mend import Mend, Mender
 from rtloc.errors import RtlocError
 from rtloc.estimates import Estimates
 from rtloc.grid import Floats
-from rtloc.live.clock import Clock
+from rtloc.io.checks import LevelCheck
+from rtloc.live.clock import Clock, WallClock
 from rtloc.live.devices import choose_device, list_devices
 from rtloc.live.recorder import Recorder, check_recording
 from rtloc.live.sources import BACKLOG, Block, DeviceSource, FileSource, Source
@@ -22,10 +24,6 @@ from rtloc.localizer import Localizer
 from rtloc.model import ModelLike
 
 MAX_LAG = 0.15  # seconds; older audio is dropped
-ALL_ZEROS = (
-    "the input is all zeros. The likely cause is that this program has no microphone permission, or a muted input"
-)
-_ZEROS_FOR = 2.0  # seconds
 _SPAN = 2.0  # seconds of audio that the load is averaged over
 _TOO_SLOW = 0.95
 
@@ -57,7 +55,10 @@ class Stream:
         self.audio: Floats = np.zeros((0, 2), np.float32)
         """The raw block behind the latest estimates."""
         self._clock = Clock(source.sample_rate)
-        self._heard_any = self._told_slow = False
+        self._wall_clock = WallClock()
+        self._levels = LevelCheck(source.sample_rate, source.channels)
+        self._conditions = ConditionLog(source.channels)
+        self._told: set[str] = set()  # each fault is logged once
 
     def stop(self) -> None:
         """End the iteration. Safe from any thread and from a signal handler."""
@@ -74,18 +75,24 @@ class Stream:
         """Lines for a display, beyond the estimates and the health."""
         return []
 
-    def _watch(self, audio: Floats, spent: float) -> None:
+    def trouble(self, estimates: Estimates) -> str:
+        """What is wrong with the input at the last of these hops, and the remedy; empty if nothing is."""
+        return next(iter((estimates[-1].advice(self.source.channels) | self._levels.now()).values()), "")
+
+    def _watch(self, audio: Floats, estimates: Estimates, spent: float) -> None:
         seconds, health = len(audio) / self.source.sample_rate, self.health
         health.load += (min(spent, 3 * seconds) - health.load * seconds) / _SPAN  # one stall is not a slow machine
-        if health.load > _TOO_SLOW and not self._told_slow:
-            self._told_slow = True
+        if health.load > _TOO_SLOW and "slow" not in self._told:
+            self._told.add("slow")
             logging.getLogger("rtloc").warning(
                 "this machine is too slow for real time, so audio is dropped. Try larger blocks, or live's --method nmf"
             )
-        if not self._heard_any and (audio.any() or health.seconds > _ZEROS_FOR):
-            self._heard_any = True
-            if not audio.any():
-                logging.getLogger("rtloc").warning(ALL_ZEROS)
+        self._levels.add(audio)
+        self._conditions.add(estimates)
+        for name, advice in (self._levels.now() | self._conditions.lasting).items():
+            if name not in self._told:
+                self._told.add(name)
+                logging.getLogger("rtloc").warning("%s", advice)
 
 
 class Listener(Stream):
@@ -110,11 +117,11 @@ class Listener(Stream):
             if not dropping:
                 estimates = self.localizer.process(self._mender.process(audio))
                 self._processed += len(audio)
-                self._watch(audio, time.perf_counter() - begun)
+                self._watch(audio, estimates, time.perf_counter() - begun)
             health.dropped = (start + len(audio) - self._processed) / rate
             if not dropping and len(estimates):
                 estimates.time[:] += (end - self._processed) / rate
-                self.audio, self.epoch = audio, time.time() - (time.perf_counter() - captured) - health.seconds
+                self.audio, self.epoch = audio, self._wall_clock.at(captured) - health.seconds
                 yield estimates
 
     def _timed_blocks(self) -> Iterator[Block]:
@@ -141,7 +148,7 @@ def new_source(
         return DeviceSource(choose_device(device, list_devices(host_api)), channels or (1, 2), sample_rate, block_size)
     if (device, host_api, sample_rate) != (None, None, None):
         raise RtlocError("an input file takes the place of a device, its host API and its rate. Leave those out")
-    return FileSource(Path(input), channels, block_size)
+    return FileSource(input if isinstance(input, Path) else Path(input), channels, block_size)
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """Feeding other programs: lines on standard output, OSC and LSL. docs/live.md gives the formats."""
 
+import logging
 import math
 import os
 import socket
@@ -12,11 +13,12 @@ from typing import NamedTuple
 import numpy as np
 
 from rtloc import rows
-from rtloc.dsp.channels import CONDITIONS
+from rtloc.dsp.conditions import CONDITIONS
 from rtloc.errors import RtlocError
 from rtloc.estimates import Estimates
 from rtloc.extras import require
 from rtloc.grid import HOPS_PER_SECOND, MAX_TALKERS
+from rtloc.live.clock import WallClock
 
 LSL_CHANNELS = ("time", "azimuth", "confidence", "active", "talker_1", "talker_2", "talker_3", "condition")
 
@@ -99,7 +101,8 @@ def osc(address: str, table: Table | None) -> Consumer:
             for column in range(MAX_TALKERS):
                 talker = hops.talkers[hop, column]
                 values |= {f"talker{column + 1}/azimuth": talker, f"talker{column + 1}/present": talker == talker}
-            values |= {"index": table.index(azimuth)} if table and azimuth == azimuth else {}
+            # Until it gets an index, a beamformer uses its first direction, which in openMHA's table is behind.
+            values |= {"index": table.index(0.0 if math.isnan(azimuth) else azimuth)} if table else {}
             values |= {"condition": CONDITIONS.index(hops.condition[hop]), "time": hops.time[hop]}
             try:
                 for name, value in values.items():
@@ -123,9 +126,13 @@ def lsl(name: str) -> Consumer:
     info = pylsl.StreamInfo(name, "Azimuth", len(LSL_CHANNELS), HOPS_PER_SECOND, pylsl.cf_double64, f"rtloc {name}")
     info.set_channel_labels(list(LSL_CHANNELS))
     outlet = pylsl.StreamOutlet(info, max_buffered=10)
+    logging.getLogger("rtloc").warning(
+        "the LSL stream %s listens on every network interface, open to anyone there", name
+    )
+    wall_clock = WallClock()
 
     def push(update: Update) -> None:
-        hops, epoch = update.estimates, update.epoch - time.time() + pylsl.local_clock()
+        hops, epoch = update.estimates, update.epoch - wall_clock.at(time.perf_counter()) + pylsl.local_clock()
         codes = [CONDITIONS.index(condition) for condition in hops.condition]
         for sample in np.column_stack([hops.time, hops.azimuth, hops.confidence, hops.active, hops.talkers, codes]):
             outlet.push_sample(sample.tolist(), epoch + sample[0])

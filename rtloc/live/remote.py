@@ -1,12 +1,15 @@
 """Setting the running aid's controls from the keyboard or by OSC."""
 
+import ipaddress
 import logging
 import os
 import re
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -19,6 +22,7 @@ from rtloc.live.outputs import host_and_port
 KEYS = "keys: + - 0 1 strength, f follow, h hold the talker, arrows or l r turn, g gain, q quit"
 _TURNS = {"l": 5, "r": -5, "\x1b[D": 5, "\x1b[C": -5, "\xe0K": 5, "\xe0M": -5}  # arrows: in a terminal, on Windows
 _KEY = re.compile("\x1b\\[[0-9;]*.|\xe0.|.", re.DOTALL)
+_POLL_SECONDS = 0.02
 
 
 def _in_background() -> bool:
@@ -27,6 +31,15 @@ def _in_background() -> bool:
         return os.tcgetpgrp(0) != os.getpgrp()
     except OSError:  # the terminal is not this process's own, so it has no jobs
         return False
+
+
+def read_windows_key() -> str:
+    """Wait for a key. `getwch` turns Ctrl-C off while it waits, so it is called only once a key is there."""
+    console: Any = import_module("msvcrt")
+    while not console.kbhit():
+        time.sleep(_POLL_SECONDS)
+    key = console.getwch()
+    return "\xe0" + console.getwch() if key in ("\x00", "\xe0") else key  # a special key comes as two
 
 
 class Keyboard:
@@ -51,7 +64,7 @@ class Keyboard:
         elif key == "g":
             now = controls.audiogram
             controls.audiogram, self._audiogram = None if now else self._audiogram, now or self._audiogram
-        elif key == "q":
+        elif key in ("q", "\x03"):  # while Windows reads a key, Ctrl-C is a key too
             self._stop()
 
     def _listen(self, read: Callable[[], str]) -> None:
@@ -65,12 +78,7 @@ class Keyboard:
         if not sys.stdin or not sys.stdin.isatty():
             yield False
         elif sys.platform == "win32":
-            import msvcrt
-
-            def read() -> str:
-                return key + msvcrt.getwch() if (key := msvcrt.getwch()) == "\xe0" else key
-
-            threading.Thread(target=self._listen, args=[read], daemon=True).start()
+            threading.Thread(target=self._listen, args=[read_windows_key], daemon=True).start()
             yield True
         elif _in_background():
             yield False
@@ -114,13 +122,17 @@ def osc_server(address: str) -> Iterator[Callable[[Controls], None]]:
     from pythonosc.dispatcher import Dispatcher
     from pythonosc.osc_server import BlockingOSCUDPServer
 
-    dispatcher = Dispatcher()
+    dispatcher = Dispatcher(strict_timing=False)  # or a bundle with a future time would hold up all that follow it
     try:
         server = BlockingOSCUDPServer(host_and_port(address, "--osc-in"), dispatcher)
     except (OSError, UnicodeError) as error:
         raise RtlocError(
             f"cannot listen on --osc-in {address}: {getattr(error, 'strerror', error)}. Choose another"
         ) from error
+    if not ipaddress.ip_address(server.socket.getsockname()[0]).is_loopback:
+        logging.getLogger("rtloc").warning(
+            "--osc-in %s listens beyond this machine: anyone there can set the aid", address
+        )
     threading.Thread(target=server.serve_forever, args=[0.2], daemon=True).start()
     try:
         yield lambda controls: dispatcher.set_default_handler(lambda address, *values: obey(controls, address, *values))

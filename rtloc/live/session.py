@@ -1,23 +1,29 @@
 """A listening session kept in a folder, whole at every moment, and read back to repeat it. See docs/hearing-aid.md."""
 
 import json
+import logging
+from collections import deque
 from collections.abc import Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from dataclasses import asdict
 from itertools import repeat
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from rtloc import rows
 from rtloc.aid.controls import Controls
+from rtloc.aid.recordings import Changes
 from rtloc.dsp.filters import CONTROLS
 from rtloc.dsp.jit import new_state
+from rtloc.dsp.mend import Mend
 from rtloc.errors import RtlocError
 from rtloc.estimates import Estimates
 from rtloc.grid import Floats, Records
 from rtloc.io.output import check_folder
 from rtloc.live.recorder import Recorder
+from rtloc.model import Model, shipped_names
 
-FORMAT = 1
+FORMAT = 2
 ABOUT, INPUT, OUTPUT, ESTIMATES, CHANGES = (
     "session.json",
     "input.wav",
@@ -26,6 +32,18 @@ ABOUT, INPUT, OUTPUT, ESTIMATES, CHANGES = (
     "controls.jsonl",
 )
 _ROOM = 750  # blocks that wait for a slow disk: a minute
+
+
+def describe_setup(model: Model, ceiling_dbfs: float, check_channels: bool, mend: Mend) -> dict[str, Any]:
+    """What a session must keep, beside its controls, to be repeated."""
+    is_folder = model.name not in shipped_names() and Path(model.name).is_dir()
+    return {
+        "model": str(Path(model.name).resolve()) if is_folder else model.name,
+        "model_digest": model.identity,
+        "ceiling_dbfs": ceiling_dbfs,
+        "check_channels": check_channels,
+        "mend": asdict(mend),
+    }
 
 
 class SessionWriter:
@@ -71,26 +89,88 @@ class SessionWriter:
 class Session(NamedTuple):
     """What it takes to repeat a session."""
 
-    audio: Path
+    folder: Path
+    model: str
+    model_digest: str | None
+    """None in format 1, which did not keep it."""
     ceiling_dbfs: float
     check_channels: bool
-    changes: list[tuple[float, dict[str, Any]]]
-    """When each set of controls took over: the end of the first hop that ran with it."""
+    mend: Mend
+    changes: Changes
+    late_hops: int
+
+    def load_model(self, chosen: str | None) -> Model:
+        """The session's own model, or the `chosen` one. Logs each reason why the repeat will differ."""
+        try:
+            model = Model.load(chosen or self.model)
+        except RtlocError as error:
+            if chosen:
+                raise
+            raise RtlocError(f"{self.folder} needs its own model, but {error}. Say where it is with --model") from error
+        warn = logging.getLogger("rtloc").warning
+        if self.model_digest not in (None, model.identity):
+            warn(
+                "%s was recorded with other weights than those of model %s, so the repeat differs",
+                self.folder,
+                model.name,
+            )
+        if self.model_digest is None:
+            warn(
+                "%s was recorded by rtloc 0.1.0, whose filters and limiter differ a little from the repeat's",
+                self.folder,
+            )
+        if self.late_hops:
+            warn(
+                "in %s, filters were late on %d hops. In the repeat they are on time, so it differs",
+                self.folder,
+                self.late_hops,
+            )
+        return model
+
+
+def is_session(path: Path) -> bool:
+    """Whether a path is a folder that `SessionWriter` made."""
+    return (path / ABOUT).is_file()
+
+
+def _read_changes(path: Path) -> Changes:
+    """A last line that a kill cut short is left out, with a warning."""
+    lines, changes = path.read_text(encoding="utf-8-sig").split("\n"), []
+    for number, line in enumerate(lines, 1):
+        if not line.strip():
+            continue
+        try:
+            settings = json.loads(line)
+        except ValueError:
+            if number < len(lines):
+                raise ValueError(f"line {number} of {path.name} is not JSON") from None
+            logging.getLogger("rtloc").warning("the last line of %s is cut short, and is left out", path)
+        else:
+            changes.append((float(settings.pop("time")), settings))
+            Controls(new_state(CONTROLS)).set(**settings)
+    return sorted(changes, key=lambda change: change[0])
+
+
+def _late_hops(path: Path) -> int:
+    """The count in the last whole line of a session's estimates."""
+    with suppress(FileNotFoundError), path.open("rb") as file:
+        for line in reversed(deque(file, 2)):
+            with suppress(ValueError):
+                return int(json.loads(line)["late"])
+    return 0
 
 
 def read_session(folder: Path) -> Session:
-    """Open a folder that `SessionWriter` made. A last line that a kill cut short is left out."""
-    if not (folder / ABOUT).is_file():
-        raise RtlocError(f"{folder} is a folder, but not one that rtloc aid --record made. Name an audio file")
+    """Open a folder that `SessionWriter` made."""
     try:
         about = json.loads((folder / ABOUT).read_bytes())
         if about["format"] > FORMAT:
-            raise ValueError(f"its format is {about['format']}, and this rtloc reads {FORMAT}")
-        changes = []
-        for line in (folder / CHANGES).read_bytes().split(b"\n")[:-1]:
-            settings = json.loads(line)
-            changes.append((float(settings.pop("time")), settings))
-            Controls(new_state(CONTROLS)).set(**settings)
-        return Session(folder / INPUT, about["ceiling_dbfs"], bool(about["check_channels"]), changes)
+            raise ValueError(f"its format is {about['format']}, and this rtloc reads up to {FORMAT}")
+        if about["format"] == 1:
+            about |= {"model_digest": None, "mend": {}}
+        setup = str(about["model"]), about["model_digest"], float(about["ceiling_dbfs"]), bool(about["check_channels"])
+        return Session(
+            folder, *setup, Mend(**about["mend"]), _read_changes(folder / CHANGES), _late_hops(folder / ESTIMATES)
+        )
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise RtlocError(f"the session in {folder} cannot be read: {error}. Name its {INPUT} instead") from error

@@ -1,9 +1,12 @@
 """The aid's side chain in a process of its own: a short block cannot spare the time, or the GIL, for a hop."""
 
+import atexit
 import gc
 import multiprocessing
+import os
 import pickle
 import signal
+import threading
 import time
 from typing import Any
 
@@ -11,6 +14,7 @@ import numpy as np
 
 from rtloc.aid.exchange import Exchange, layout
 from rtloc.aid.side_chain import SideChain
+from rtloc.dsp.fence import acquire, publish
 from rtloc.dsp.jit import record
 from rtloc.errors import RtlocError
 from rtloc.grid import HOPS_PER_SECOND, Floats
@@ -41,7 +45,10 @@ class SideProcess:
 
     def start(self) -> None:
         """Return once the first filters are posted."""
+        publish(self._written, 0)  # so that no block has to wait for these kernels to load
+        acquire(self.exchange.latest)
         self._process.start()
+        atexit.register(self.close)  # at exit, multiprocessing would wait for it to obey SIGTERM
         while not self._ready.acquire(timeout=_POLL):
             if not self.alive:
                 raise RtlocError(
@@ -57,13 +64,15 @@ class SideProcess:
         """Take a block of the stream's size. It never waits."""
         at = self._frames % len(self._ring)
         self._ring[at : at + len(block)] = block
-        self._written[0] = self._frames = self._frames + len(block)
+        self._frames += len(block)
+        publish(self._written, self._frames)
         if (hops := self._frames * HOPS_PER_SECOND // self.exchange.sample_rate) > self._hops:
             self._hops = hops
             self._wake.release()
 
     def close(self) -> None:
         """End the process."""
+        atexit.unregister(self.close)
         if self.alive:
             self._process.kill()
             self._process.join()
@@ -77,19 +86,25 @@ def _views(sample_rate: int, memory: list[Any]) -> tuple[Exchange, Any, Floats]:
     )
 
 
+def _end_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(0)
+
+
 def _run(packed: Any, rate: int, check_channels: bool, memory: list[Any], wake: Any, ready: Any) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches it too, but the parent ends it
+    for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK"):  # they reach the whole group, but the parent ends this one
+        if hasattr(signal, name):
+            signal.signal(getattr(signal, name), signal.SIG_IGN)
+    threading.Thread(target=_end_with_parent, daemon=True).start()
     exchange, counts, ring = _views(rate, memory)
     written, skipped, spent = (counts[name] for name in ("written", "skipped", "spent"))
-    side_chain, parent, read = (
-        SideChain(pickle.loads(packed.raw), exchange, check_channels),
-        multiprocessing.parent_process(),
-        0,
-    )
+    side_chain = SideChain(pickle.loads(packed.raw), exchange, check_channels)
+    read = acquire(written)
     gc.freeze()
     ready.release()
-    while wake.acquire(timeout=_POLL) or (parent and parent.is_alive()):
-        begun, end = time.perf_counter(), int(written[0])
+    while wake.acquire():  # with a timeout, macOS would poll, and wake up to 5 ms late
+        begun, end = time.perf_counter(), acquire(written)
         if end - read > MAX_LAG * rate + side_chain.capacity:  # filters for old sound are of no use
             hops = (end - read) * HOPS_PER_SECOND // rate - 1
             read, side_chain.hop = read + hops * rate // HOPS_PER_SECOND, side_chain.hop + hops

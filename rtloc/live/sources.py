@@ -14,7 +14,7 @@ import numpy as np
 from rtloc.errors import RtlocError
 from rtloc.frontend import checked_rate
 from rtloc.grid import HOPS_PER_SECOND, Floats
-from rtloc.io.audio import open_recording
+from rtloc.io.audio import in_blocks, open_recording
 from rtloc.live.devices import Device, portaudio
 
 MIN_BLOCK, MAX_BLOCK = 16, 8192
@@ -35,7 +35,9 @@ class Block(NamedTuple):
 class Source:
     """What the two sources share: a queue from their thread to the reader's."""
 
-    def __init__(self, name: str, sample_rate: int, block_size: int | None) -> None:
+    def __init__(self, name: str, sample_rate: int, block_size: int | None, channels: tuple[int, int] = (1, 2)) -> None:
+        self.channels = channels
+        """The numbers of the left and the right ear."""
         self.name, self.sample_rate = name, checked_rate(sample_rate)
         self.block_size = round(self.sample_rate / HOPS_PER_SECOND) if block_size is None else block_size
         if not MIN_BLOCK <= self.block_size <= MAX_BLOCK:
@@ -93,7 +95,7 @@ class DeviceSource(Source):
     ) -> None:
         if device.channels < 2:
             raise RtlocError(f"{device.name} is mono, and a direction takes two microphones. See: rtloc devices")
-        super().__init__(device.name, device.sample_rate if sample_rate is None else sample_rate, block_size)
+        super().__init__(device.name, device.sample_rate if sample_rate is None else sample_rate, block_size, channels)
         self._device, self._columns, self._count = device, device.columns(channels), max(channels)
         self._stream: Any = None
 
@@ -111,9 +113,8 @@ class DeviceSource(Source):
 
     def _open(self, all_channels: bool) -> Any:
         count = self._device.channels if all_channels else self._count
-        return portaudio().InputStream(
-            self.sample_rate, self.block_size, self._device.number, count, "float32", "low", callback=self._callback
-        )
+        settings = self.sample_rate, self.block_size, self._device.number, count, "float32", "low"
+        return portaudio().InputStream(*settings, self._device.host_settings(), self._callback)
 
     def start(self) -> None:
         sounddevice = portaudio()
@@ -147,22 +148,14 @@ class FileSource(Source):
     def __init__(self, path: Path, channels: tuple[int, int] | None, block_size: int | None) -> None:
         with ExitStack() as stack:
             self._recording = stack.enter_context(open_recording(path, channels, check_channels=False))
-            super().__init__(str(path), self._recording.sample_rate, block_size)
+            super().__init__(self._recording.name, self._recording.sample_rate, block_size, self._recording.channels)
             self._file = stack.pop_all()
         self._thread = threading.Thread(target=self._play, daemon=True)
-
-    def _pieces(self) -> Iterator[Floats]:
-        rest = np.zeros((0, 2), np.float32)
-        for piece in self._recording.pieces():
-            rest = np.concatenate([rest, piece])
-            *whole, rest = np.split(rest, range(self.block_size, len(rest) + 1, self.block_size))
-            yield from whole
-        yield rest
 
     def _play(self) -> None:
         try:
             begun = time.perf_counter()
-            for piece in self._pieces():
+            for piece in in_blocks(self._recording.pieces(), self.block_size):
                 time.sleep(max(begun + (self._frames + len(piece)) / self.sample_rate - time.perf_counter(), 0))
                 if self._stopping:
                     break

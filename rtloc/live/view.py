@@ -46,6 +46,7 @@ class View:
             "active": bool(now.active[0]),
             "talkers": _plain(now.talkers[0], 1),
             "condition": str(now.condition[0]),
+            "trouble": listener.trouble(estimates),
             "posterior": _plain(now.posterior[0], 3),
             "levels": _plain(levels, 1),
             "notes": listener.notes(),

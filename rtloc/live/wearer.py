@@ -4,7 +4,6 @@ import gc
 import logging
 import os
 import sys
-import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -12,9 +11,10 @@ from pathlib import Path
 import numpy as np
 
 from rtloc.aid.audio_path import AudioPath, Function
-from rtloc.aid.controls import CEILING, Audiogram, Controls, ceiling_of
+from rtloc.aid.controls import Audiogram, Controls, ceiling_of
 from rtloc.aid.exchange import HISTORY
 from rtloc.dsp.filters import delay_at
+from rtloc.dsp.mend import Mend, Mender
 from rtloc.errors import RtlocError
 from rtloc.estimates import Estimates
 from rtloc.grid import HOPS_PER_SECOND, Floats
@@ -22,12 +22,13 @@ from rtloc.io.output import check_folder
 from rtloc.live.devices import choose_device, list_devices
 from rtloc.live.duplex import DuplexSource, choose_output
 from rtloc.live.listener import Stream
-from rtloc.live.session import SessionWriter
+from rtloc.live.session import SessionWriter, describe_setup
 from rtloc.live.side_process import SideProcess
 from rtloc.model import Model, ModelLike
 from rtloc.summary import direction
 
 _SWITCH_INTERVAL = 2e-4  # seconds for which other threads may keep the callback waiting for the GIL
+_SHOWN_SECONDS = 0.5  # for which a display shows that the limiter has worked
 _DIED = "the side chain has stopped, so the filters no longer change"
 
 
@@ -36,10 +37,12 @@ class Wearer(Stream, Controls):
 
     redraw = 0.25  # drawing competes with the audio callback
 
-    def __init__(self, source: DuplexSource, side: SideProcess, path: AudioPath) -> None:
+    def __init__(self, source: DuplexSource, side: SideProcess, path: AudioPath, mend: Mend) -> None:
         Stream.__init__(self, source)
         Controls.__init__(self, side.exchange.controls)
-        self._side, self._path = side, path
+        self._side, self.path = side, path
+        self._mender = Mender(mend, source.sample_rate)
+        self._limiting_until = 0.0
         source.connect(self._process)
         self.latency = delay_at(source.sample_rate) / source.sample_rate
         """Seconds that the aid adds to the device's own round trip."""
@@ -47,42 +50,49 @@ class Wearer(Stream, Controls):
         self.side_chain_died = False
 
     def _process(self, heard: Floats, played: Floats) -> None:
+        heard = self._mender.process(heard)
         self._side.feed(heard)
-        self._path.process(heard, played)
+        self.path.process(heard, played)
 
     @property
     def late(self) -> int:
         """Hops whose filters came after their first sample. While it is 0, the output is what a file would give."""
-        return int(self._path.state["late"][0])
+        return int(self.path.state["late"][0])
+
+    @property
+    def limiting_db(self) -> float:
+        """By how many dB the limiter lowers the sound at this moment; 0 when it does not."""
+        return self.path.limiting_db
 
     def notes(self) -> list[str]:
         held = "following" if self.hold_azimuth is None else f"holding {direction(self.hold_azimuth)}"
         return [
             f"aid         strength {self.strength:.1f}, {held}, gain {'on' if self.audiogram else 'off'}, "
-            f"{self.late} late, {self.source.overflows} xruns"
+            f"{self.late} late, {self.source.overflows} xruns",
+            f"ceiling     {self.path.ceiling_dbfs:g} dBFS{', LIMITING' * (self.health.seconds < self._limiting_until)}",
         ]
 
     def steps(self) -> Iterator[Estimates]:
         rate, health, exchange = self.source.sample_rate, self.health, self._side.exchange
-        done, spent = 0, 0.0
+        done, spent, limited = 0, 0.0, 0.0
         for both, start, arrival in self.source.blocks():
             self._clock.observe(start + len(both), arrival)
             health.seconds, health.lost = (start + len(both)) / rate, self._clock.lost / rate
             health.dropped = int(self._side.counts["skipped"][0]) / HOPS_PER_SECOND
+            hops, done = exchange.hops_after(done)
+            estimates = exchange.estimates(hops)
             before, spent = spent, float(self._side.counts["spent"][0])
-            self._watch(both[:, :2], spent - before)
+            self._watch(both[:, :2], estimates, spent - before)
             if not self.side_chain_died and not self._side.alive:
                 self.side_chain_died = True
                 logging.getLogger("rtloc").warning(_DIED)
-            hops = np.arange(max(done, exchange.latest[0] - HISTORY + HOPS_PER_SECOND), exchange.latest[0]) + 1
-            done = int(hops[-1]) if len(hops) else done
-            hops = hops[np.round(exchange.results["time"][hops % HISTORY] * HOPS_PER_SECOND) == hops]  # not skipped
-            estimates = Estimates(exchange.results[hops % HISTORY])
+            if (now_limited := self.path.limited_seconds) > limited:
+                limited, self._limiting_until = now_limited, health.seconds + _SHOWN_SECONDS
             if self.session:
                 self.session.add_audio(both, start)
                 self.session.add_controls(estimates.time, exchange.applied[hops % HISTORY])
                 self.session.add_estimates(estimates, self.late)
-            self.audio, self.epoch = both[:, :2], time.time() - (time.perf_counter() - arrival) - health.seconds
+            self.audio, self.epoch = both[:, :2], self._wall_clock.at(arrival) - health.seconds
             yield estimates
 
 
@@ -113,10 +123,11 @@ def wear(
     strength: float = 1.0,
     hold_azimuth: float | None = None,
     audiogram: Audiogram | None = None,
-    ceiling_dbfs: float = CEILING,
+    ceiling_dbfs: float | None = None,
     ceiling_spl: float | None = None,
     full_scale_spl: float | None = None,
     function: Function | None = None,
+    mend: Mend | None = None,
     check_channels: bool = True,
     record: str | os.PathLike[str] | None = None,
 ) -> Iterator[Wearer]:
@@ -126,11 +137,13 @@ def wear(
     a process, so a script must call it under `if __name__ == "__main__"`. Arguments are `listen`'s and `HearingAid`'s.
 
     Args:
-        output_device, output_channels: the earphones. By default they are on the input device, if you named one.
+        output_device, output_channels: the earphones. By default they are on the input device if you named
+            one, and else they are the system's output.
         block_size: frames a callback; 64 at 48 kHz by default.
         record: a new folder to keep the input, the output, the estimates and the controls in.
     """
     ceiling, loaded = ceiling_of(ceiling_dbfs, ceiling_spl, full_scale_spl), Model.load(model)
+    mend = mend or Mend()
     loaded.require("aid", "the hearing aid")
     if record is not None:
         check_folder(Path(record))
@@ -139,7 +152,7 @@ def wear(
     source = DuplexSource(devices, channels or (1, 2), output_channels or (1, 2), sample_rate, block_size)
     side = SideProcess(loaded, source.sample_rate, source.block_size, check_channels)
     path = AudioPath(side.exchange, ceiling, function)
-    wearer = Wearer(source, side, path)
+    wearer = Wearer(source, side, path, mend)
     wearer.set(strength, hold_azimuth, audiogram)
     with ExitStack() as stack:
         stack.callback(side.close)
@@ -149,7 +162,7 @@ def wear(
         stack.callback(source.close)
         source.start()
         if record is not None:  # only now, so that a device that does not open leaves no folder behind
-            about = {"model": loaded.name, "ceiling_dbfs": ceiling, "check_channels": check_channels}
+            about = describe_setup(loaded, ceiling, check_channels, mend)
             about |= {"device": source.name, "block_size": source.block_size}
             wearer.session = SessionWriter(Path(record), source.sample_rate, about)
             stack.callback(wearer.session.close)

@@ -13,7 +13,6 @@ from typing import Any
 
 from rtloc.errors import RtlocError
 from rtloc.live.view import View
-from rtloc.summary import TROUBLES
 
 _FILES = {"/": ("page.html", "text/html"), "/page.js": ("page.js", "text/javascript")}
 _POLICY = (
@@ -66,7 +65,6 @@ class _Handler(BaseHTTPRequestHandler):
         self._begin("text/event-stream")
         while not self.server.closing.wait(_PERIOD):
             if state := self.server.view.snapshot():
-                state["trouble"] = TROUBLES.get(state["condition"], "")
                 self.wfile.write(f"data: {json.dumps(state)}\n\n".encode())
 
     def _begin(self, kind: str) -> None:

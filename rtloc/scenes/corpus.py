@@ -8,10 +8,10 @@ from scipy import signal
 
 from rtloc.errors import RtlocError
 from rtloc.grid import HOP, RATE, Floats
-from rtloc.io.audio import opened
+from rtloc.io.decoder import open_audio
 from rtloc.io.digest import describe_files
+from rtloc.io.files import AUDIO, audio_in, files_in
 
-AUDIO = (".aif", ".aiff", ".flac", ".mp3", ".ogg", ".opus", ".wav")
 SOFA = (".sofa",)
 MAX_SECONDS = 1800
 BRIDGE = 30  # hops of a gap between words
@@ -23,10 +23,11 @@ def find(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
         return [folder]
     if not folder.is_dir():
         raise RtlocError(f"the folder {folder} does not exist. docs/data.md gives the layout of a data folder")
-    found = [path for path in folder.rglob("*") if path.suffix.lower() in suffixes and not path.name.startswith(".")]
-    if not found:
+    if suffixes == AUDIO:
+        return audio_in(folder)
+    if not (found := [path for path in files_in(folder) if path.suffix.lower() in suffixes]):
         raise RtlocError(f"the folder {folder} has no {', '.join(suffixes)} files. docs/data.md gives the layout")
-    return sorted(found, key=lambda path: path.parts)
+    return found
 
 
 def by_subfolder(folder: Path) -> dict[str, list[Path]]:
@@ -39,30 +40,45 @@ def by_subfolder(folder: Path) -> dict[str, list[Path]]:
 
 
 def fingerprint(data: Path) -> dict[str, str]:
-    """The files of each set of a data folder, in brief."""
+    """The files of each training and validation set of a data folder, in brief."""
     sets: dict[str, list[Path]] = {}
     for path in find(data, AUDIO + SOFA):
-        if len(parts := path.relative_to(data).parts) > 2:
+        if len(parts := path.relative_to(data).parts) > 2 and parts[1] in ("train", "val"):
             sets.setdefault("/".join(parts[:2]), []).append(path)
     return {name: describe_files(paths) for name, paths in sets.items()}
 
 
+def _check_length(path: Path, seconds: float) -> None:
+    if not 0.1 <= seconds <= MAX_SECONDS:
+        raise RtlocError(f"{path} must have a length of 0.1 to {MAX_SECONDS} s. Cut it, or remove it from the folder")
+
+
 def check_sound(path: Path) -> None:
     """Refuse, from its header alone, a file that `read_sound` could not use."""
-    with opened(path) as file:
-        if not 0.1 <= file.frames / file.samplerate <= MAX_SECONDS:
-            raise RtlocError(f"{path} must state a length of 0.1 to {MAX_SECONDS} s. Cut it, or convert it to WAV")
+    with open_audio(path) as decoder:
+        if decoder.seconds:
+            _check_length(path, decoder.seconds)
+
+
+def read_sound(path: Path) -> Floats:
+    """A file's first channel at 16 kHz. The array is shared: do not write to it."""
+    status = path.stat()
+    return _read_version(path, status.st_ino, status.st_ctime_ns, status.st_mtime_ns)
 
 
 @lru_cache(maxsize=512)
-def read_sound(path: Path) -> Floats:
-    """A file's first channel at 16 kHz. The array is shared: do not write to it."""
-    check_sound(path)
-    with opened(path) as file:
-        sound = file.read(file.frames, "float32", always_2d=True)[:, 0]
+def _read_version(path: Path, *version: int) -> Floats:
+    pieces, frames = [], 0
+    with open_audio(path) as decoder:
+        for piece in decoder.pieces():
+            pieces.append(piece[:, 0].copy())
+            if (frames := frames + len(piece)) > MAX_SECONDS * decoder.sample_rate:
+                break
+    _check_length(path, frames / decoder.sample_rate)
+    sound = np.concatenate(pieces)
     if not sound.any() or not np.isfinite(sound).all():
         raise RtlocError(f"{path} is silent or holds samples that are not numbers. Remove it from the folder")
-    return signal.resample_poly(sound, RATE, file.samplerate).astype(np.float32)
+    return signal.resample_poly(sound, RATE, decoder.sample_rate).astype(np.float32)
 
 
 def excerpt(sound: Floats, length: int, rng: np.random.Generator) -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import fft, signal
 
 from rtloc.errors import RtlocError
-from rtloc.grid import AZIMUTHS, RATE, Floats
+from rtloc.grid import AZIMUTHS, RATE, SPEED_OF_SOUND, Floats
 from rtloc.io.sofa import Responses, direct_sound, read_sofa, wrap
 
 RESOLUTION = 2.5
@@ -16,7 +16,6 @@ CIRCLE = np.arange(0, 360, RESOLUTION)
 ONSET, TAPS = 24, 112
 MAX_GAP = 10.0  # degrees from a grid direction to the nearest measured one
 MIN_SPACING, MAX_SPACING = 0.03, 0.30  # metres; the cross-correlation spans 34 cm
-SPEED_OF_SOUND = 343.0
 _SIZE = 256
 _PIECE = 256
 _FADE = np.hanning(_PIECE + 1)[:-1].astype(np.float32)

@@ -53,7 +53,8 @@ class Scene:
         return float(self.facts["azimuth"])
 
 
-def _name(source: Speech) -> str:
+def describe_sounds(source: Speech) -> str:
+    """A source of sounds in brief: a function's name, or a digest of the files."""
     return getattr(source, "__name__", "function") if callable(source) else describe_files(source)
 
 
@@ -114,9 +115,9 @@ class Protocol:
             name: digest(*(each.impulses.tobytes() for each in ([where] if isinstance(where, MeasuredRoom) else where)))
             for name, where in self.places.items()
         }
-        maskers = {kind: _name(source) for kind, source in self.maskers.items()}
+        maskers = {kind: describe_sounds(source) for kind, source in self.maskers.items()}
         return {
-            "speech": _name(self.speech),
+            "speech": describe_sounds(self.speech),
             "maskers": maskers,
             "rooms": places,
             "ratios": list(self.ratios),

@@ -9,12 +9,13 @@ from numbers import Integral
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rtloc.advice import ConditionLog
 from rtloc.dsp.resample import LOUDEST
 from rtloc.errors import RtlocError
 from rtloc.frontend import as_float, check_layout, checked_rate
-from rtloc.grid import HOPS_PER_SECOND, Floats
+from rtloc.grid import Floats
 from rtloc.io.ahead import in_turn
-from rtloc.io.audio import ChannelCheck
+from rtloc.io.checks import ChannelCheck, LevelCheck
 from rtloc.model import Model, ModelLike
 from rtloc.separation import refine
 from rtloc.separation.cues import phat_peaks, unit_cues, whitening
@@ -22,16 +23,15 @@ from rtloc.separation.mixture import BANDS_BY_ITERATION, MODES, Mixture, Options
 from rtloc.separation.start import azimuths_of, delays_at
 from rtloc.separation.stft import Spectra, Stft, Synthesis, power_of
 from rtloc.separation.survey import survey
-from rtloc.summary import TROUBLES
 
 METHODS = ("refined", "binaural+bss", "binaural")
 MIN_SOURCES, MAX_SOURCES = 2, 4
 SHORTEST = 0.25  # seconds
+_ARRAY = "the audio"  # what messages call an input that is no file
 _PAPER_SIZE = 1024  # samples of a window at 16 kHz
 _BLOCK, _MARGIN = 288, 16  # frames; the margin is as far as the network looks
 _ADAPTATIONS = 2  # EM iterations on each block
 _ANCHOR = 0.5  # how much the sample counts in them. It keeps a talker's parameters through their pauses
-_OFTEN = 0.2  # of the hops
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,7 @@ class Plan:
     mode: str
     garbage: bool
     model: Model
+    check_channels: bool = True
 
     def __post_init__(self) -> None:
         if not isinstance(self.n_sources, Integral) or not MIN_SOURCES <= self.n_sources <= MAX_SOURCES:
@@ -60,15 +61,24 @@ def _safe(piece: Floats) -> Floats:
 class Separator:
     """Fitted to one recording, which it hears twice, in pieces (frames, 2) of a second: here, and in `blocks`."""
 
-    def __init__(self, plan: Plan, pieces: Iterable[Floats], sample_rate: int, name: str = "the audio") -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        pieces: Iterable[Floats],
+        sample_rate: int,
+        name: str = _ARRAY,
+        channels: tuple[int, int] = (1, 2),
+    ) -> None:
         self._plan, refined = plan, plan.method == "refined"
-        found = survey(map(_safe, pieces), sample_rate, plan.model, plan.n_sources)
+        conditions = ConditionLog(channels)
+        found = survey(map(_safe, pieces), sample_rate, plan.model, plan.n_sources, plan.check_channels, conditions)
         if found.frames < SHORTEST * sample_rate:
             raise RtlocError(f"{name} lasts {found.frames / sample_rate:.2f} s. Separation needs at least {SHORTEST} s")
         if not len(found.azimuths):
             raise RtlocError(f"{name} is silent, so there is nothing to separate")
-        if found.mismatched > _OFTEN * found.frames * HOPS_PER_SECOND / sample_rate:
-            logging.getLogger("rtloc").warning("%s: %s", name, TROUBLES["mismatch"])
+        if conditions.miswiring:
+            raise RtlocError(f"{name} cannot be separated: {conditions.miswiring}")
+        conditions.warn(name)
         self.frames, self.stft = found.frames, Stft(refine.SIZE if refined else _PAPER_SIZE, sample_rate)
         frequencies = self.stft.frequencies
         spectra = self.stft.analyse(found.sample - found.offset)[:, : len(frequencies)]
@@ -170,14 +180,17 @@ def separate(
     """
     rate, samples = checked_rate(sample_rate), np.asarray(audio)
     check_layout(samples)
-    plan = Plan(n_sources, method, mode, bool(garbage), Model.load(model))
+    plan = Plan(n_sources, method, mode, bool(garbage), Model.load(model), check_channels)
 
     def pieces() -> Iterator[Floats]:
         return (as_float(samples[start : start + rate]) for start in range(0, len(samples), rate))
 
     if check_channels and len(samples) >= SHORTEST * rate:
-        ChannelCheck().judge(pieces(), "the audio", (1, 2))
-    separator = Separator(plan, pieces(), rate)
+        ChannelCheck().judge(pieces(), _ARRAY, (1, 2))
+    separator, levels = Separator(plan, pieces(), rate), LevelCheck(rate, (1, 2))
+    for piece in pieces():
+        levels.add(piece)
+    levels.warn(_ARRAY)
     stft, count = separator.stft, len(separator.azimuths)
     sources = np.zeros((n_sources, len(samples), 2), np.float32)
     masks = np.zeros((n_sources, len(stft.frequencies), stft.count(len(samples))), np.float32)

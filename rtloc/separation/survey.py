@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rtloc.advice import ConditionLog
 from rtloc.combiners.tracker import Tracker
-from rtloc.dsp.channels import MISMATCH
 from rtloc.dsp.result import best_azimuth
+from rtloc.estimates import Estimates
 from rtloc.frontend import Evidence, FrontEnd
 from rtloc.grid import AZIMUTHS, BANDS, DIRECTIONS, PLAIN, Floats
 from rtloc.model import Model
@@ -31,8 +32,6 @@ class Piece:
     """(hops, 37, bands)."""
     support: Floats
     """(37,) for a source at each direction, in hops."""
-    mismatched: int
-    """Hops whose cues do not fit the model's head."""
 
 
 @dataclass(frozen=True)
@@ -49,8 +48,6 @@ class Survey:
     """Of the whole recording."""
     offset: Floats
     """(2,) its DC, which the sample still has."""
-    mismatched: int
-    """Hops whose cues do not fit the model's head."""
 
 
 def _support(evidence: Evidence, presence: Floats) -> Floats:
@@ -62,16 +59,14 @@ def _support(evidence: Evidence, presence: Floats) -> Floats:
     return evidence.frames["heard"] @ (np.square(presence) + 2 * (clarity[:, None] * posterior) @ _NEIGHBOURS)
 
 
-def _listen(pieces: Iterable[Floats], sample_rate: int, model: Model) -> Iterable[Piece]:
-    front_end, tracker = FrontEnd(model, sample_rate, check_channels=False), Tracker(model)
+def _listen(pieces: Iterable[Floats], front_end: FrontEnd, tracker: Tracker, log: ConditionLog) -> Iterable[Piece]:
     for number, audio in enumerate(pieces):
         support, posteriors = np.zeros(DIRECTIONS), [np.zeros((0, DIRECTIONS, BANDS), np.float32)]
-        mismatched = 0
         for evidence in front_end.push(audio):
-            mismatched += int((tracker.combine(evidence)["condition"] == MISMATCH).sum())
+            log.add(Estimates(tracker.combine(evidence)))
             support += _support(evidence, tracker.presence(len(evidence.frames)))
             posteriors.append(evidence.posterior[:, PLAIN].copy())
-        yield Piece(number, audio, np.concatenate(posteriors), support, mismatched)
+        yield Piece(number, audio, np.concatenate(posteriors), support)
 
 
 def _peaks(support: Floats, strongest: Floats, count: int) -> list[int]:
@@ -87,14 +82,18 @@ def _peaks(support: Floats, strongest: Floats, count: int) -> list[int]:
     return sorted(found, reverse=True)
 
 
-def survey(pieces: Iterable[Floats], sample_rate: int, model: Model, count: int) -> Survey:
-    """Find up to `count` sources in audio that comes in pieces (frames, 2) of a second. Memory stays bounded."""
-    support, frames, total, mismatched = np.zeros(DIRECTIONS), 0, np.zeros(2), 0
+def survey(
+    pieces: Iterable[Floats], sample_rate: int, model: Model, count: int, check_channels: bool, log: ConditionLog
+) -> Survey:
+    """Find up to `count` sources in audio that comes in pieces (frames, 2) of a second. Memory stays bounded.
+
+    The input's conditions go to `log`.
+    """
+    support, frames, total = np.zeros(DIRECTIONS), 0, np.zeros(2)
     first: list[Piece] = []
     best: list[list[Piece]] = [[] for _ in range(DIRECTIONS)]
-    for piece in _listen(pieces, sample_rate, model):
+    for piece in _listen(pieces, FrontEnd(model, sample_rate, check_channels), Tracker(model), log):
         support, frames = support + piece.support, frames + len(piece.audio)
-        mismatched += piece.mismatched
         total += np.ones(len(piece.audio)) @ piece.audio
         first = [*first, piece] if piece.number < WHOLE else []
         for d, kept in enumerate(best):
@@ -107,5 +106,4 @@ def survey(pieces: Iterable[Floats], sample_rate: int, model: Model, count: int)
         np.concatenate([np.zeros((0, DIRECTIONS, BANDS), np.float32), *(piece.posterior for piece in chosen)]),
         frames,
         (total / max(frames, 1)).astype(np.float32),
-        mismatched,
     )

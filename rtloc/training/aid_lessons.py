@@ -27,8 +27,9 @@ from rtloc.training.sounds import Sounds
 
 _HOPS, _LAG = 480, 2
 _INTO_BANDS = BIN_WEIGHTS / BIN_WEIGHTS.sum(axis=1, keepdims=True)
-_DELAY = filters.delay_at(RATE)
-_TAPER = np.roll(np.pad(filters.window(_DELAY), (0, FFT_SIZE - 2 * _DELAY - 1)), -_DELAY).astype(np.float32)
+_TAPS = 2 * filters.delay_at(RATE) + 1
+_CENTRE = filters.centre_at(RATE)
+_TAPER = np.roll(np.pad(filters.window(_TAPS, _CENTRE), (0, FFT_SIZE - _TAPS)), -_CENTRE).astype(np.float32)
 
 Spectra = NDArray[np.complex64]
 Lesson = tuple[Floats, Floats]

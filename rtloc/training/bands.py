@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from rtloc.grid import AZIMUTHS, BANDS, CUES, DIRECTIONS, LAGS, Floats
+from rtloc.grid import BANDS, CUES, DIRECTIONS
 from rtloc.network import band_posteriors, open_session
 from rtloc.progress import Report
 from rtloc.training.band_examples import Examples
@@ -100,12 +100,3 @@ def fit_bands(
         network.weights[0].copy_(whitening @ network.weights[0])
         network.biases[0].sub_(mean @ network.weights[0].repeat_interleave(each, 0))
     return network.export(cues[:, :64].float())
-
-
-def level_differences(examples: Examples) -> Floats:
-    """The level difference (37, bands) that each direction has in the examples: its mean, as a natural logarithm."""
-    table = np.zeros((DIRECTIONS, BANDS), np.float32)
-    for band in range(BANDS):
-        near = np.abs(examples.azimuths[band, :50_000] - AZIMUTHS[:, None]) <= 5
-        table[:, band] = near @ examples.cues[band, :50_000, LAGS].astype(float) / np.maximum(near.sum(axis=1), 1)
-    return table

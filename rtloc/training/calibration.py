@@ -15,7 +15,7 @@ from rtloc.scenes import synthesis
 from rtloc.scenes.heads import Head
 from rtloc.scenes.protocol import MADE_MASKERS, Protocol
 from rtloc.training.band_examples import anechoic_parts, collect, room_parts
-from rtloc.training.bands import Shape, fit_bands, level_differences
+from rtloc.training.bands import Shape, fit_bands
 from rtloc.training.sounds import Sounds
 
 SHAPE = Shape((48, 48), groups=(8, 1, 1))
@@ -48,7 +48,7 @@ def fit_network(
     shape, draw, views = (PAPER_SHAPE, anechoic_parts, 1) if paper else (SHAPE, room_parts, 2)
     examples = collect(draw, heads, sounds, views, size.examples, seed, report)
     graph = fit_bands(examples, shape, size.steps, seed, checkpoint, report)
-    return model.updated(graphs={"bands": graph}, arrays={"level_differences": level_differences(examples)})
+    return model.updated(graphs={"bands": graph})
 
 
 def calibrate(model: Model, head: Head, seed: int, effort: float, report: Report) -> Model:

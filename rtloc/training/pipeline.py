@@ -23,8 +23,7 @@ def train(
     if not 0 < effort <= MAX_EFFORT:
         raise RtlocError(f"an effort of {effort:g} is not supported. Use more than 0 and at most {MAX_EFFORT:g}")
     command = f"rtloc train --recipe {recipe} --seed {seed} --effort {effort:g} --data DATA --output FOLDER"
-    sets = {name: files for name, files in fingerprint(data).items() if name.endswith(("/train", "/val"))}
-    training: dict[str, object] = {"command": command, "data": sets}
+    training: dict[str, object] = {"command": command, "data": fingerprint(data)}
     output = output.resolve()
     work = output.with_name(f"{output.name}.work")
     claim_folder(work, training)

@@ -1,0 +1,48 @@
+"""A command's process: its standard streams, and the signals that end it."""
+
+import errno
+import io
+import os
+import signal
+import sys
+from collections.abc import Callable
+from types import FrameType
+
+ENDING_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP", "SIGBREAK") if hasattr(signal, name)]
+
+
+class Terminated(KeyboardInterrupt):
+    """Raised by a signal that ends the process, so that drafts are removed and workers ended as after Ctrl-C."""
+
+    def __init__(self, number: int) -> None:
+        self.number = number
+
+
+def _terminate(number: int, frame: FrameType | None) -> None:
+    on_signals(ENDING_SIGNALS, lambda *_: None)  # a second signal must not cut the cleaning up short
+    raise Terminated(number)
+
+
+def on_signals(numbers: list[signal.Signals], handler: Callable[[int, FrameType | None], None]) -> None:
+    """Handle signals, except those that the caller has had ignored, as nohup does."""
+    for number in numbers:
+        if number == signal.SIGINT or signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, handler)
+
+
+def prepare() -> None:
+    """Make the signals that end a process raise `Terminated`, and make the standard streams safe to use."""
+    on_signals(ENDING_SIGNALS, _terminate)
+    # A closed stream's number would go to the next file that is opened. It gets the null device instead, and for
+    # standard output read-only, so that a result that is printed fails and is not lost in silence.
+    for name, flags, mode in (("stdin", os.O_RDONLY, "r"), ("stdout", os.O_RDONLY, "w"), ("stderr", os.O_WRONLY, "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, os.fdopen(os.open(os.devnull, flags), mode))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+
+
+def reader_left(error: BaseException) -> bool:
+    """Whether an error means that the reader of standard output closed its pipe. On Windows that gives EINVAL."""
+    on_windows = sys.platform == "win32" and isinstance(error, OSError) and error.errno == errno.EINVAL
+    return isinstance(error, BrokenPipeError) or (on_windows and getattr(error, "filename", None) is None)

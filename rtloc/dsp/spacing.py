@@ -1,0 +1,146 @@
+"""Whether the microphones are as far apart as the model's, judged by the coherence of the reverberation.
+
+In a diffuse field, two microphones d apart have the coherence sinc(2 f d / c) (Cook et al. 1955). The d that fits
+decaying bins best is their apparent spacing. A head looks 27 to 36 cm wide, since sound must travel round it.
+
+Decaying bins still hold some direct sound, and without a room they hold nothing else, so the fit alone can mislead.
+It counts only where the coherence also does what the model's microphones could not do in any mix of the two.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rtloc.dsp.jit import part, record
+from rtloc.dsp.lanes import WIDTH, blend, load, maximum, spread, sqrt, store, total
+from rtloc.dsp.noise_floor import CHECKED_BINS, FREQUENCIES, accumulate, cross_spectrum, exceeds
+from rtloc.grid import SPEED_OF_SOUND, Floats
+
+_SMOOTHING_PER_HOP = 0.5
+_PEAK_DECAY_PER_HOP = 0.95
+_UNDER_PEAK = 0.5  # the power ratio from which a bin is decaying
+_ABOVE_FLOOR = 2.0
+_MEMORY_HOPS = 150.0
+_LOWEST_HZ = 150.0
+_SPACINGS = np.geomspace(0.015, 0.45, 64)
+_DIFFUSE = np.sinc(2 * FREQUENCIES * _SPACINGS[:, None] / SPEED_OF_SOUND).astype(np.float32)
+_IN_FIT = ((FREQUENCIES >= _LOWEST_HZ) * _LOWEST_HZ / FREQUENCIES).astype(np.float32)  # each octave counts alike
+_TOLERANCE = 1.6  # a solid body makes a pair look up to 45% wider
+_WIDEST = 0.3  # metres; no supported microphones are wider
+_JUDGEMENTS = 3  # in a row that must find a mismatch
+
+STATE = record(
+    level=(CHECKED_BINS,),
+    peak=(CHECKED_BINS,),
+    hop_weight=(CHECKED_BINS,),
+    weight=(CHECKED_BINS,),  # how many hops each bin's sums hold
+    sums=(4, CHECKED_BINS),  # left power, right power, and the real and imaginary part of the cross-spectrum
+    coherence=(2, CHECKED_BINS),  # real part and magnitude
+    expected=np.float64,  # the apparent spacing of the model's microphones in metres, or NaN for no check
+    apparent=np.float64,
+    agreeing=np.int64,
+    mismatch=np.bool_,
+)
+
+
+@part
+def observe(s: Any, floor: Any, spectrum: Floats, power: Floats) -> None:
+    """Add one hop's decaying bins to the sums, each divided by its level so that loud ones do not dominate."""
+    decaying = spread(0.0)
+    for k in range(0, CHECKED_BINS, WIDTH):
+        level = blend(s.level, k, load(power, (0, k)) + load(power, (1, k)), _SMOOTHING_PER_HOP)
+        peak = maximum(load(s.peak, k) * _PEAK_DECAY_PER_HOP, level)
+        noise = _ABOVE_FLOOR * (load(floor.floor, (0, k)) + load(floor.floor, (1, k))) + floor.leakage
+        weight = exceeds(_UNDER_PEAK * peak, level) * exceeds(level, noise)
+        store(s.peak, k, peak)
+        store(s.hop_weight, k, weight)
+        decaying += weight
+    retention = 1 - total(decaying) / CHECKED_BINS / _MEMORY_HOPS
+    for k in range(0, CHECKED_BINS, WIDTH):
+        scale = load(s.hop_weight, k) / load(s.level, k)
+        real, imaginary = cross_spectrum(spectrum, k)
+        accumulate(s.sums, (0, k), load(power, (0, k)) * scale, retention)
+        accumulate(s.sums, (1, k), load(power, (1, k)) * scale, retention)
+        accumulate(s.sums, (2, k), real * scale, retention)
+        accumulate(s.sums, (3, k), imaginary * scale, retention)
+        accumulate(s.weight, k, load(s.hop_weight, k), retention)
+
+
+@part
+def _fit(s: Any) -> float:
+    """Write the coherence, and return the spacing whose diffuse coherence is nearest to its real part."""
+    for k in range(0, CHECKED_BINS, WIDTH):
+        scale = 1.0 / sqrt(load(s.sums, (0, k)) * load(s.sums, (1, k)) + 1e-12)
+        real, imaginary = load(s.sums, (2, k)) * scale, load(s.sums, (3, k)) * scale
+        store(s.coherence, (0, k), real)
+        store(s.coherence, (1, k), sqrt(real * real + imaginary * imaginary + 1e-12))
+    best, least_error = 0, np.inf
+    for candidate in range(len(_SPACINGS)):
+        error = spread(0.0)
+        for k in range(0, CHECKED_BINS, WIDTH):
+            difference = load(s.coherence, (0, k)) - load(_DIFFUSE, (candidate, k))
+            error += difference * difference * load(s.weight, k) * load(_IN_FIT, k)
+        if total(error) < least_error:
+            best, least_error = candidate, total(error)
+    return _SPACINGS[best]
+
+
+class _Band(NamedTuple):
+    """Means over some bins. A loss is 1 less the coherence."""
+
+    real_loss: float
+    magnitude_loss: float
+    ild: float  # as the natural logarithm of the power ratio
+    hops: float  # in each bin's sums
+
+
+@part
+def _band(s: Any, lowest_hz: float, highest_hz: float) -> _Band:
+    real, magnitude, left, right, weight, count = 0.0, 0.0, 1e-9, 1e-9, 1e-9, 1e-9
+    for k in range(CHECKED_BINS):
+        if max(lowest_hz, _LOWEST_HZ) <= FREQUENCIES[k] <= highest_hz:
+            real += s.weight[k] * s.coherence[0, k]
+            magnitude += s.weight[k] * s.coherence[1, k]
+            left += s.sums[0, k]
+            right += s.sums[1, k]
+            weight += s.weight[k]
+            count += 1
+    return _Band(1 - real / weight, 1 - magnitude / weight, np.log(left / right), weight / count)
+
+
+@part
+def _seems_closer(middle: _Band, high: _Band, ratio: float) -> bool:
+    """Whether the band in which the model's microphones would lose their coherence keeps it, while high ones do not.
+
+    `ratio` is the model's spacing over the apparent one.
+    """
+    if high.hops < 6 or middle.hops < 10 or high.magnitude_loss < 0.14:  # too little sound, or no room
+        return False
+    clear = ratio > _TOLERANCE and middle.magnitude_loss < 0.56 * high.magnitude_loss
+    if clear and high.magnitude_loss > 0.56 and middle.real_loss < 0.38:  # the decays are mostly reverberation
+        return True
+    # With much direct sound left, a head may look the same. But it would cast a shadow, unless the sound is ahead.
+    shadow = abs(high.ild - middle.ild)
+    if middle.hops < 17:
+        return False
+    if clear and shadow < 0.5 and middle.real_loss < 0.26 * high.real_loss:
+        return True
+    from_the_side = high.real_loss > 1 and middle.real_loss < 0.5 * high.real_loss
+    return ratio > 1.3 and from_the_side and shadow < 0.12 and middle.magnitude_loss < 0.85 * high.magnitude_loss
+
+
+@part
+def judge(s: Any) -> None:
+    """Update `s.apparent` and `s.mismatch`. It takes clear evidence to start a mismatch, and to end one."""
+    s.apparent = _fit(s)
+    full_wave_hz = SPEED_OF_SOUND / s.expected  # its wavelength is the model's spacing
+    low = _band(s, 0.06 * full_wave_hz, 0.16 * full_wave_hz)  # the model's microphones are coherent in any sound field
+    middle = _band(s, 0.24 * full_wave_hz, 0.6 * full_wave_hz)
+    high = _band(s, 1500.0, 4000.0)
+
+    can_be_wider = s.expected * _TOLERANCE < _WIDEST
+    wider = can_be_wider and s.apparent > s.expected * _TOLERANCE and low.real_loss > 0.6 and low.hops > 8
+    s.agreeing = s.agreeing + 1 if wider or _seems_closer(middle, high, s.expected / s.apparent) else 0
+    not_closer = middle.real_loss > max(0.46, 0.65 * high.real_loss) or middle.magnitude_loss > high.magnitude_loss
+    not_wider = not can_be_wider or low.real_loss < 0.4
+    s.mismatch = s.agreeing >= _JUDGEMENTS or (s.mismatch and not (not_closer and not_wider))

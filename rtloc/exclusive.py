@@ -1,0 +1,17 @@
+"""Refusing a second caller of an object that keeps a stream's state."""
+
+import threading
+
+from rtloc.errors import RtlocError
+
+
+def free(lock: "threading.Lock", owner: object) -> "threading.Lock":
+    """The lock, to be entered, unless it is held. Two threads in one kernel's state would corrupt memory.
+
+    Should two callers find it free at once, the second waits. Entering by `with` cannot leave it held after Ctrl-C.
+    """
+    if lock.locked():
+        raise RtlocError(
+            f"this {type(owner).__name__} is already in a call. Use it from one thread at a time, or make one for each"
+        )
+    return lock

@@ -1,0 +1,113 @@
+"""What rtloc must know of containers so that FFmpeg reads a recording whole, and nothing but the recording."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from rtloc.errors import RtlocError
+
+HEAD_BYTES = 512
+_OPTIONS = {
+    # Playlists and scripts are left out: they would make FFmpeg open other files, or the network.
+    "format_whitelist": "aac,ac3,aiff,amr,ape,asf,au,avi,caf,eac3,flac,flv,ircam,matroska,mov,mp3,mpeg,mpegts,mxf,"
+    "nistsphere,ogg,sox,tta,voc,w64,wav,wv",
+    "protocol_whitelist": "file",
+}
+_WAV_OPTIONS = {
+    "ignore_length": "1",  # the header may give less than the file holds; `wav_packets` finds the true end
+    "max_probe_packets": "1",  # searching PCM for a hidden codec takes longer than decoding a short file
+}
+_MAGIC = (b"RIFF", b"RF64", b"FORM", b"riff", b"caff", b".snd")
+_CHUNK_NAME = re.compile(rb"[\w ]{4}")
+_TAGS = (b"ID3\x02", b"ID3\x03", b"ID3\x04", b"TAG", b"APETAGEX")
+_LARGEST_METADATA = 64 * 2**20
+
+
+def with_open_length(head: bytes) -> bytes:
+    """A file's first bytes, with the size that a piped AIFF or W64 file lacks set to one that FFmpeg accepts."""
+    if head.startswith(b"FORM\0\0\0\0"):
+        return head.replace(b"FORM\0\0\0\0", b"FORM\xff\xff\xff\xfe", 1).replace(
+            b"SSND\0\0\0\0", b"SSND\xff\xff\0\0", 1
+        )
+    if head.startswith(b"riff") and head[16:24] == b"\xff" * 8:
+        size = (2**50).to_bytes(8, "little")
+        return head[:16] + size + head[24:].replace(b"\xff" * 7 + b"\x7f", size, 1)
+    return head
+
+
+def options(head: bytes) -> dict[str, str]:
+    """What to open a file with, given its first bytes."""
+    return _OPTIONS | (_WAV_OPTIONS if head[8:12] == b"WAVE" else {})
+
+
+def is_mp4(head: bytes) -> bool:
+    """Whether a file is of the MP4 family, whose index may come after the audio."""
+    return head[4:8] == b"ftyp"
+
+
+def _joined(name: str) -> RtlocError:
+    return RtlocError(f"{name} is several files joined end to end, which its format does not allow. Give each alone")
+
+
+def check_mp4(path: Path, name: str) -> None:
+    """Refuse MP4 files that were joined end to end. FFmpeg would read only the first."""
+    with path.open("rb") as file:
+        position, end = 0, os.fstat(file.fileno()).st_size
+        while position < end and len(box := file.read(16)) == 16:
+            if position and is_mp4(box):
+                raise _joined(name)
+            size = int.from_bytes(box[8:] if box[:4] == b"\0\0\0\1" else box[:4])
+            position = file.seek(min(position + size, end) if size >= 8 else end)
+
+
+def check_nothing_left(path: Path, name: str, position: int) -> None:
+    """Refuse an uncompressed file in which something other than metadata follows the audio's stated end."""
+    with path.open("rb") as file:
+        file.seek(position)
+        rest = file.read(HEAD_BYTES)
+    rest = rest[rest.startswith(b"\0") and position % 2 :]
+    if rest.startswith(_MAGIC):
+        raise _joined(name)
+    if len(rest) == HEAD_BYTES and not _CHUNK_NAME.match(rest) and not rest.startswith(_TAGS):
+        raise RtlocError(
+            f"{name} holds more audio than its header says, as when a recorder is stopped by force. "
+            "Import it as raw data in an audio editor, and save it again"
+        )
+
+
+def _is_metadata(rest: bytes, name: str) -> bool:
+    """Whether the end of a WAV file is whole chunks, a tag or padding."""
+    position = 0
+    while len(rest) - position >= 8 and not rest.startswith(_TAGS, position):
+        position += rest[position] == 0  # chunks start on even bytes
+        if rest.startswith(_MAGIC, position):
+            raise _joined(name)
+        if not _CHUNK_NAME.match(rest, position):
+            return False
+        position += 8 + int.from_bytes(rest[position + 4 : position + 8], "little")
+    return position < len(rest) + HEAD_BYTES  # FFmpeg may drop the file's last bytes, which are less than a frame
+
+
+def wav_packets(packets: Iterator[Any], stated_frames: int, name: str) -> Iterator[Any]:
+    """The packets of a WAV file. They end at the stated length if only metadata follows, and else with the file."""
+    import av
+
+    for packet in packets:
+        if not packet.size or packet.pts + packet.duration <= stated_frames:
+            yield packet
+            continue
+        audio_bytes = max(stated_frames - packet.pts, 0) * packet.size // max(packet.duration, 1)
+        held, rest = [packet], bytearray(bytes(packet)[audio_bytes:])
+        for later in packets:
+            held.append(later)
+            rest += bytes(later) if later.size else b""
+            if len(rest) > _LARGEST_METADATA or not (_CHUNK_NAME.search(rest[:5]) or rest.startswith(_TAGS)):
+                break
+        if held[-1].size or not _is_metadata(bytes(rest), name):
+            yield from held
+            yield from packets
+        elif audio_bytes:
+            yield av.Packet(bytes(packet)[:audio_bytes])
+        return

@@ -1,0 +1,45 @@
+"""Writing a stereo, 32-bit float WAV file that is whole at every moment, and needs no length in advance.
+
+libsndfile writes the sizes into the header only when a file is closed, which a killed process never does. So the header
+is written here, after every block.
+"""
+
+import struct
+from typing import BinaryIO
+
+from rtloc.grid import Floats
+
+_FRAME_BYTES = 8
+_HEADER_BYTES = 82
+LARGEST_WAV = 2**32 - 1
+
+
+def _header(frames: int, sample_rate: int) -> bytes:
+    """Past 4 GB, the header turns into RF64's in place."""
+    size = frames * _FRAME_BYTES
+    whole = size + _HEADER_BYTES - 8
+    large = whole >= LARGEST_WAV
+    riff = (b"RF64", 2**32 - 1, b"WAVE", b"ds64") if large else (b"RIFF", whole, b"WAVE", b"JUNK")
+    form = struct.pack("<4sIHHIIHHH", b"fmt ", 18, 3, 2, sample_rate, sample_rate * _FRAME_BYTES, _FRAME_BYTES, 32, 0)
+    data = struct.pack("<4sI", b"data", 2**32 - 1 if large else size)
+    return struct.pack("<4sI4s4sIQQQI", *riff, 28, whole, size, frames, 0) + form + data
+
+
+class WavWriter:
+    """Writes to a file that was opened without buffering."""
+
+    def __init__(self, file: BinaryIO, sample_rate: int) -> None:
+        self._file, self._sample_rate = file, sample_rate
+        self.frames = 0
+
+    def write(self, audio: Floats, start: int | None = None) -> None:
+        """Append audio (frames, 2), or put it at frame `start`. Frames that are skipped are silence."""
+        start = self.frames if start is None else start
+        self._put(_HEADER_BYTES + start * _FRAME_BYTES, audio.astype("<f4", copy=False).tobytes())
+        self._put(0, _header(start + len(audio), self._sample_rate))
+        self.frames = start + len(audio)
+
+    def _put(self, position: int, content: bytes) -> None:
+        self._file.seek(position)
+        while content:
+            content = content[self._file.write(content) :]
