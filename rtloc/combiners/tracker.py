@@ -39,7 +39,7 @@ class Tracker:
             return results
         features.describe(self._features, evidence.frames, evidence.cues, evidence.posterior, self.inputs)
         tracker_network.run(self._weights, self._network, self.inputs, self.outputs, hops)
-        tracking.decide(self._state, evidence.frames, self.outputs, results)
+        tracking.decide(self._state, evidence.frames, self.inputs, self.outputs, results)
         return results
 
     def presence(self, hops: int) -> Floats:

@@ -6,8 +6,9 @@ import numpy as np
 
 from rtloc.dsp.conditions import gives_direction
 from rtloc.dsp.jit import kernel, part, record
+from rtloc.dsp.lanes import load, total
 from rtloc.dsp.result import DECISION, calibrated, index_of, mass, pass_on, peak, refine, sigmoid, softmax
-from rtloc.grid import DIRECTIONS, MAX_TALKERS, Floats, Records
+from rtloc.grid import DIRECTIONS, MAX_TALKERS, PLAIN, RISE, Floats, Records
 
 _LATELY = 0.02  # the rate of the running means that judge who has been heard most clearly
 _ESTABLISHED = 0.3  # running mean of presence from which a talker is no newcomer
@@ -21,8 +22,14 @@ _LASTING = 30  # hops that a new direction must last to become a track, unless i
 _PAUSE = 550  # hops for which a column is kept
 _PROVEN = 100  # hops of talk from which a track shows through a pause. Before that it may be a wrong first guess
 _HANGOVER = 20  # hops for which it shows otherwise
-_STAYING = 0.6  # of the activity that makes a talker active keeps them so
+_STAYING = 0.4  # of the activity that makes a talker active keeps them so
 _SILENCE = 30  # hops of digital silence after which nobody is talking, whatever the network says
+# At a turn's start, the network is sure that someone talks a few hops before it gives up its guess of who that is.
+# So activity starts only once the speech bands themselves favour the direction, or after a longest wait.
+_SUPPORT_RETENTION_PER_HOP = 0.85
+_SUPPORT_MARGIN = 1.0  # over the support of any other talker's direction
+_ONSET_PRESENCE = 0.6
+_LONGEST_WAIT_HOPS = 50
 
 STATE = record(
     presence=(DIRECTIONS,),
@@ -31,11 +38,13 @@ STATE = record(
     mean_presence=(DIRECTIONS,),
     mean_posterior=(DIRECTIONS,),
     lasted=(DIRECTIONS,),  # hops for which each direction has held a talker
+    support=(DIRECTIONS,),  # the latest log posteriors of the bands that hold speech, summed
     tracks=np.dtype((np.float64, (MAX_TALKERS,))),
     heard_for=np.dtype((np.int64, (MAX_TALKERS,))),
     silent_for=np.dtype((np.int64, (MAX_TALKERS,))),
     **DECISION,
     silence=np.int64,
+    speech_hops=np.int64,  # for how long the network has heard speech
     active=np.bool_,
 )
 FRESH = {"azimuth": np.nan, "tracks": np.nan, "silent_for": _PAUSE + 1, "silence": _SILENCE}
@@ -63,6 +72,27 @@ def _main_azimuth(s: Any, posterior: Floats, activity: float) -> float:
         if not _together(held, best) and s.nearby[held] > 0.5 and not clearer:
             return refine(s.presence, held)
     return refine(posterior, best)
+
+
+@part
+def _add_support(s: Any, evidence: Floats, mask: Floats) -> None:
+    weights = load(mask, 0) * load(mask, 0)
+    for d in range(DIRECTIONS):
+        latest = total(weights * (load(evidence, (d, PLAIN)) + load(evidence, (d, RISE))))
+        s.support[d] = _SUPPORT_RETENTION_PER_HOP * s.support[d] + latest + 1e-20
+
+
+@part
+def _is_confirmed(s: Any, direction: int) -> bool:
+    """Whether a turn may start from this direction."""
+    here = elsewhere = -np.inf
+    for d in range(DIRECTIONS):
+        if _together(d, direction):
+            here = max(here, s.support[d])
+        else:
+            elsewhere = max(elsewhere, s.support[d])
+    clear = here > elsewhere + _SUPPORT_MARGIN and s.nearby[direction] > _ONSET_PRESENCE
+    return clear or s.speech_hops >= _LONGEST_WAIT_HOPS
 
 
 @part
@@ -109,8 +139,8 @@ def _follow(s: Any, main: int, talkers: Floats) -> None:
 
 
 @kernel
-def decide(state: Records, frames: Records, outputs: Records, results: Records) -> None:
-    """Write each hop's `results` from the network's `outputs`."""
+def decide(state: Records, frames: Records, inputs: Records, outputs: Records, results: Records) -> None:
+    """Write each hop's `results` from the network's `inputs` and `outputs`."""
     s = state[0]
     for t in range(len(frames)):
         frame, given, out = frames[t], outputs[t], results[t]
@@ -121,7 +151,9 @@ def decide(state: Records, frames: Records, outputs: Records, results: Records) 
         activity = sigmoid(given.activity)
         s.silence = 0 if frame.heard else min(s.silence + 1, _SILENCE)
         usable = gives_direction(frame.condition)
-        s.active = usable and s.silence < _SILENCE and activity > s.activity_floor * (_STAYING if s.active else 1)
+        speech = usable and s.silence < _SILENCE and activity > s.activity_floor * (_STAYING if s.speech_hops else 1)
+        s.speech_hops = s.speech_hops + 1 if speech else 0
+        _add_support(s, inputs[t].evidence, given.mask)
 
         for d in range(DIRECTIONS):
             first, last, whole = max(d - _GATE, 0), min(d + _GATE + 1, DIRECTIONS), 0.0
@@ -130,11 +162,11 @@ def decide(state: Records, frames: Records, outputs: Records, results: Records) 
             s.nearby[d] = max(s.presence[d], whole / 3)  # a talker is within 5 degrees of three directions
             s.mean_presence[d] += (s.nearby[d] - s.mean_presence[d]) * _LATELY
             s.mean_posterior[d] += (out.posterior[d] - s.mean_posterior[d]) * _LATELY
-        main = -1
+        azimuth = _main_azimuth(s, out.posterior, activity) if speech else s.azimuth
+        s.active = speech and (s.active or _is_confirmed(s, index_of(azimuth)))
         if s.active:
-            s.azimuth = _main_azimuth(s, out.posterior, activity)
-            main = index_of(s.azimuth)
-        _follow(s, main, out.talkers)
+            s.azimuth = azimuth
+        _follow(s, index_of(s.azimuth) if s.active else -1, out.talkers)
 
         out.confidence = 0.0
         if usable and s.azimuth == s.azimuth:

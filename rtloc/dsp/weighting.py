@@ -9,6 +9,7 @@ from rtloc.dsp.result import DECISION, calibrated, index_of, mass, pass_on, peak
 from rtloc.grid import BANDS, DIRECTIONS, MAX_TALKERS, PLAIN, Floats, Records
 
 POSTERIOR_RATE = 0.025  # a hop: the posterior spans 0.4 s
+PAUSE_RATE = 0.2  # the same while nobody talks, so that a turn does not start from the last talker's direction
 EVIDENCE_RATE = 0.05
 FLAT = 1e-4  # support that every direction has anyway
 _FLOOR = 1e-7
@@ -21,6 +22,7 @@ STATE = record(
     evidence=np.float64,
     **DECISION,
     hops=np.int64,
+    active=np.bool_,
 )
 
 
@@ -64,7 +66,7 @@ def combine(state: Records, frames: Records, posteriors: Floats, shares: Floats,
         softmax(out.votes)
 
         s.hops += counts
-        rate, lowest, highest, whole = max(POSTERIOR_RATE, 1 / (s.hops + 4)), 1.0, 0.0, 0.0
+        rate, lowest, highest, whole = max(POSTERIOR_RATE if s.active else PAUSE_RATE, 1 / (s.hops + 4)), 1.0, 0.0, 0.0
         for d in range(DIRECTIONS):
             lowest, highest = min(lowest, out.votes[d]), max(highest, out.votes[d])
         for d in range(DIRECTIONS):
@@ -76,7 +78,7 @@ def combine(state: Records, frames: Records, posteriors: Floats, shares: Floats,
         s.evidence += (highest - lowest + 1e-20 - s.evidence) * EVIDENCE_RATE
 
         out.confidence = 0.0
-        out.active = usable and s.evidence > max(s.activity_floor, 1e-6)
+        s.active = out.active = usable and s.evidence > max(s.activity_floor, 1e-6)
         if out.active:
             s.azimuth = refine(s.support, peak(s.support, 0, DIRECTIONS))
         if usable and s.azimuth == s.azimuth:

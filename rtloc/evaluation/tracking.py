@@ -17,7 +17,7 @@ from rtloc.localizer import Localizer, locate
 from rtloc.model import Model, ModelLike
 from rtloc.scenes.protocol import MaskerKind, Protocol, describe_sounds
 
-_KINDS = ("one", "turn", "moving", "two", "nobody", "unheard")
+_KINDS = ("one", "turn", "moving", "two", "nobody", "unheard", "starts")
 _RESAMPLINGS = 200
 
 Columns = Mapping[str, Floats]
@@ -42,6 +42,8 @@ MEASURES: Sequence[Measure] = [
     ("new talker reached, median (ms)", "turn", _reached(50)),
     ("new talker reached, 90th percentile (ms)", "turn", _reached(90)),
     ("within 5 degrees after a talker's first 0.5 s (%)", "turn", _ratio("settled_right", "settled")),
+    ("first active hop of a turn over 20 degrees off (%)", "starts", _ratio("starts_wrong", "starts")),
+    ("from a turn's first word to that hop, mean (ms)", "starts", _ratio("starts_ms", "starts", 1)),
     ("moving talker within 10 degrees (% of active)", "moving", _ratio("alone_close", "alone")),
     ("the same with a masker at 0 dB", "moving", _ratio("masked_close", "masked")),
     ("masker alone called a talker (%)", "nobody", _ratio("nobody_active", "nobody")),
@@ -91,13 +93,13 @@ def _summarise(rows: Sequence[Row], measures: Sequence[Measure]) -> list[Row]:
 def evaluate_tracking(
     protocol: Protocol,
     output: str | os.PathLike[str],
-    scenes: int = 2520,
+    scenes: int = 2940,
     model: ModelLike = None,
     method: str = "tracker",
     unheard: Mapping[str, MaskerKind] | None = None,
     workers: Workers | None = None,
 ) -> list[Row]:
-    """Run six kinds of trial in turn; return the rows of summary.csv. `unheard` are maskers left out of training."""
+    """Run seven kinds of trial in turn; return the rows of summary.csv. `unheard` are maskers left out of training."""
     loaded, unheard = Model.load(model), unheard or {}
     check_method(loaded, method)
     trials = Trials(protocol, partial(locate, sample_rate=RATE, model=loaded, method=method))

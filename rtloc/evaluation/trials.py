@@ -80,6 +80,28 @@ class Trials:
         row: Row = {"room": name, "masker": kind, "settled": len(settled), "settled_right": settled.sum()}
         return row | {"reached_ms": 1000 * (held.argmax() + 1) / HOPS_PER_SECOND if held.any() else np.inf}
 
+    def starts(self, number: int) -> Row:
+        """Three turns from changing places, each after a pause of 0.5 to 2.5 s, and a masker 0, 10 or 60 dB weaker."""
+        rng, kind, ratio, name, room = replace(self.protocol, ratios=(0, 10, 60)).setting(number, 6)
+        sentences = [self._sentence(rng)[: _SECONDS // 2 * RATE] for _ in range(3)]
+        pauses = HOP * rng.integers(50, 250, len(sentences))
+        ends = np.cumsum(pauses + [len(dry) for dry in sentences])
+        azimuths: list[float] = []
+        mixture = np.zeros((2, ends[-1]), np.float32)
+        for dry, end in zip(sentences, ends, strict=True):
+            azimuths.append(draw_apart(room.azimuths, azimuths[-1:], APART, rng))
+            alone = np.pad(dry, (end - len(dry), ends[-1] - end))
+            mixture += place(alone, room, azimuths[-1], 10 * np.log10(len(dry) / ends[-1]), rng)
+        result = self.locate((mixture + self._masker(kind, room, azimuths, ends[-1], rng) * 10 ** (-ratio / 20)).T)
+        errors, waits = [], []
+        for dry, end, azimuth in zip(sentences, ends, azimuths, strict=True):
+            turn = slice((end - len(dry)) // HOP, end // HOP)
+            if result.active[turn].any() and not result.active[turn.start - 1]:
+                waits.append(result.active[turn].argmax() + 1)
+                errors.append(abs(result.azimuth[turn][waits[-1] - 1] - azimuth))
+        row: Row = {"room": name, "masker": kind, "ratio": ratio, "starts": len(errors)}
+        return row | {"starts_wrong": np.greater(errors, 20).sum(), "starts_ms": 1000 * sum(waits) / HOPS_PER_SECOND}
+
     def moving(self, number: int) -> Row:
         """A talker walks at 30 degrees a second, alone and with a masker as loud. It takes a room of all directions."""
         places = self.protocol.places.items()
