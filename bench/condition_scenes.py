@@ -108,15 +108,14 @@ class Scenes:
         room = SimulatedRoom.draw(Head.bare(rng.uniform(*spacing)), rng, anechoic=0)
         return self._record(room, [float(rng.choice(room.azimuths))], kind, rng)
 
-    def simulated(self, count: int) -> dict[str, Iterator[Floats]]:
-        """Sound input on heads."""
-        kinds: dict[str, Callable[[int], Floats]] = {
-            "the paper's protocol": lambda number: self._protocol.scene(11 * number).audio,
-            "one talker": partial(self.talkers, 1),
-            "two talkers": partial(self.talkers, 2),
-            "a talker behind": self.behind,
+    def simulated(self, short: int, long: int) -> dict[str, Iterator[Floats]]:
+        """Sound input on heads: so many `short` scenes of the protocol, and so many `long` ones of each kind."""
+        return {
+            "the paper's protocol": (self._protocol.scene(number).audio for number in range(short)),
+            "one talker": map(partial(self.talkers, 1), range(long)),
+            "two talkers": map(partial(self.talkers, 2), range(long)),
+            "a talker behind": map(self.behind, range(long)),
         }
-        return {name: map(scene, range(count)) for name, scene in kinds.items()}
 
     def locata(self, with_ambience: bool) -> Iterator[Floats]:
         """The real recordings of a dummy head: as they are, or with each real place made diffuse and added at 0 dB."""

@@ -4,8 +4,11 @@ python scripts/run.py demo
 python scripts/run.py test
 """
 
+from __future__ import annotations  # so that an old Python gets as far as the line that refuses it
+
 import hashlib
 import os
+import platform
 import subprocess
 import sys
 from pathlib import Path
@@ -27,8 +30,20 @@ def install(extras: str) -> None:
         done.touch()
 
 
+def unsupported(version: tuple[int, ...], system: str, machine: str) -> str | None:
+    """Why rtloc cannot be installed for this Python, or None. ONNX Runtime's and numba's wheels set the limits."""
+    newest, where = ((3, 13), " on an Intel Mac") if (system, machine) == ("darwin", "x86_64") else ((3, 14), "")
+    if (3, 11) <= version[:2] <= newest:
+        return None
+    return (
+        f"rtloc needs Python 3.11 to 3.{newest[1]}{where}, and this is {version[0]}.{version[1]}. Install one of those"
+    )
+
+
 def main(arguments: list[str]) -> int:
     """Returns the command's exit status."""
+    if reason := unsupported(sys.version_info[:2], sys.platform, platform.machine()):
+        sys.exit(reason)
     if arguments[:1] == ["test"]:
         install("[test]")
         return subprocess.run([PYTHON, "-m", "pytest", *arguments[1:]], cwd=ROOT).returncode
@@ -40,6 +55,6 @@ if __name__ == "__main__":
     try:
         sys.exit(main(sys.argv[1:]))
     except subprocess.CalledProcessError:
-        sys.exit("rtloc: setting up failed, for the reason above. It needs Python 3.11 or later, with venv and pip")
+        sys.exit("rtloc: setting up failed, for the reason above. It needs Python with venv and pip")
     except KeyboardInterrupt:
         sys.exit(130)

@@ -12,6 +12,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import numpy as np
+import pytest
 import soundfile
 
 from tests.helpers import COMMAND
@@ -33,6 +34,14 @@ def wait_until(condition, seconds=60):
     while not condition():
         assert time.monotonic() < deadline, "waited in vain"
         time.sleep(0.01)
+
+
+def isolated():
+    """The start of a command that runs in a network of its own."""
+    command = ["unshare", "--net", "--map-root-user"]
+    if not (shutil.which("unshare") and shutil.which("ip")) or subprocess.run([*command, "true"]).returncode:
+        pytest.skip("needs unshare, ip, and leave to make a network namespace")
+    return command
 
 
 def missing(kind):

@@ -223,7 +223,7 @@ def test_integer_pcm_and_identical_channels():
         ({"strength": float("nan")}, "strength"),
         ({"hold_azimuth": 180}, "-90 to 90"),
         ({"ceiling_dbfs": 6}, "ceiling"),
-        ({"ceiling_dbfs": None}, "ceiling"),
+        ({"ceiling_dbfs": "off"}, "ceiling"),
         ({"ceiling_spl": 90}, "both"),
         ({"audiogram": [20, 30, 40]}, "audiogram"),
         ({"audiogram": {"left": LOSS}}, "audiogram"),

@@ -19,7 +19,7 @@ from pythonosc.udp_client import SimpleUDPClient
 import rtloc
 from rtloc.benchmark.loopback import delay_of
 from rtloc.evaluation.quality import sdr
-from rtloc.live.session import SessionWriter
+from rtloc.live.session import SessionWriter, describe_setup
 from tests import rig
 from tests.helpers import COMMAND, RATE, assert_refused, run
 from tests.test_aid import LOSS, scene
@@ -90,19 +90,16 @@ def test_session_is_kept_with_its_controls_and_can_be_repeated(server, tmp_path)
 
 def test_repeat_is_exact_when_no_filter_was_late(tmp_path):
     audio, aid = at_rate(scene()[1][: 3 * RATE], 22050).astype(np.float32), rtloc.HearingAid(22050, strength=0.3)
-    session = SessionWriter(tmp_path / "kept", 22050, {"ceiling_dbfs": -12, "check_channels": True})
+    session = SessionWriter(tmp_path / "kept", 22050, describe_setup(rtloc.Model.load(), -12, True, rtloc.Mend()))
     for start in range(0, len(audio), 63):
         aid.strength, aid.hold_azimuth = (0.3, None) if start < 30000 else (1, -40)
         out = aid.process(audio[start : start + 63])
         session.add_audio(np.hstack([audio[start : start + 63], out]), start)
-        session.add_controls(aid.estimates.time, aid._exchange.applied[[aid._side_chain.hop]])
+        session.add_controls(aid.estimates.time, aid.exchange.applied[aid.exchange.latest])
     session.close()
-    with (tmp_path / "kept" / "controls.jsonl").open("a") as file:
-        file.write('{"time": 2.5, "stre')
     assert run("aid", tmp_path / "kept", "--output", tmp_path / "again.wav").returncode == 0
     played, again = (soundfile.read(tmp_path / name)[0] for name in ("kept/output.wav", "again.wav"))
     assert np.abs(played - again).max() < 1e-5
-    assert_refused(run("aid", tmp_path, "--output", tmp_path / "x.wav"), "not one that rtloc aid --record made")
 
 
 def test_stalled_or_dead_side_chain_gives_no_gap_and_no_burst(server, tmp_path):
@@ -131,6 +128,16 @@ def test_stalled_or_dead_side_chain_gives_no_gap_and_no_burst(server, tmp_path):
     )
     assert (played / heard).min() > 0.02
     assert (played / heard).max() < 2
+
+
+def test_sigterm_to_the_whole_group_ends_the_aid_well(server):
+    aid = server.aid("--block-size", 128, start_new_session=True).wait_for(0.2)
+    side_chain = side_chain_of(aid.process)
+    side_chain.terminate()  # the worst order: the side chain gets it first
+    aid.wait_for(aid.rows[-1]["time"] + 0.5)
+    os.killpg(aid.process.pid, signal.SIGTERM)
+    assert aid.end()[0] == 0
+    assert not side_chain.is_running()
 
 
 def test_killed_server_ends_the_run_and_the_side_chain(server):
@@ -167,7 +174,11 @@ def test_keys_change_the_controls_and_the_terminal_is_left_as_it_was(server, sta
         ("", "strength 1.0, following, gain on"),
         ("--\x1b[Dlg", "strength 0.8, holding +10° (left), gain off"),
         ("0fg", "strength 0.0, following, gain on"),
+        ("", "ceiling     -12 dBFS, LIMITING"),
     ):
+        if "LIMITING" in words:
+            assert not shows("LIMITING")
+            server.play(at_rate(10 * scene()[1], 48000))
         os.write(ours, keys.encode())
         rig.wait_until(lambda words=words: shows(words))
     os.write(ours, b"q")

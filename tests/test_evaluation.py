@@ -16,6 +16,8 @@ from rtloc.estimates import Estimates
 from rtloc.evaluation import Workers, evaluate, evaluate_endurance, localization, standard
 from rtloc.evaluation.scores import percent, summarise
 from rtloc.evaluation.trials import Trials
+from rtloc.scenes.corpus import read_sound
+from rtloc.scenes.protocol import sounds_in
 from tests.helpers import COMMAND, assert_refused, run, write_sofa
 from tests.rig import wait_until
 
@@ -72,17 +74,19 @@ def test_killed_run_resumes_with_no_scene_lost_or_repeated(own_data, unbroken, t
     assert read(tmp_path / "scenes.csv") == read(unbroken / "scenes.csv")
 
 
-def test_dask_cluster_survives_the_death_of_a_worker(own_data, unbroken, tmp_path):
+@pytest.mark.parametrize("victim", ["worker", "scheduler"])
+def test_dask_cluster_survives_a_dead_worker_and_names_a_dead_scheduler(own_data, unbroken, tmp_path, victim):
+    arguments = ["evaluate", "--data", own_data, "--output", output := tmp_path / "run", *QUICK]
     with ExitStack() as stack:
 
-        def start(*command):
-            process = stack.enter_context(subprocess.Popen(list(map(str, command)), stderr=subprocess.DEVNULL))
+        def start(*command, stderr=subprocess.DEVNULL):
+            process = stack.enter_context(subprocess.Popen(list(map(str, command)), stderr=stderr, text=True))
             stack.callback(process.kill)
             return process
 
-        dask, card, output = [sys.executable, "-m", "dask"], tmp_path / "scheduler.json", tmp_path / "run"
+        dask, card = [sys.executable, "-m", "dask"], tmp_path / "scheduler.json"
         loopback = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-        start(*dask, "scheduler", *loopback, "--port", 0, "--scheduler-file", card)
+        scheduler = start(*dask, "scheduler", *loopback, "--port", 0, "--scheduler-file", card)
         wait_until(lambda: card.exists() and card.read_text().endswith("}"))
         address = json.loads(card.read_text())["address"]
         options = [*loopback, "--nthreads", 1, "--no-nanny", "--local-directory", tmp_path]
@@ -91,13 +95,39 @@ def test_dask_cluster_survives_the_death_of_a_worker(own_data, unbroken, tmp_pat
 
         with Client(address) as client:
             client.wait_for_workers(2, timeout=120)
-        evaluation = start(*COMMAND, "evaluate", "--data", own_data, "--output", output, "--cluster", address, *QUICK)
+        evaluation = start(*COMMAND, *arguments, "--cluster", address, stderr=subprocess.PIPE)
         wait_until(lambda: len(journal(output)) >= 40)
-        workers[0].kill()
+        (workers[0] if victim == "worker" else scheduler).kill()
         assert len(journal(output)) < SCENES
-        assert evaluation.wait(300) == 0
+        messages = evaluation.communicate(timeout=300)[1].splitlines()
+        assert evaluation.returncode == (victim == "scheduler")
+    if victim == "scheduler":
+        assert all(line.startswith("rtloc: ") for line in messages), messages
+        assert "has stopped. The finished scenes are kept" in messages[-1]
+        assert run(*arguments).returncode == 0
     assert len(journal(output)) == SCENES
     assert read(output / "scenes.csv") == read(unbroken / "scenes.csv")
+
+
+def test_sound_that_was_replaced_by_one_of_the_same_size_is_noticed(own_data, tmp_path):
+    data = shutil.copytree(own_data, tmp_path / "data")
+    arguments = ["evaluate", "--data", data, "--output", tmp_path / "run", "--scenes", 2, "--workers", 1]
+    assert run(*arguments).returncode == 0
+    sound = data / "maskers" / "test" / "some" / "0.wav"
+    before, size = read_sound(sound), sound.stat().st_size
+    shutil.copy(sound.with_name("1.wav"), sound)
+    assert sound.stat().st_size == size
+    assert_refused(run(*arguments), "differs in: maskers")
+    assert not np.array_equal(read_sound(sound), before)
+
+
+def test_phone_recording_counts_as_a_sound_and_an_unknown_file_is_named(own_data, ffmpeg, tmp_path, caplog):
+    source = own_data / "speech" / "test" / "some" / "0.flac"
+    subprocess.run([ffmpeg, "-v", "error", "-i", source, tmp_path / "memo.M4A"], check=True)
+    (tmp_path / "memo.xyz").touch()
+    assert sounds_in(tmp_path) == [tmp_path / "memo.M4A"]
+    assert "memo.xyz" in caplog.text
+    assert np.corrcoef(read_sound(tmp_path / "memo.M4A")[:30000], read_sound(source)[:30000])[0, 1] > 0.99
 
 
 def test_folder_of_another_run_is_left_alone(own_data, unbroken):

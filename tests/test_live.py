@@ -5,7 +5,6 @@ import io
 import json
 import os
 import re
-import shutil
 import signal
 import socket
 import subprocess
@@ -17,12 +16,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
+from pythonosc.osc_bundle_builder import OscBundleBuilder
 from pythonosc.osc_message import OscMessage
+from pythonosc.osc_message_builder import OscMessageBuilder
+from pythonosc.udp_client import SimpleUDPClient
 from scipy import signal as scipy_signal
 
 import rtloc
 from rtloc.dsp.mend import Mend, Mender
-from rtloc.live import recorder
+from rtloc.io import wav
+from rtloc.live import outputs, recorder, remote
 from rtloc.live.check import diagnose
 from rtloc.live.clock import Clock
 from rtloc.live.listener import Listener
@@ -88,7 +91,7 @@ def test_identical_channels_show_as_that_and_never_as_ahead(tmp_path):
     result = run("live", "--input", tmp_path / "mono.wav")
     lines = [json.loads(line) for line in result.stdout.splitlines()][5:]
     assert {(line["condition"], line["azimuth"], line["confidence"]) for line in lines} == {("identical", None, 0)}
-    assert result.stderr.count("channels are identical") == 1
+    assert result.stderr.count("channels 1 and 2 are identical") == 1
 
 
 @posix_only
@@ -123,7 +126,7 @@ def test_recording_overwrites_only_when_asked_and_never_its_input(talk, tmp_path
 
 
 def test_recording_past_4_gb_becomes_rf64(tmp_path, monkeypatch):
-    monkeypatch.setattr(recorder, "LARGEST_WAV", 1000)
+    monkeypatch.setattr(wav, "LARGEST_WAV", 1000)
     writer = recorder.Recorder(tmp_path / "long.wav", RATE, overwrite=False, room=10)
     writer.offer(talker(30)[:100], 0)
     writer.offer(talker(30)[300:1000], 300)
@@ -161,6 +164,35 @@ def test_osc_sends_finite_floats_and_outlives_the_reader_of_the_lines(talk, stac
     assert all(f"`{re.sub(r'talker[123]', 'talkerN', address)}`" in page for address in latest)
 
 
+def test_beamformer_is_pointed_ahead_before_the_first_talker(stack):
+    receiver = stack.enter_context(socket.socket(type=socket.SOCK_DGRAM))
+    receiver.bind(("127.0.0.1", 0))
+    receiver.settimeout(10)
+    send = outputs.osc(str(receiver.getsockname()[1]), Table.parse("180,-5,73"))  # openMHA's own table
+    for audio, index in ((np.zeros((160, 2)), 36), (talker(30), 30)):
+        send(outputs.Update(rtloc.locate(audio, RATE)[-1], 0))
+        latest = {}
+        while "/rtloc/time" not in latest:
+            message = OscMessage(receiver.recv(100))
+            latest[message.address] = message.params[0]
+        assert latest["/rtloc/index"] == pytest.approx(index, abs=index != 36)
+
+
+def test_bundle_stamped_for_the_future_blocks_no_control():
+    with socket.socket(type=socket.SOCK_DGRAM) as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    aid, client, bundle = rtloc.HearingAid(RATE), SimpleUDPClient("127.0.0.1", port), OscBundleBuilder(time.time() + 30)
+    message = OscMessageBuilder("/rtloc/hold")
+    message.add_arg(20.0)
+    bundle.add_content(message.build())
+    with remote.osc_server(str(port)) as obey:
+        obey(aid)
+        client.send(bundle.build())
+        client.send_message("/rtloc/strength", 0.5)
+        rig.wait_until(lambda: (aid.hold_azimuth, aid.strength) == (20, 0.5), 10)
+
+
 def test_osc_with_nobody_listening_stalls_nothing(talk):
     with socket.socket(type=socket.SOCK_DGRAM) as closed:
         closed.bind(("127.0.0.1", 0))
@@ -189,15 +221,13 @@ sys.exit(live.wait())
 
 def test_lsl_stream_reaches_a_real_inlet(talk, tmp_path):
     # An LSL outlet listens on every interface, so it gets a network of its own.
-    isolated = ["unshare", "--net", "--map-root-user"]
-    if not (shutil.which("unshare") and shutil.which("ip")) or subprocess.run([*isolated, "true"]).returncode:
-        pytest.skip("needs unshare, ip, and leave to make a network namespace")
     settings = "[multicast]\nResolveScope = machine\nListenAddress = 127.0.0.1\n[ports]\nIPv6 = disable\n"
     (tmp_path / "lsl.cfg").write_text(settings)
-    command = [*isolated, sys.executable, "-c", INLET, *COMMAND, "live", "--input", talk]
+    command = [*rig.isolated(), sys.executable, "-c", INLET, *COMMAND, "live", "--input", talk]
     environment = os.environ | {"LSLAPICFG": str(tmp_path / "lsl.cfg")}
     result = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120)
     assert result.returncode == 0, result.stderr
+    assert "listens on every network interface" in result.stderr
     labels, sample, age = json.loads(result.stdout)
     named = dict(zip(labels, sample, strict=True))
     assert (named["azimuth"], named["active"], named["condition"]) == (pytest.approx(30, abs=7), 1, 0)
@@ -300,7 +330,8 @@ def test_check_passes_good_wiring_and_a_talker_who_did_not_move_does_not():
     assert diagnose(spoken(-6), spoken(60), RATE, (1, 2)) == []
     assert [finding.name for finding in diagnose(spoken(3), spoken(3), RATE, (1, 2))] == ["no movement"]
     room, rng = SimulatedRoom(Head.bare(0.06), 0.6, 2), np.random.default_rng(0)
-    assert diagnose(*(place(sentence(), room, azimuth, 0, rng).T for azimuth in (0, 90)), RATE, (1, 2)) == []
+    findings = diagnose(*(place(sentence(), room, azimuth, 0, rng).T for azimuth in (0, 90)), RATE, (1, 2))
+    assert [finding.name for finding in findings] == ["mismatch"]  # the wiring is good, but the model is for a head
 
 
 def test_flags_that_the_check_advises_mend_files_too(tmp_path):

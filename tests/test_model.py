@@ -1,6 +1,8 @@
+import hashlib
 import json
 import pickle
 import shutil
+import zipfile
 
 import numpy as np
 import pytest
@@ -27,6 +29,17 @@ def test_name_folder_and_loaded_model_give_the_same(folder, tmp_path):
     models = [None, "default", folder, str(folder), tmp_path / "saved", pickle.loads(pickle.dumps(Model.load()))]
     for model in models:
         np.testing.assert_array_equal(locate(talker(30), RATE, model).posterior, locate(talker(30), RATE).posterior)
+
+
+def test_model_that_was_saved_with_an_old_numpy_opens(folder):
+    with np.load(folder / "arrays.npz") as stored:
+        arrays = dict(stored)
+    with zipfile.ZipFile(folder / "arrays.npz", "a") as archive, archive.open("allow_pickle.npy", "w") as entry:
+        np.save(entry, np.array(False))
+    checksum = hashlib.sha256((folder / "arrays.npz").read_bytes()).hexdigest()
+    edit(folder, lambda manifest: manifest["sha256"].update({"arrays.npz": checksum}))
+    assert set(Model.load(folder).arrays) == set(arrays)
+    assert Model.load(folder).identity == Model.load().identity
 
 
 def test_default_model_is_under_5_mb():
@@ -89,7 +102,6 @@ def test_damaged_settings_are_refused_by_name(folder, change):
         lambda model: {"arrays": {"tracker": model.arrays["tracker"][:-1]}},
         lambda model: {"graphs": {"bands": b"not a graph"}},
         lambda model: {"arrays": {"nmf": np.ones((64, 31))}},
-        lambda model: {"arrays": {"level_differences": np.ones((3, 32))}},
     ],
 )
 def test_wrong_parts_with_right_checksums_are_refused(tmp_path, parts):

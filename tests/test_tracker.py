@@ -47,6 +47,24 @@ def test_gap_between_words_does_not_bring_an_earlier_talker_back():
     assert near(locate(clip(), RATE).azimuth[660:], 10).all()
 
 
+@pytest.mark.parametrize("method", ["tracker", "apab"])
+def test_first_active_hop_of_a_turn_is_at_the_new_talker(method):
+    rng, room = np.random.default_rng(0), SimulatedRoom(Head.sphere(), 0.4, 6)
+    places = [50, -60, 10, 70, -20, 35, -75, 0]
+    turns = [np.pad(speech(turn % 2, 2), (0, int(1.5 * RATE))) for turn in range(len(places))]
+    audio = np.concatenate([place(dry, room, at, 0, rng).T for dry, at in zip(turns, places, strict=True)])
+    result = locate(audio + quiet(len(audio) / RATE), RATE, method=method)
+    for turn, azimuth in enumerate(places):
+        hops = result[350 * turn : 350 * turn + 200]
+        assert hops.azimuth[hops.active.argmax()] == pytest.approx(azimuth, abs=20)
+
+
+def test_demo_has_no_stray_first_hops():
+    result = locate(clip(), RATE)
+    first = result.active & ~np.r_[False, result.active[:-1]]
+    np.testing.assert_allclose(result.azimuth[first], [50, -60, 10], atol=15)
+
+
 def test_two_talkers_are_two_tracks_and_never_a_direction_between():
     result = locate(heard(speech(0), 30) + heard(speech(1), -15), RATE)[100:]
     columns = [near(result.talkers, azimuth).mean(axis=0) for azimuth in (30, -15)]

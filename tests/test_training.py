@@ -145,7 +145,8 @@ def test_calibration_mends_bare_microphones(tmp_path):
     mended = locate(audio, RATE, tmp_path / "robot")
     assert mended.overall_azimuth == pytest.approx(60, abs=6)
     assert set(mended.condition) == {"ok"}
-    assert "mismatch" in locate(np.tile(talker(30), (2, 1)), RATE, tmp_path / "robot").condition
+    on_a_head = place(np.tile(sentence(), 2), SimulatedRoom(Head.sphere(), 0.4, 4), 60, 0, rng).T
+    assert set(locate(on_a_head, RATE, tmp_path / "robot").condition[300:]) == {"mismatch"}
     robot, default = Model.load(tmp_path / "robot"), Model.load()
     assert np.array_equal(robot.arrays["tracker"], default.arrays["tracker"])
     assert [name for name in default.graphs if robot.graphs[name] != default.graphs[name]] == ["bands"]

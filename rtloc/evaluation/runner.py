@@ -5,6 +5,7 @@ import json
 import logging
 import warnings
 from collections.abc import Callable, Generator, Mapping, Sequence
+from concurrent.futures import CancelledError
 from contextlib import closing
 from dataclasses import dataclass
 from functools import lru_cache
@@ -107,7 +108,9 @@ def _work(numbers: list[int], job: bytes) -> list[str]:
 def _on_cores(job: bytes, batches: list[list[int]], workers: Workers) -> Generator[list[str], None, None]:
     count = min(workers.count or joblib.cpu_count(), len(batches))
     parallel = joblib.Parallel(count, return_as="generator_unordered", batch_size=1, idle_worker_timeout=10)
-    yield from parallel(joblib.delayed(_work)(batch, job) for batch in batches)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", r"\d+ tasks ", UserWarning)  # joblib's word on the tasks of a stopped run
+        yield from parallel(joblib.delayed(_work)(batch, job) for batch in batches)
 
 
 def _on_cluster(job: bytes, batches: list[list[int]], workers: Workers) -> Generator[list[str], None, None]:
@@ -119,12 +122,23 @@ def _on_cluster(job: bytes, batches: list[list[int]], workers: Workers) -> Gener
         raise RtlocError(
             f"no Dask scheduler answers at {workers.cluster}. Give its address, as tcp://HOST:PORT"
         ) from error
-    with client:
-        if not client.nthreads():
-            logging.getLogger("rtloc").warning("the cluster at %s has no workers yet; waiting for one", workers.cluster)
-        # The result of a task, unlike scattered data, is made again if the worker that holds it dies.
-        with warnings.catch_warnings(action="ignore", category=UserWarning):  # Dask's advice to scatter it
-            shared = client.submit(bytes, job)
-        tasks = distributed.as_completed(client.map(_work, batches, job=shared), loop=client.loop)
-        for task in tasks:
-            yield task.result()
+    log = logging.getLogger("distributed")
+    level = log.level
+    log.setLevel(logging.CRITICAL)  # it would print a traceback of its own for each lost connection
+    try:
+        with client:
+            if not client.nthreads():
+                message = "the cluster at %s has no workers yet; waiting for one"
+                logging.getLogger("rtloc").warning(message, workers.cluster)
+            # The result of a task, unlike scattered data, is made again if the worker that holds it dies.
+            with warnings.catch_warnings(action="ignore", category=UserWarning):  # Dask's advice to scatter it
+                shared = client.submit(bytes, job)
+            for task in distributed.as_completed(client.map(_work, batches, job=shared), loop=client.loop):
+                yield task.result()
+    except (CancelledError, distributed.KilledWorker, distributed.comm.CommClosedError, TimeoutError) as error:
+        raise RtlocError(
+            f"the Dask cluster at {workers.cluster} has stopped. The finished scenes are kept: once it runs, the same "
+            "command goes on"
+        ) from error
+    finally:
+        log.setLevel(level)
