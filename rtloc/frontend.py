@@ -77,7 +77,7 @@ def as_float(audio: NDArray[Any]) -> Floats:
     """Audio of a checked layout as contiguous float32 at full scale 1."""
     if audio.dtype.kind == "f":
         with np.errstate(over="ignore"):
-            return np.ascontiguousarray(audio, np.float32)
+            return np.require(audio, np.float32, ["C", "W"])  # kernels would be compiled again for a read-only array
     return np.multiply(audio, 2.0 ** (1 - 8 * audio.itemsize), dtype=np.float32, order="C") - (audio.dtype.kind == "u")
 
 

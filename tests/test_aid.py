@@ -17,6 +17,7 @@ from rtloc.scenes.synthesis import coloured_noise
 from tests.helpers import RATE, assert_refused, clip, heard, quiet, run, talker
 
 DELAY = 76
+AHEAD = 19  # of those samples are the limiter's look-ahead
 LOSS = [20, 30, 40, 50, 60, 70]
 NAL_R = [0, 7.3, 19.4, 20.5, 22.6, 25.7]  # 0.05 * (30 + 40 + 50) + 0.31 * loss + (-17, -8, 1, -1, -2, -2), from 0
 
@@ -96,7 +97,7 @@ def test_audio_path_is_scipys_filters_faded_into_each_other():
     ]
     place = np.clip((np.arange(3200) - 80) / 160 - 1, 0, 12)
     expected = sum(sound * np.maximum(1 - np.abs(place - hop), 0)[:, None] for hop, sound in enumerate(each))
-    assert np.abs(out - expected)[800:].max() < 1e-5
+    assert np.abs(out[AHEAD:] - expected[:-AHEAD])[800:].max() < 1e-5
     assert path.state["late"][0] == 7
 
 
@@ -161,7 +162,8 @@ def test_nothing_passes_the_ceiling(ceiling, exponent, seed):
     audio = (scene()[1][:16000] * 10.0 ** (exponent * (rng.random((16000, 1)) < 0.01))).astype(np.float32)
     audio[rng.integers(16000, size=3), 0] = np.nan, np.inf, -np.inf
     out = aided(audio, ceiling_dbfs=ceiling, audiogram=LOSS, function=lambda block, _: block * 1e3)
-    assert 0.9 < np.abs(out.astype(float)).max() / 10 ** (ceiling / 20) <= 1
+    assert np.abs(out.astype(float)).max() <= 10 ** (ceiling / 20)
+    assert np.abs(signal.resample_poly(out, 8, 1)).max() > 0.8 * 10 ** (ceiling / 20)  # it is true peaks that reach it
 
 
 def test_limiter_is_clean_keeps_the_level_difference_and_starts_with_a_fade():
@@ -199,7 +201,7 @@ def test_own_function_gets_the_current_estimates_and_cannot_make_a_gap():
         return block * np.nan if len(seen) > 100 else -block
 
     out, plain = aided(audio, function=function), aided(audio)
-    assert np.abs(out - np.concatenate([-plain[:RATE], plain[RATE:]])).max() < 1e-5
+    assert np.abs(out - np.concatenate([-plain[: RATE + AHEAD], plain[RATE + AHEAD :]])).max() < 1e-5
     estimates = rtloc.Estimates.concatenate(seen)
     assert estimates.time == pytest.approx(np.arange(200) / 100)
     assert estimates.azimuth[1:] == pytest.approx(rtloc.locate(audio, RATE).azimuth[:-1], abs=0.01, nan_ok=True)
@@ -242,7 +244,8 @@ def test_command_gives_what_the_class_gives(tmp_path):
     soundfile.write(given, audio, RATE, "FLOAT")
     options = ["--strength", 0.8, "--hold", 30, "--audiogram", "0,0,0,0,0,0/20,30,40,50,60,70", "--ceiling", -20]
     result = run("aid", given, "--output", out, *options)
-    assert (result.returncode, result.stderr) == (0, "")
+    assert (result.returncode, result.stderr.count("\n")) == (0, 1)
+    assert "the limiter lowered" in result.stderr
     expected = aided(audio, strength=0.8, hold_azimuth=30, audiogram=([0] * 6, LOSS), ceiling_dbfs=-20)
     assert np.abs(soundfile.read(out)[0] - expected).max() < 1e-5
     for arguments, words in (

@@ -211,7 +211,8 @@ def test_own_function_runs_under_the_limiter_and_its_fault_is_raised(server, tmp
 
     assert "if __name__" in script("main()").stderr.splitlines()[-1]
     assert "ZeroDivisionError" in script("if __name__ == '__main__': main()").stderr.splitlines()[-1]
-    assert soundfile.read(tmp_path / "kept" / "output.wav")[0][12000:] == pytest.approx(10 ** (-12 / 20), abs=1e-4)
+    played = 20 * np.log10(soundfile.read(tmp_path / "kept" / "output.wav")[0][12000:])
+    assert -12.3 < played.min() <= played.max() <= -12
 
 
 def test_bad_choices_are_named_and_leave_nothing(server, tmp_path):

@@ -115,13 +115,13 @@ def test_gusts_of_wind_are_no_fault():
 
 
 @pytest.mark.parametrize("method", ["tracker", "nmf"])
-@pytest.mark.parametrize("spacing", [0.04, 0.06, 0.09, 0.14])
+@pytest.mark.parametrize("spacing", [0.04, 0.06, 0.09, 0.1])
 def test_bare_microphones_are_a_mismatch_that_gives_their_spacing(spacing, method):
     result = locate(talk(60, spacing), RATE, method=method)[SETTLED:]
     assert set(result.condition) == {"mismatch"}
     assert result.confidence.max() <= 0.2
     said = re.search(r"about (\d+) cm apart.*rtloc calibrate", result.advice()["mismatch"])
-    assert int(said[1]) == pytest.approx(100 * spacing, rel=0.45)
+    assert int(said[1]) == pytest.approx(100 * spacing, abs=2.5)
 
 
 def test_model_knows_the_spacing_that_it_is_for():

@@ -92,9 +92,10 @@ def test_joined_files_are_read_whole_or_refused_by_name(tmp_path, ffmpeg, caplog
         with pytest.raises(RtlocError, match=f"joined.{suffix} is several files joined"):
             locate(path)
         return
+    alone = [locate(each).overall_azimuth for each in sources]
     result, hops = locate(path), len(talker(30)) // 160
     assert 2 * hops <= len(result) <= 2 * hops + 30
-    assert [result[:hops].overall_azimuth, result[-hops:].overall_azimuth] == pytest.approx([30, -40], abs=5)
+    assert [result[:hops].overall_azimuth, result[-hops:].overall_azimuth] == pytest.approx(alone, abs=2.5)
     assert not caplog.text
 
 

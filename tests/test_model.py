@@ -3,6 +3,7 @@ import json
 import pickle
 import shutil
 import zipfile
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -111,7 +112,9 @@ def test_wrong_parts_with_right_checksums_are_refused(tmp_path, parts):
 
 
 def test_engine_computes_what_the_plain_baseline_does():
-    baseline, localizer = Baseline(), Localizer(RATE, "paper", "nmf")
+    paper = Model.load("paper")
+    always_active = paper.updated(settings={"nmf": replace(paper.settings["nmf"], activity_floor=0)})
+    baseline, localizer = Baseline(), Localizer(RATE, always_active, "nmf")  # the baseline knows no pauses
     for block in np.split(talker(30)[:24_000] - talker(30)[0], 150):
         baseline.process(block)
         np.testing.assert_allclose(localizer.process(block).posterior[0], baseline.posterior, atol=5e-3)

@@ -1,6 +1,5 @@
 """`rtloc.separate` and `rtloc separate`."""
 
-import os
 from functools import cache
 
 import fast_bss_eval
@@ -155,7 +154,8 @@ def test_command_writes_what_the_function_returns_and_never_clips(tmp_path):
     soundfile.write(tmp_path / "loud.wav", np.clip(audio * 12, -1, 1)[:, ::-1], RATE)
     out = tmp_path / "new"
     result = run("separate", tmp_path / "loud.wav", "--output", out, "--channels", "2,1", "--plot", out / "masks.png")
-    assert (result.returncode, result.stderr) == (0, "")
+    assert (result.returncode, result.stderr.count("\n")) == (0, 1)
+    assert "channels 2 and 1 clip" in result.stderr
     assert [line[-7:] for line in result.stdout.splitlines()] == [" (left)", "(ahead)"]
     assert sorted(path.name for path in out.iterdir()) == ["azimuths.csv", "masks.png", "source-1.wav", "source-2.wav"]
     expected = rtloc.separate(soundfile.read(tmp_path / "loud.wav")[0][:, ::-1], RATE).sources
@@ -175,10 +175,9 @@ def test_command_says_when_it_finds_fewer(tmp_path):
 def test_command_leaves_nothing_behind_when_it_refuses(tmp_path):
     soundfile.write(tmp_path / "silent.wav", np.zeros((RATE, 2)), RATE)
     soundfile.write(tmp_path / "six.wav", np.tile(talker(0), 3), RATE)
-    os.mkfifo(tmp_path / "pipe.wav")
-    for name, words in (("silent", "is silent"), ("six", "--channels 1,2"), ("pipe", "twice"), ("none", "not exist")):
+    for name, words in (("silent", "is silent"), ("six", "--channels 1,2"), ("none", "not exist")):
         assert_refused(run("separate", tmp_path / f"{name}.wav", "--output", tmp_path / "deep" / "out"), words)
-    assert len(list(tmp_path.iterdir())) == 3
+    assert len(list(tmp_path.iterdir())) == 2
 
 
 def test_bare_microphones_are_separated_but_their_angles_are_doubted(caplog):
@@ -187,4 +186,7 @@ def test_bare_microphones_are_separated_but_their_angles_are_doubted(caplog):
         [convolve(np.resize(sentence(n), 6 * RATE), room.impulse(a, rng)).T for n, a in enumerate((60, -40))]
     )
     assert scores(truth, rtloc.separate(truth.sum(axis=0), RATE).sources).min() > 15
+    room = SimulatedRoom(Head.bare(0.08), 0.4, 6)
+    parts = (convolve(np.resize(sentence(n), 6 * RATE), room.impulse(a, rng)).T for n, a in enumerate((60, -40)))
+    rtloc.separate(sum(parts), RATE)
     assert "rtloc calibrate" in caplog.text

@@ -36,6 +36,7 @@ class Exchange:
         self.results, self.applied = memory["results"][0], memory["applied"][0]
         """Hop n's estimates, and the controls that it ran with, in row n modulo 1024."""
         self.latest = self.mailbox["latest"]
+        acquire(self.latest)  # so that no reader has to wait for this kernel to load
 
     def hops_after(self, done: int) -> tuple[NDArray[np.int64], int]:
         """The numbers of the hops after `done` that are still kept and were not skipped, and the latest hop's."""

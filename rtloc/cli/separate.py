@@ -84,7 +84,7 @@ def _separate_file(
 
         def pieces(recording: "Recording", stage: str) -> Iterator["Floats"]:
             mender = Mender(mend, rate)
-            for second_number, piece in enumerate(recording.blocks(1, quietly=recording is second)):
+            for second_number, piece in enumerate(recording.blocks(1, quietly=recording is first)):
                 report(stage, second_number, recording.seconds or 0)
                 yield mender.process(piece)
 

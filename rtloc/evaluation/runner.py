@@ -122,9 +122,8 @@ def _on_cluster(job: bytes, batches: list[list[int]], workers: Workers) -> Gener
         raise RtlocError(
             f"no Dask scheduler answers at {workers.cluster}. Give its address, as tcp://HOST:PORT"
         ) from error
-    log = logging.getLogger("distributed")
-    level = log.level
-    log.setLevel(logging.CRITICAL)  # it would print a traceback of its own for each lost connection
+    log = logging.getLogger("distributed.client")
+    log.disabled = True  # it would print tracebacks of its own for a lost scheduler
     try:
         with client:
             if not client.nthreads():
@@ -141,4 +140,4 @@ def _on_cluster(job: bytes, batches: list[list[int]], workers: Workers) -> Gener
             "command goes on"
         ) from error
     finally:
-        log.setLevel(level)
+        log.disabled = False

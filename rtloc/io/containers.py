@@ -20,8 +20,9 @@ _WAV_OPTIONS = {
     "max_probe_packets": "1",  # searching PCM for a hidden codec takes longer than decoding a short file
 }
 _MAGIC = (b"RIFF", b"RF64", b"FORM", b"riff", b"caff", b".snd")
-_CHUNK_NAME = re.compile(rb"[\w ]{4}")
-_TAGS = (b"ID3\x02", b"ID3\x03", b"ID3\x04", b"TAG", b"APETAGEX")
+# What may follow the audio. Either may come after a byte of padding, since chunks start on even bytes.
+_CHUNK = re.compile(rb"\0?([\w ]{4})(.{4})", re.DOTALL)
+_TAG = re.compile(rb"\0?(ID3[\x02-\x04]|TAG|APETAGEX)")
 _LARGEST_METADATA = 64 * 2**20
 
 
@@ -67,43 +68,47 @@ def check_nothing_left(path: Path, name: str, position: int) -> None:
     with path.open("rb") as file:
         file.seek(position)
         rest = file.read(HEAD_BYTES)
-    rest = rest[rest.startswith(b"\0") and position % 2 :]
-    if rest.startswith(_MAGIC):
-        raise _joined(name)
-    if len(rest) == HEAD_BYTES and not _CHUNK_NAME.match(rest) and not rest.startswith(_TAGS):
+    if len(rest) == HEAD_BYTES and not _TAG.match(rest) and not _chunk_at(rest, 0, name):
         raise RtlocError(
             f"{name} holds more audio than its header says, as when a recorder is stopped by force. "
             "Import it as raw data in an audio editor, and save it again"
         )
 
 
+def _chunk_at(content: bytes, position: int, name: str) -> re.Match[bytes] | None:
+    """The name and size of the chunk that starts at a position, if one does. Another file's start is refused."""
+    chunk = _CHUNK.match(content, position)
+    if chunk and chunk[1] in _MAGIC:
+        raise _joined(name)
+    return chunk
+
+
 def _is_metadata(rest: bytes, name: str) -> bool:
-    """Whether the end of a WAV file is whole chunks, a tag or padding."""
+    """Whether the end of a WAV file is whole chunks, and perhaps a tag."""
     position = 0
-    while len(rest) - position >= 8 and not rest.startswith(_TAGS, position):
-        position += rest[position] == 0  # chunks start on even bytes
-        if rest.startswith(_MAGIC, position):
-            raise _joined(name)
-        if not _CHUNK_NAME.match(rest, position):
+    while len(rest) - position > 8 and not _TAG.match(rest, position):
+        if not (chunk := _chunk_at(rest, position, name)):
             return False
-        position += 8 + int.from_bytes(rest[position + 4 : position + 8], "little")
+        position = chunk.end() + int.from_bytes(chunk[2], "little")
     return position < len(rest) + HEAD_BYTES  # FFmpeg may drop the file's last bytes, which are less than a frame
 
 
-def wav_packets(packets: Iterator[Any], stated_frames: int, name: str) -> Iterator[Any]:
+def wav_packets(packets: Iterator[Any], stream: Any, name: str) -> Iterator[Any]:
     """The packets of a WAV file. They end at the stated length if only metadata follows, and else with the file."""
     import av
 
+    stated_frames, context = stream.duration, stream.cctx
     for packet in packets:
         if not packet.size or packet.pts + packet.duration <= stated_frames:
             yield packet
             continue
-        audio_bytes = max(stated_frames - packet.pts, 0) * packet.size // max(packet.duration, 1)
+        audio_bytes = max(stated_frames - packet.pts, 0) * context.bit_rate // (8 * context.sample_rate)
         held, rest = [packet], bytearray(bytes(packet)[audio_bytes:])
         for later in packets:
             held.append(later)
             rest += bytes(later) if later.size else b""
-            if len(rest) > _LARGEST_METADATA or not (_CHUNK_NAME.search(rest[:5]) or rest.startswith(_TAGS)):
+            start = bytes(rest[:16])
+            if len(rest) > _LARGEST_METADATA or not (_CHUNK.match(start) or _TAG.match(start)):
                 break
         if held[-1].size or not _is_metadata(bytes(rest), name):
             yield from held

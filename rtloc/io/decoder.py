@@ -46,17 +46,17 @@ class Decoder:
     def __init__(self, container: Any, path: Path, name: str, pipe: _Pipe | None) -> None:
         self.name, self._container, self._path, self._pipe = name, container, path, pipe
         # A phone may store a second, spatial track in a codec of its own.
-        streams = [stream for stream in container.streams.audio if stream.codec_context]
+        streams = [stream for stream in container.streams.audio if stream.cctx]
         if not streams:
             raise RtlocError(f"{name} has no sound track that can be decoded. Check that it was recorded with sound")
         self._stream, self._format = streams[0], container.format.name
-        self.sample_rate, self.channels = int(self._stream.sample_rate), int(self._stream.channels)
+        self.sample_rate, self.channels = int(self._stream.cctx.sample_rate), int(self._stream.cctx.layout.nb_channels)
         if not self.sample_rate or not self.channels:
             raise RtlocError(f"{name} is not audio, or is damaged at its start. Convert it again")
         self.seconds = container.duration / 1e6 if container.duration and not pipe else None
         """The length that the file states. It may be wrong, so it serves only to show progress."""
         if self._format == "flac":
-            self._stream.codec_context.options = {"err_detect": "crccheck+explode"}
+            self._stream.cctx.options = {"err_detect": "crccheck+explode"}
         self._frames = 0
 
     def pieces(self, quietly: bool = False) -> Iterator[Floats]:
@@ -105,8 +105,8 @@ class Decoder:
 
         packets = self._container.demux(self._stream)
         if self._format == "wav" and self._stream.duration:
-            packets = containers.wav_packets(packets, self._stream.duration, self.name)
-        decode = self._stream.codec_context.decode
+            packets = containers.wav_packets(packets, self._stream, self.name)
+        decode = self._stream.cctx.decode
         broken = in_tag = False
         end = None
         for packet in packets:

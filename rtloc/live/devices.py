@@ -1,6 +1,5 @@
 """Finding a device through PortAudio."""
 
-import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,11 +29,15 @@ class Device:
         left, step = channels[0] - 1, channels[1] - channels[0]
         return slice(left, left + 2 * step if left + 2 * step >= 0 else None, step)
 
-    @property
-    def hardware(self) -> str:
-        """What its inputs and outputs have in common. Windows names them as "Microphone (X)" and "Speakers (X)"."""
-        within = re.fullmatch(r"[^(]*\((.*)\)", self.name) if self.host_api.startswith(("Windows", "MME")) else None
-        return within[1] if within else self.name
+    def shares_hardware(self, other: "Device") -> bool:
+        """Whether two are the input and the output of one thing.
+
+        Windows names those "Microphone (X)" and "Speakers (X)", and its MME cuts names short.
+        """
+        if not self.host_api.startswith(("Windows", "MME")):
+            return self.name == other.name
+        ours, theirs = (device.name.partition("(")[2] for device in (self, other))
+        return bool(ours and theirs) and (ours.startswith(theirs) or theirs.startswith(ours))
 
     def host_settings(self) -> Any:
         """What its host API needs to be told. WASAPI converts rates and channels, as the others do, only if asked."""

@@ -23,7 +23,7 @@ def choose_output(wanted: int | str | None, microphones: Device, named: bool) ->
     devices = list_devices(microphones.host_api, "output")
     if wanted is None and named:
         own = [device for device in devices if device.number == microphones.number]
-        own = own or [device for device in devices if device.hardware == microphones.hardware]
+        own = own or [device for device in devices if device.shares_hardware(microphones)]
         if len(own) != 1:
             raise RtlocError(
                 f"{microphones.name} has {'several outputs' if own else 'no output of its own'}. Choose the earphones "

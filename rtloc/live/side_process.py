@@ -45,8 +45,7 @@ class SideProcess:
 
     def start(self) -> None:
         """Return once the first filters are posted."""
-        publish(self._written, 0)  # so that no block has to wait for these kernels to load
-        acquire(self.exchange.latest)
+        publish(self._written, 0)  # so that no block has to wait for this kernel to load
         self._process.start()
         atexit.register(self.close)  # at exit, multiprocessing would wait for it to obey SIGTERM
         while not self._ready.acquire(timeout=_POLL):

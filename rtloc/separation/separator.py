@@ -15,7 +15,7 @@ from rtloc.errors import RtlocError
 from rtloc.frontend import as_float, check_layout, checked_rate
 from rtloc.grid import Floats
 from rtloc.io.ahead import in_turn
-from rtloc.io.checks import ChannelCheck, LevelCheck
+from rtloc.io.checks import ALL_ZEROS, ChannelCheck, LevelCheck
 from rtloc.model import Model, ModelLike
 from rtloc.separation import refine
 from rtloc.separation.cues import phat_peaks, unit_cues, whitening
@@ -75,7 +75,7 @@ class Separator:
         if found.frames < SHORTEST * sample_rate:
             raise RtlocError(f"{name} lasts {found.frames / sample_rate:.2f} s. Separation needs at least {SHORTEST} s")
         if not len(found.azimuths):
-            raise RtlocError(f"{name} is silent, so there is nothing to separate")
+            raise RtlocError(f"{name} is silent, so there is nothing to separate: {ALL_ZEROS}")
         if conditions.miswiring:
             raise RtlocError(f"{name} cannot be separated: {conditions.miswiring}")
         conditions.warn(name)
