@@ -148,7 +148,7 @@ def test_measured_heads_and_rooms_have_no_condition(data):
 @pytest.mark.parametrize("channels", [(1, 3), (2, 4), (1, 2), (3, 4)])
 def test_real_board_is_a_mismatch(data, channels):
     for path in (data / "recordings" / "respeaker-4-hat").glob("*.flac"):
-        assert set(locate(path, channels=channels).condition[SETTLED:]) == {"mismatch"}
+        assert set(locate(path, channels=channels).condition[400:]) == {"mismatch"}  # the talk starts at 2 s
 
 
 @pytest.fixture

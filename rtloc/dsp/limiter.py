@@ -22,7 +22,7 @@ _FADE_IN_SECONDS = 0.05
 # True peaks are found by interpolating between the samples, as in ITU-R BS.1770, but at eight times the rate.
 _HALF_TAPS, _PHASES = 8, 8
 _OFFSETS = np.arange(2 * _HALF_TAPS)[:, None] - (_HALF_TAPS - 1) - np.arange(_PHASES) / _PHASES
-_INTERPOLATORS = (np.sinc(_OFFSETS) * np.i0(4 * np.sqrt(1 - (_OFFSETS / _HALF_TAPS) ** 2)) / np.i0(4)).astype("f4")
+_INTERPOLATORS = (np.sinc(_OFFSETS) * np.i0(2.5 * np.sqrt(1 - (_OFFSETS / _HALF_TAPS) ** 2)) / np.i0(2.5)).astype("f4")
 _MOST_OVERSHOOT = float(np.abs(_INTERPOLATORS).sum(axis=0).max())  # of a true peak over the largest sample near it
 
 _RING = 256  # samples, more than the longest delay. Each is stored twice, so that any stretch lies in one piece

@@ -25,7 +25,8 @@ _LOWEST_HZ = 150.0
 _SPACINGS = np.geomspace(0.015, 0.45, 64)
 _DIFFUSE = np.sinc(2 * FREQUENCIES * _SPACINGS[:, None] / SPEED_OF_SOUND).astype(np.float32)
 _IN_FIT = ((FREQUENCIES >= _LOWEST_HZ) * _LOWEST_HZ / FREQUENCIES).astype(np.float32)  # each octave counts alike
-_TOLERANCE = 1.6  # a solid body makes a pair look up to 45% wider
+# The factors by which the apparent spacing must be off. A solid body makes a pair look up to 45% wider.
+_CLOSER, _WIDER = 1.3, 1.6
 _WIDEST = 0.3  # metres; no supported microphones are wider
 _JUDGEMENTS = 3  # in a row that must find a mismatch
 
@@ -35,6 +36,7 @@ STATE = record(
     hop_weight=(CHECKED_BINS,),
     weight=(CHECKED_BINS,),  # how many hops each bin's sums hold
     sums=(4, CHECKED_BINS),  # left power, right power, and the real and imaginary part of the cross-spectrum
+    imbalance=(2, CHECKED_BINS),  # sums of (left - right) / (left + right) of the power, and of its square
     coherence=(2, CHECKED_BINS),  # real part and magnitude
     expected=np.float64,  # the apparent spacing of the model's microphones in metres, or NaN for no check
     apparent=np.float64,
@@ -64,6 +66,9 @@ def observe(s: Any, floor: Any, spectrum: Floats, power: Floats) -> None:
         accumulate(s.sums, (2, k), real * scale, retention)
         accumulate(s.sums, (3, k), imaginary * scale, retention)
         accumulate(s.weight, k, load(s.hop_weight, k), retention)
+        imbalance = (load(power, (0, k)) - load(power, (1, k))) / (load(power, (0, k)) + load(power, (1, k)))
+        accumulate(s.imbalance, (0, k), imbalance * load(s.hop_weight, k), retention)
+        accumulate(s.imbalance, (1, k), imbalance * imbalance * load(s.hop_weight, k), retention)
 
 
 @part
@@ -91,42 +96,44 @@ class _Band(NamedTuple):
     real_loss: float
     magnitude_loss: float
     ild: float  # as the natural logarithm of the power ratio
+    imbalance_variance: float
     hops: float  # in each bin's sums
 
 
 @part
 def _band(s: Any, lowest_hz: float, highest_hz: float) -> _Band:
-    real, magnitude, left, right, weight, count = 0.0, 0.0, 1e-9, 1e-9, 1e-9, 1e-9
+    real = magnitude = variance = 0.0
+    left = right = weight = count = 1e-9
     for k in range(CHECKED_BINS):
         if max(lowest_hz, _LOWEST_HZ) <= FREQUENCIES[k] <= highest_hz:
             real += s.weight[k] * s.coherence[0, k]
             magnitude += s.weight[k] * s.coherence[1, k]
+            variance += s.imbalance[1, k] - s.imbalance[0, k] ** 2 / (s.weight[k] + 1e-9)
             left += s.sums[0, k]
             right += s.sums[1, k]
             weight += s.weight[k]
             count += 1
-    return _Band(1 - real / weight, 1 - magnitude / weight, np.log(left / right), weight / count)
+    return _Band(1 - real / weight, 1 - magnitude / weight, np.log(left / right), variance / weight, weight / count)
 
 
 @part
-def _seems_closer(middle: _Band, high: _Band, ratio: float) -> bool:
-    """Whether the band in which the model's microphones would lose their coherence keeps it, while high ones do not.
-
-    `ratio` is the model's spacing over the apparent one.
-    """
-    if high.hops < 6 or middle.hops < 10 or high.magnitude_loss < 0.14:  # too little sound, or no room
+def _seems_closer(middle: _Band, high: _Band) -> bool:
+    """Whether the band in which the model's microphones would lose their coherence keeps it, while high ones do not."""
+    # Reverberation makes the louder channel change from frame to frame. Two sources without a room also lower the
+    # coherence, but they mostly take turns in a bin, and so vary its balance far less.
+    in_a_room = high.imbalance_variance > max(0.16, 0.38 * high.magnitude_loss)
+    if not in_a_room or high.hops < 6 or middle.hops < 18:
         return False
-    clear = ratio > _TOLERANCE and middle.magnitude_loss < 0.56 * high.magnitude_loss
-    if clear and high.magnitude_loss > 0.56 and middle.real_loss < 0.38:  # the decays are mostly reverberation
-        return True
     # With much direct sound left, a head may look the same. But it would cast a shadow, unless the sound is ahead.
     shadow = abs(high.ild - middle.ild)
-    if middle.hops < 17:
-        return False
-    if clear and shadow < 0.5 and middle.real_loss < 0.26 * high.real_loss:
+    magnitude_ratio, real_ratio = middle.magnitude_loss / high.magnitude_loss, middle.real_loss / high.real_loss
+    mostly_reverberant = high.magnitude_loss > 0.55 and high.imbalance_variance > 0.24
+    if magnitude_ratio < 0.46 and real_ratio < 0.36 and (mostly_reverberant or shadow < 0.16):
         return True
-    from_the_side = high.real_loss > 1 and middle.real_loss < 0.5 * high.real_loss
-    return ratio > 1.3 and from_the_side and shadow < 0.12 and middle.magnitude_loss < 0.85 * high.magnitude_loss
+    if magnitude_ratio < 0.6 and real_ratio < 0.3 and middle.imbalance_variance > 0.12 and shadow < 0.3:
+        return True
+    from_the_side = high.real_loss > 1.03
+    return from_the_side and magnitude_ratio < 0.72 and real_ratio < 0.5 and shadow < 0.1
 
 
 @part
@@ -138,9 +145,10 @@ def judge(s: Any) -> None:
     middle = _band(s, 0.24 * full_wave_hz, 0.6 * full_wave_hz)
     high = _band(s, 1500.0, 4000.0)
 
-    can_be_wider = s.expected * _TOLERANCE < _WIDEST
-    wider = can_be_wider and s.apparent > s.expected * _TOLERANCE and low.real_loss > 0.6 and low.hops > 8
-    s.agreeing = s.agreeing + 1 if wider or _seems_closer(middle, high, s.expected / s.apparent) else 0
-    not_closer = middle.real_loss > max(0.46, 0.65 * high.real_loss) or middle.magnitude_loss > high.magnitude_loss
+    can_be_wider = s.expected * _WIDER < _WIDEST
+    wider = can_be_wider and s.apparent > s.expected * _WIDER and low.real_loss > 0.6 and low.hops > 8
+    closer = s.apparent < s.expected / _CLOSER and _seems_closer(middle, high)
+    s.agreeing = s.agreeing + 1 if wider or closer else 0
+    not_closer = middle.real_loss > max(0.46, 0.7 * high.real_loss) or middle.magnitude_loss > 1.2 * high.magnitude_loss
     not_wider = not can_be_wider or low.real_loss < 0.4
     s.mismatch = s.agreeing >= _JUDGEMENTS or (s.mismatch and not (not_closer and not_wider))

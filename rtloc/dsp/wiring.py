@@ -122,7 +122,7 @@ def judge(s: Any) -> None:
         incoherent = low_hops > 5 and hops > 5 and near_peak < 0.085 and max(middle_peak, middle_trough) < 0.22
         if polarity < -0.15 - 0.42 * uncertainty and low_coherence < -0.15 and trough > far_peak:
             s.condition = INVERTED
-        elif delayed or ((deaf or incoherent) and low_coherence < 0.48):
+        elif delayed or ((deaf or incoherent) and low_coherence < 0.43):
             s.condition = UNRELATED
     elif delayed or deaf_channel(s) != BOTH:
         s.condition = UNRELATED
