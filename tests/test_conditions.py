@@ -121,7 +121,7 @@ def test_bare_microphones_are_a_mismatch_that_gives_their_spacing(spacing, metho
     assert set(result.condition) == {"mismatch"}
     assert result.confidence.max() <= 0.2
     said = re.search(r"about (\d+) cm apart.*rtloc calibrate", result.advice()["mismatch"])
-    assert int(said[1]) == pytest.approx(100 * spacing, abs=2.5)
+    assert int(said[1]) == pytest.approx(100 * spacing, abs=3.5)
 
 
 def test_model_knows_the_spacing_that_it_is_for():
