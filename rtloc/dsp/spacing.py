@@ -28,7 +28,10 @@ _IN_FIT = ((FREQUENCIES >= _LOWEST_HZ) * _LOWEST_HZ / FREQUENCIES).astype(np.flo
 # The factors by which the apparent spacing must be off. A solid body makes a pair look up to 45% wider.
 _CLOSER, _WIDER = 1.3, 1.6
 _WIDEST = 0.3  # metres; no supported microphones are wider
-_JUDGEMENTS = 3  # in a row that must find a mismatch
+# Each judgement that finds a mismatch adds 1 to a score, and each other one takes a little off.
+_MISMATCH_SCORE = 5.0
+_HIGHEST_SCORE = 17.0
+_SCORE_DECAY = 0.3
 
 STATE = record(
     level=(CHECKED_BINS,),
@@ -40,7 +43,7 @@ STATE = record(
     coherence=(2, CHECKED_BINS),  # real part and magnitude
     expected=np.float64,  # the apparent spacing of the model's microphones in metres, or NaN for no check
     apparent=np.float64,
-    agreeing=np.int64,
+    score=np.float64,
     mismatch=np.bool_,
 )
 
@@ -121,34 +124,31 @@ def _seems_closer(middle: _Band, high: _Band) -> bool:
     """Whether the band in which the model's microphones would lose their coherence keeps it, while high ones do not."""
     # Reverberation makes the louder channel change from frame to frame. Two sources without a room also lower the
     # coherence, but they mostly take turns in a bin, and so vary its balance far less.
-    in_a_room = high.imbalance_variance > max(0.16, 0.38 * high.magnitude_loss)
-    if not in_a_room or high.hops < 6 or middle.hops < 18:
+    in_a_room = high.imbalance_variance > max(0.155, 0.3 * high.magnitude_loss)
+    if not in_a_room or high.hops < 3 or middle.hops < 12:
         return False
     # With much direct sound left, a head may look the same. But it would cast a shadow, unless the sound is ahead.
     shadow = abs(high.ild - middle.ild)
     magnitude_ratio, real_ratio = middle.magnitude_loss / high.magnitude_loss, middle.real_loss / high.real_loss
-    mostly_reverberant = high.magnitude_loss > 0.55 and high.imbalance_variance > 0.24
-    if magnitude_ratio < 0.46 and real_ratio < 0.36 and (mostly_reverberant or shadow < 0.16):
+    mostly_reverberant = high.magnitude_loss > 0.55 and high.imbalance_variance > 0.23
+    if magnitude_ratio < 0.42 and real_ratio < 0.7 and (mostly_reverberant or shadow < 0.14):
         return True
-    if magnitude_ratio < 0.6 and real_ratio < 0.3 and middle.imbalance_variance > 0.12 and shadow < 0.3:
+    if magnitude_ratio < 0.6 and real_ratio < 0.4 and middle.imbalance_variance > 0.13 and shadow < 0.28:
         return True
-    from_the_side = high.real_loss > 1.03
-    return from_the_side and magnitude_ratio < 0.72 and real_ratio < 0.5 and shadow < 0.1
+    one_talker_aside = high.imbalance_variance > 0.8 * high.magnitude_loss and high.real_loss > 0.9  # in a dry room
+    return one_talker_aside and magnitude_ratio < 0.75 and real_ratio < 0.35 and shadow < 0.16
 
 
 @part
 def judge(s: Any) -> None:
-    """Update `s.apparent` and `s.mismatch`. It takes clear evidence to start a mismatch, and to end one."""
+    """Update `s.apparent` and `s.mismatch`. Wrong microphones seem so in most judgements, and a head only in a few."""
     s.apparent = _fit(s)
     full_wave_hz = SPEED_OF_SOUND / s.expected  # its wavelength is the model's spacing
     low = _band(s, 0.06 * full_wave_hz, 0.16 * full_wave_hz)  # the model's microphones are coherent in any sound field
     middle = _band(s, 0.24 * full_wave_hz, 0.6 * full_wave_hz)
     high = _band(s, 1500.0, 4000.0)
 
-    can_be_wider = s.expected * _WIDER < _WIDEST
-    wider = can_be_wider and s.apparent > s.expected * _WIDER and low.real_loss > 0.6 and low.hops > 8
     closer = s.apparent < s.expected / _CLOSER and _seems_closer(middle, high)
-    s.agreeing = s.agreeing + 1 if wider or closer else 0
-    not_closer = middle.real_loss > max(0.46, 0.7 * high.real_loss) or middle.magnitude_loss > 1.2 * high.magnitude_loss
-    not_wider = not can_be_wider or low.real_loss < 0.4
-    s.mismatch = s.agreeing >= _JUDGEMENTS or (s.mismatch and not (not_closer and not_wider))
+    wider = s.expected * _WIDER < min(s.apparent, _WIDEST) and low.real_loss > 0.52 and low.hops > 8
+    s.score = min(max(s.score + (1.0 if closer or wider else -_SCORE_DECAY), 0.0), _HIGHEST_SCORE)
+    s.mismatch = s.score >= _MISMATCH_SCORE or (s.mismatch and s.score > 0)

@@ -23,6 +23,7 @@ _MEMORY_HOPS = 80.0  # of sound that fills at least a third of the bins
 # Indices of bins. Index 2 is 94 Hz; the three bands end at 280 Hz, 1 kHz and 4 kHz.
 _FIRST_BIN, _LOW_END, _MIDDLE_END = 2, 9, 32
 _POSSIBLE_LAG, _IMPOSSIBLE_LAG = 15, 20  # samples: 0.94 and 1.25 ms
+_JUDGEMENTS_TO_START, _JUDGEMENTS_TO_END = 3, 5
 _AXES = np.zeros(1, np.int64)
 
 STATE = record(
@@ -31,7 +32,9 @@ STATE = record(
     hop_weight=(CHECKED_BINS,),
     fft_work=np.dtype((np.complex64, (2, FFT_SIZE))),
     heard=np.dtype((np.float64, (2,))),  # how much each channel has stood above its own floor
-    condition=np.uint8,
+    condition=np.int64,
+    last_found=np.int64,
+    agreeing=np.int64,
 )
 
 
@@ -104,8 +107,8 @@ def deaf_channel(s: Any) -> int:
 
 
 @part
-def judge(s: Any) -> None:
-    """Update `s.condition`. Each margin has a term that shrinks as evidence grows, so clear faults show soonest."""
+def _judgement(s: Any) -> int:
+    """The condition that the sums show. Margins shrink as evidence grows, so clear faults show soonest."""
     low_sum, low_weight = 0.0, 1e-3
     for k in range(_FIRST_BIN, _LOW_END):
         low_sum, low_weight = low_sum + s.cross[0, k], low_weight + s.weight[k]
@@ -116,18 +119,29 @@ def judge(s: Any) -> None:
     polarity = middle_peak - middle_trough  # above 1 kHz, a head's delay varies too much to tell a peak from a trough
     uncertainty = 1 / np.sqrt(middle_hops)
 
-    delayed = far_peak > 1.5 * near_peak + 0.2 / np.sqrt(hops) and middle_hops > 1
+    delayed = far_peak > 1.5 * near_peak + 0.16 / np.sqrt(hops) and middle_hops > 1
+    deaf = deaf_channel(s) != BOTH
     if s.condition == OK:
-        deaf = deaf_channel(s) != BOTH and min(low_hops, hops) > 3 and near_peak < 0.11
-        incoherent = low_hops > 5 and hops > 5 and near_peak < 0.085 and max(middle_peak, middle_trough) < 0.22
-        if polarity < -0.15 - 0.42 * uncertainty and low_coherence < -0.15 and trough > far_peak:
-            s.condition = INVERTED
-        elif delayed or ((deaf or incoherent) and low_coherence < 0.43):
-            s.condition = UNRELATED
-    elif delayed or deaf_channel(s) != BOTH:
-        s.condition = UNRELATED
-    elif abs(polarity) > 0.22 + 0.1 * uncertainty:
-        if polarity > 0 and low_coherence > 0.15 and far_peak < (0.5 + 0.4 * (low_coherence > 0.7)) * peak:
-            s.condition = OK
-        elif polarity < 0 and low_coherence < -0.15 and far_peak < 0.5 * trough:
-            s.condition = INVERTED
+        one_hears = deaf and min(low_hops, hops) > 3 and near_peak < 0.11
+        incoherent = low_hops > 5 and hops > 5 and near_peak < 0.08 and max(middle_peak, middle_trough) < 0.27
+        if polarity < -0.11 - 0.32 * uncertainty and low_coherence < -0.12 and trough > far_peak:
+            return INVERTED
+        return UNRELATED if delayed or ((one_hears or incoherent) and low_coherence < 0.43) else OK
+    if delayed or deaf:
+        return UNRELATED
+    if abs(polarity) > 0.28 + 0.1 * uncertainty:
+        if polarity > 0 and low_coherence > 0.13 and far_peak < (0.7 + 0.4 * (low_coherence > 0.7)) * peak:
+            return OK
+        if polarity < 0 and low_coherence < -0.13 and far_peak < 0.7 * trough:
+            return INVERTED
+    return s.condition
+
+
+@part
+def judge(s: Any) -> None:
+    """Update `s.condition`, once several judgements in a row agree."""
+    found = _judgement(s)
+    s.agreeing = s.agreeing + 1 if found == s.last_found else 1
+    s.last_found = found
+    if s.agreeing >= (_JUDGEMENTS_TO_START if s.condition == OK else _JUDGEMENTS_TO_END):
+        s.condition = found
