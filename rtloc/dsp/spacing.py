@@ -43,6 +43,7 @@ STATE = record(
     coherence=(2, CHECKED_BINS),  # real part and magnitude
     expected=np.float64,  # the apparent spacing of the model's microphones in metres, or NaN for no check
     apparent=np.float64,
+    gain_difference=np.float64,  # of the microphones: the ILD below 400 Hz, where a head casts little shadow
     score=np.float64,
     mismatch=np.bool_,
 )
@@ -60,6 +61,7 @@ def observe(s: Any, floor: Any, spectrum: Floats, power: Floats) -> None:
         store(s.peak, k, peak)
         store(s.hop_weight, k, weight)
         decaying += weight
+    right_gain = np.exp(s.gain_difference)
     retention = 1 - total(decaying) / CHECKED_BINS / _MEMORY_HOPS
     for k in range(0, CHECKED_BINS, WIDTH):
         scale = load(s.hop_weight, k) / load(s.level, k)
@@ -69,7 +71,8 @@ def observe(s: Any, floor: Any, spectrum: Floats, power: Floats) -> None:
         accumulate(s.sums, (2, k), real * scale, retention)
         accumulate(s.sums, (3, k), imaginary * scale, retention)
         accumulate(s.weight, k, load(s.hop_weight, k), retention)
-        imbalance = (load(power, (0, k)) - load(power, (1, k))) / (load(power, (0, k)) + load(power, (1, k)))
+        left, right = load(power, (0, k)), load(power, (1, k)) * right_gain
+        imbalance = (left - right) / (left + right)
         accumulate(s.imbalance, (0, k), imbalance * load(s.hop_weight, k), retention)
         accumulate(s.imbalance, (1, k), imbalance * imbalance * load(s.hop_weight, k), retention)
 
@@ -142,7 +145,7 @@ def _seems_closer(middle: _Band, high: _Band) -> bool:
 @part
 def judge(s: Any) -> None:
     """Update `s.apparent` and `s.mismatch`. Wrong microphones seem so in most judgements, and a head only in a few."""
-    s.apparent = _fit(s)
+    s.apparent, s.gain_difference = _fit(s), _band(s, _LOWEST_HZ, 400.0).ild
     full_wave_hz = SPEED_OF_SOUND / s.expected  # its wavelength is the model's spacing
     low = _band(s, 0.06 * full_wave_hz, 0.16 * full_wave_hz)  # the model's microphones are coherent in any sound field
     middle = _band(s, 0.24 * full_wave_hz, 0.6 * full_wave_hz)
