@@ -15,7 +15,9 @@ RTLOC = [sys.executable, "-m", "rtloc"]
 
 def main() -> None:
     """Write demo.png and live.png."""
-    subprocess.run([*RTLOC, "demo", "--plot", PICTURES / "demo.png"], stdout=subprocess.DEVNULL, check=True)
+    subprocess.run(
+        [*RTLOC, "demo", "--overwrite", "--plot", PICTURES / "demo.png"], stdout=subprocess.DEVNULL, check=True
+    )
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_page(viewport={"width": 960, "height": 610})

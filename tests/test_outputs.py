@@ -47,6 +47,11 @@ def test_what_is_no_file_is_never_replaced(tmp_path):
     assert (tmp_path / "pipe.wav").is_fifo()
 
 
+def test_file_on_standard_input_is_never_replaced(tmp_path):
+    with shutil.copy(CLIP, tmp_path / "talk.flac").open("rb") as file:
+        assert_refused(run("aid", "-", "--output", tmp_path / "talk.flac", "--overwrite", stdin=file), "also an input")
+
+
 def test_current_folder_is_filled_and_not_replaced(tmp_path):
     before = tmp_path.stat().st_ino
     assert run("separate", CLIP, "--output", ".", cwd=tmp_path).returncode == 0

@@ -4,7 +4,8 @@ In a diffuse field, two microphones d apart have the coherence sinc(2 f d / c) (
 decaying bins best is their apparent spacing. A head looks 27 to 36 cm wide, since sound must travel round it.
 
 Decaying bins still hold some direct sound, and without a room they hold nothing else, so the fit alone can mislead.
-It counts only where the coherence also does what the model's microphones could not do in any mix of the two.
+It counts only where there is a room, and the coherence also differs from the model's in the band that tells most.
+`bench.conditions` measures the thresholds.
 """
 
 from typing import Any, NamedTuple

@@ -2,6 +2,7 @@
 
 import glob
 import logging
+import os
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -26,6 +27,13 @@ def name_of(path: Path) -> str:
 def is_pipe(path: Path) -> bool:
     """Whether an input can be read only once."""
     return path is STANDARD_INPUT or (path.exists() and not path.is_file() and not path.is_dir())
+
+
+def is_same_file(source: Path, other: Path) -> bool:
+    """Whether an input is a file that exists, also by another name or as standard input."""
+    if source is STANDARD_INPUT:
+        return os.path.samestat(os.fstat(0), other.stat())
+    return source.exists() and source.samefile(other)
 
 
 def is_folder(path: Path) -> bool:

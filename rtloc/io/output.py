@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from rtloc.errors import RtlocError
+from rtloc.io.files import is_same_file
 
 _DRAFTS = itertools.count()
 _DRAFT_PREFIX = ".draft-"
@@ -38,7 +39,7 @@ def check_file(
             raise RtlocError(
                 f"cannot write {path}: it is {'a folder' if path.is_dir() else 'no file'}. Give a file name"
             )
-        if any(source.exists() and path.samefile(source) for source in inputs):
+        if any(is_same_file(source, path) for source in inputs):
             raise RtlocError(f"cannot write {path}: it is also an input. Choose another name")
         if not overwrite and not is_earlier_result(path):
             raise RtlocError(f"{path} already exists. Choose another name, or add --overwrite")
