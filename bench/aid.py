@@ -34,7 +34,7 @@ def serve(system: str, result: Path) -> None:
 
     times, xruns, plain = [], 0, sounddevice.Stream
 
-    def timed_stream(*arguments: Any, callback: Any) -> Any:
+    def timed_stream(*arguments: Any, callback: Any, **options: Any) -> Any:
         def timed(given: Floats, out: Floats, frames: int, clock: Any, status: Any) -> None:
             nonlocal xruns
             start = time.perf_counter()
@@ -42,7 +42,7 @@ def serve(system: str, result: Path) -> None:
             times.append(time.perf_counter() - start)
             xruns += bool(status)
 
-        return plain(*arguments, callback=timed)
+        return plain(*arguments, callback=timed, **options)
 
     def pass_through(given: Floats, out: Floats, *_: object) -> None:
         out[:, :2], out[:, 2:] = 0, given

@@ -66,14 +66,14 @@ class Recording:
         """The file in blocks (frames, 2) of `seconds`. Unless read `quietly`, its faults are reported at the end."""
         levels = LevelCheck(self.sample_rate, self.channels)
         for block in in_blocks(self.pieces(quietly), round(seconds * self.sample_rate)):
-            levels.add(block)
+            if not quietly:
+                levels.add(block)
             if self.check:
                 self.check.add(block)
             yield block
         if self.check:
             self.check.judge([], self.name, self.channels)
-        if not quietly:
-            levels.warn(self.name)
+        levels.warn(self.name)
 
 
 @contextmanager

@@ -31,7 +31,7 @@ class LevelCheck:
 
     def add(self, audio: Floats) -> None:
         """Look at some audio (frames, 2)."""
-        peak = np.abs(audio).max(initial=0)
+        peak = max(audio.max(initial=0), -audio.min(initial=0))
         self._zero_frames = 0 if peak else self._zero_frames + len(audio)
         if not peak < _FULL_SCALE:
             if self._frames - self._window_start >= self._window:

@@ -17,7 +17,9 @@ _OPTIONS = {
 }
 _WAV_OPTIONS = {
     "ignore_length": "1",  # the header may give less than the file holds; `wav_packets` finds the true end
-    "max_probe_packets": "1",  # searching PCM for a hidden codec takes longer than decoding a short file
+    # The header says all. Searching the samples for more would take longer than decoding a short file.
+    "max_probe_packets": "1",
+    "probesize": "4096",
 }
 _MAGIC = (b"RIFF", b"RF64", b"FORM", b"riff", b"caff", b".snd")
 # What may follow the audio. Either may come after a byte of padding, since chunks start on even bytes.

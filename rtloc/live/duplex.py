@@ -67,7 +67,7 @@ class DuplexSource(DeviceSource):
         counts = (self._device.channels, self._output.channels) if all_channels else (self._count, self._output_count)
         numbers = self._device.number, self._output.number
         settings = self.sample_rate, self.block_size, numbers, counts, "float32", "low"
-        return portaudio().Stream(*settings, self._device.host_settings(), self.exchange_block)
+        return portaudio().Stream(*settings, extra_settings=self._device.host_settings(), callback=self.exchange_block)
 
     def exchange_block(self, given: Floats, out: Floats, frames: int, times: object, status: Any) -> None:
         """The audio callback."""

@@ -114,7 +114,7 @@ class DeviceSource(Source):
     def _open(self, all_channels: bool) -> Any:
         count = self._device.channels if all_channels else self._count
         settings = self.sample_rate, self.block_size, self._device.number, count, "float32", "low"
-        return portaudio().InputStream(*settings, self._device.host_settings(), self._callback)
+        return portaudio().InputStream(*settings, extra_settings=self._device.host_settings(), callback=self._callback)
 
     def start(self) -> None:
         sounddevice = portaudio()
