@@ -3,9 +3,11 @@
 import itertools
 import linecache
 import os
+import shutil
 import subprocess
 import sys
 import threading
+from pathlib import Path
 
 import numba
 import numpy as np
@@ -90,6 +92,17 @@ def test_second_thread_is_refused(kind):
     stream.reset()
     after, fresh = stream.process(audio), kind(RATE).process(audio)
     np.testing.assert_array_equal(getattr(after, "posterior", after), getattr(fresh, "posterior", fresh))
+
+
+def test_kernel_anywhere_is_compiled_again_when_a_constant_elsewhere_changes(tmp_path):
+    package = shutil.copytree(Path(rtloc.__file__).parent, tmp_path / "rtloc", ignore=shutil.ignore_patterns("__py*"))
+    source = "from rtloc.dsp.jit import kernel\nfrom rtloc.io.constant import VALUE\n@kernel\ndef get(): return VALUE\n"
+    (package / "aid" / "probe.py").write_text(source)
+    code = "from rtloc.aid.probe import get; print(get(), sum(get.stats.cache_hits.values()))"
+    for value, cache_hits in ((1, 0), (1, 1), (20, 0)):
+        (package / "io" / "constant.py").write_text(f"VALUE = {value}\n")
+        printed = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True)
+        assert printed.split() == [str(value), str(cache_hits)]
 
 
 DAMAGE = {

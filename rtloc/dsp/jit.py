@@ -19,9 +19,9 @@ from rtloc.grid import Records
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # numba renews a cached kernel when its own file changes, but not when a kernel or constant that it uses does.
-# With a digest of every kernel's source in its name, an edited checkout never runs stale code.
-_HERE = Path(__file__).parent
-_SOURCES = [_HERE.parent / "grid.py", *sorted(_HERE.glob("*.py"))]
+# With a digest of the source in its name, an edited checkout never runs stale code.
+# A kernel may lie in any module, and use a constant from any other, so the digest is of the whole package.
+_SOURCES = sorted(Path(__file__).parents[1].rglob("*.py"))
 _DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:8]
 
 _LINE = 64  # bytes
