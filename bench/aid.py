@@ -22,7 +22,7 @@ from bench import inputs
 from rtloc.benchmark.loopback import delay_of
 from rtloc.cli.terminal import table
 from rtloc.grid import Floats
-from tests import rig
+from scripts.support import rig
 
 RATE, BLOCK = 48_000, 64
 SYSTEMS = ("pass-through", "rtloc aid", "rtloc aid, with the display")

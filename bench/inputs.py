@@ -11,7 +11,7 @@ from rtloc.grid import RATE, Floats
 from rtloc.scenes import synthesis
 from rtloc.scenes.heads import Head
 from rtloc.scenes.rooms import SimulatedRoom, convolve
-from tests.helpers import sentence
+from scripts.support.helpers import sentence
 
 SECONDS = 12
 

@@ -20,7 +20,7 @@ from scipy.signal import resample_poly
 from rtloc.cli.terminal import table
 from rtloc.grid import Floats, grid_error
 from rtloc.scenes.corpus import speaking
-from tests import helpers, rig
+from scripts.support import helpers, rig
 
 RATE, PERIOD, HOP = 48_000, 256, 480
 app = typer.Typer(add_completion=False)

@@ -17,15 +17,15 @@ from threadpoolctl import threadpool_limits
 
 import rtloc
 from bench import inputs
-from bench.baseline import Baseline
 from bench.commands import cost, first_line
 from bench.peers import StreamingSrp, fast_mnmf2, ilrma
 from rtloc.benchmark.machine import describe_machine
 from rtloc.benchmark.timing import Process, in_hops, time_hops
 from rtloc.cli.terminal import table
-from rtloc.combiners.methods import CAUSAL
 from rtloc.grid import HOPS_PER_SECOND, RATE, Floats
-from tests.helpers import write_data_folder
+from rtloc.localization.methods import CAUSAL
+from scripts.support.baseline import Baseline
+from scripts.support.helpers import write_data_folder
 
 Rows = Iterator[list[str]]
 RATES, BLOCKS = (16_000, 44_100, 48_000), (16, 160, 4096)

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from rtloc.aid.hearing_aid import HearingAid
-    from rtloc.dsp.mend import Mend
+    from rtloc.dsp.channel_correction import Mend
     from rtloc.errors import RtlocError
-    from rtloc.estimates import Estimates
     from rtloc.grid import AZIMUTHS
+    from rtloc.live.aid.live_aid import wear
     from rtloc.live.listener import listen
-    from rtloc.live.wearer import wear
-    from rtloc.localizer import Localizer, locate
-    from rtloc.model import Model
+    from rtloc.localization.estimates import Estimates
+    from rtloc.localization.localizer import Localizer, locate
+    from rtloc.model.model import Model
     from rtloc.separation.separator import Separation, separate
 
 # ONNX Runtime reads this as it is imported. Without it, it stores a device ID and sends telemetry to its maker.
@@ -37,17 +37,17 @@ __all__ = [
 # Loaded on first use, so that `import rtloc` and `rtloc --help` do not wait for numba and ONNX Runtime.
 _HOMES = {
     "AZIMUTHS": "grid",
-    "Estimates": "estimates",
-    "Localizer": "localizer",
-    "Mend": "dsp.mend",
-    "listen": "live.listener",
-    "Model": "model",
-    "RtlocError": "errors",
-    "locate": "localizer",
+    "Estimates": "localization.estimates",
     "HearingAid": "aid.hearing_aid",
-    "wear": "live.wearer",
+    "Localizer": "localization.localizer",
+    "Mend": "dsp.channel_correction",
+    "Model": "model.model",
+    "RtlocError": "errors",
     "Separation": "separation.separator",
+    "listen": "live.listener",
+    "locate": "localization.localizer",
     "separate": "separation.separator",
+    "wear": "live.aid.live_aid",
 }
 
 

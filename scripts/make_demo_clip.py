@@ -33,7 +33,7 @@ SENTENCES = [
 ]
 MASKER_AZIMUTH, MASKER_LEVEL = -25, 5  # degrees; dBA above the talker
 PAUSE = 0.7
-TEST_SPEECH = Path(__file__).parents[1] / "tests" / "speech"
+TEST_SPEECH = Path(__file__).parent / "support" / "speech"
 TEST_SENTENCES = [
     "Please bring the yellow basket from the kitchen table.",
     "Seven quiet sailors were watching the harbour lights.",

@@ -13,8 +13,8 @@ settings.load_profile("seeded")
 def compiled():
     """With the kernels cached, no command under test says that it is compiling."""
     import rtloc
-    from rtloc.combiners.methods import methods_of
-    from tests.helpers import RATE, talker
+    from rtloc.localization.methods import methods_of
+    from scripts.support.helpers import RATE, talker
 
     audio = talker(40)[: 2 * RATE] + talker(-20, 1)[: 2 * RATE]
     for method in methods_of(rtloc.Model.load()):
@@ -38,7 +38,7 @@ def ffmpeg():
 @pytest.fixture(scope="session")
 def own_data(tmp_path_factory):
     """A small data folder, all synthesized."""
-    from tests.helpers import write_data_folder
+    from scripts.support.helpers import write_data_folder
 
     return write_data_folder(tmp_path_factory.mktemp("data"))
 

@@ -14,11 +14,12 @@ import numpy as np
 import pytest
 
 import rtloc
-from rtloc.dsp import earpiece, fence
-from rtloc.dsp.jit import _OPTIONS
+from rtloc.aid import fir_filter
 from rtloc.evaluation.quality import sdr
-from tests.helpers import RATE, talker
-from tests.test_aid import scene
+from rtloc.jit import fence
+from rtloc.jit.compile import _OPTIONS
+from scripts.support.helpers import RATE, talker
+from tests.aid.test_hearing_aid import scene
 
 
 def interrupted_at(line, call):
@@ -96,7 +97,9 @@ def test_second_thread_is_refused(kind):
 
 def test_kernel_anywhere_is_compiled_again_when_a_constant_elsewhere_changes(tmp_path):
     package = shutil.copytree(Path(rtloc.__file__).parent, tmp_path / "rtloc", ignore=shutil.ignore_patterns("__py*"))
-    source = "from rtloc.dsp.jit import kernel\nfrom rtloc.io.constant import VALUE\n@kernel\ndef get(): return VALUE\n"
+    source = (
+        "from rtloc.jit.compile import kernel\nfrom rtloc.io.constant import VALUE\n@kernel\ndef get(): return VALUE\n"
+    )
     (package / "aid" / "probe.py").write_text(source)
     code = "from rtloc.aid.probe import get; print(get(), sum(get.stats.cache_hits.values()))"
     for value, cache_hits in ((1, 0), (1, 1), (20, 0)):
@@ -118,7 +121,7 @@ DAMAGE = {
 @pytest.mark.parametrize("damage", DAMAGE)
 def test_damaged_kernel_cache_is_made_again(tmp_path, pattern, damage):
     code = (
-        "import numpy; from rtloc.dsp import result as r; "
+        "import numpy; import rtloc.localization.result as r; "
         "print(r.best_azimuth(numpy.eye(37)[24]), sum(r._best_azimuth.stats.cache_hits.values()))"
     )
 
@@ -135,7 +138,7 @@ def test_damaged_kernel_cache_is_made_again(tmp_path, pattern, damage):
     assert azimuth_and_hits() == ["30.0", "1"]
 
 
-@pytest.mark.parametrize("kernel", [earpiece.post, earpiece.filter_block, fence.publish, fence.acquire])
+@pytest.mark.parametrize("kernel", [fir_filter.post, fir_filter.filter_block, fence.publish, fence.acquire])
 def test_exchange_between_processes_is_fenced(kernel):
     rtloc.HearingAid(RATE)
     fence.publish(np.zeros(1, np.int64), fence.acquire(np.zeros(1, np.int64)))

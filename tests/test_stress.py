@@ -14,9 +14,9 @@ import soundfile
 from scipy import signal
 
 from rtloc import HearingAid, Localizer, Model, locate, separate
-from rtloc.io.ahead import in_turn
-from rtloc.model import SHIPPED
-from tests.helpers import RATE, assert_refused, clip, run, talker, write_sofa
+from rtloc.io.prefetch import in_turn
+from rtloc.model.model import SHIPPED
+from scripts.support.helpers import RATE, assert_refused, clip, run, talker, write_sofa
 
 
 def test_eight_streams_on_threads_with_one_model_give_what_each_gives_alone():

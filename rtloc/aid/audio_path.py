@@ -6,13 +6,14 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rtloc.aid import fir_filter
 from rtloc.aid.exchange import HISTORY, Exchange
-from rtloc.dsp import earpiece, limiter
-from rtloc.dsp.jit import new_state
-from rtloc.dsp.lanes import WIDTH
+from rtloc.dsp import limiter
 from rtloc.errors import RtlocError
-from rtloc.estimates import Estimates
 from rtloc.grid import Floats
+from rtloc.jit.compile import new_state
+from rtloc.jit.simd import WIDTH
+from rtloc.localization.estimates import Estimates
 
 Function = Callable[[Floats, Estimates], ArrayLike]
 """From a filtered block (frames, 2), and the one hop whose filters are in force, to a block of the same shape."""
@@ -27,9 +28,9 @@ class AudioPath:
         taps = exchange.slots.shape[1]
         self._filters, self._history = (
             np.zeros((2, taps, 4), np.float32),
-            np.zeros((2, taps + earpiece.RUN + WIDTH), np.float32),
+            np.zeros((2, taps + fir_filter.RUN + WIDTH), np.float32),
         )
-        self.state = new_state(earpiece.STATE)
+        self.state = new_state(fir_filter.STATE)
         self._limiter = new_state(limiter.STATE)
         self.reset()
         self.process(*np.zeros((2, 1, 2), np.float32))  # so that no block has to wait for a kernel to load
@@ -38,7 +39,7 @@ class AudioPath:
 
     def reset(self) -> None:
         """Forget all input. The output fades in again."""
-        self.state[:] = new_state(earpiece.STATE, rate=self._exchange.sample_rate, **earpiece.FRESH)
+        self.state[:] = new_state(fir_filter.STATE, rate=self._exchange.sample_rate, **fir_filter.FRESH)
         self._limiter[:] = limiter.start(self._exchange.sample_rate, self.ceiling_dbfs)
         self._filters[:] = self._history[:] = 0
 
@@ -65,7 +66,7 @@ class AudioPath:
     def process(self, block: Floats, out: Floats) -> None:
         """Both are (frames, 2), contiguous and float32."""
         exchange = self._exchange
-        earpiece.filter_block(self.state, exchange.mailbox, exchange.slots, self._filters, self._history, block, out)
+        fir_filter.filter_block(self.state, exchange.mailbox, exchange.slots, self._filters, self._history, block, out)
         limiter.limit(self._limiter, self._call(self._function, out) if self._function else out, out, out)
 
     def _call(self, function: Function, filtered: Floats) -> Floats:

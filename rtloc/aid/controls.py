@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from rtloc.dsp.filters import AUDIOGRAM_HZ
+from rtloc.aid.filter_design import AUDIOGRAM_HZ
 from rtloc.errors import RtlocError
 from rtloc.grid import Floats, Records
 

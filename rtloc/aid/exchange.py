@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rtloc.dsp import earpiece, filters
-from rtloc.dsp.fence import acquire
-from rtloc.dsp.jit import record
-from rtloc.dsp.result import RESULT
-from rtloc.estimates import Estimates
+from rtloc.aid import filter_design, fir_filter
 from rtloc.grid import HOPS_PER_SECOND
+from rtloc.jit.compile import record
+from rtloc.jit.fence import acquire
+from rtloc.localization.estimates import Estimates
+from rtloc.localization.result import RESULT
 
 HISTORY = 1024  # hops
 
@@ -18,11 +18,11 @@ HISTORY = 1024  # hops
 def layout(sample_rate: int) -> np.dtype[Any]:
     """The record that an `Exchange` lies in."""
     return record(
-        mailbox=earpiece.MAILBOX,
-        controls=filters.CONTROLS,
+        mailbox=fir_filter.MAILBOX,
+        controls=filter_design.CONTROLS,
         results=np.dtype((RESULT, (HISTORY,))),
-        applied=np.dtype((filters.CONTROLS, (HISTORY,))),
-        slots=(earpiece.SLOTS, 2 * filters.delay_at(sample_rate) + 1, 4),
+        applied=np.dtype((filter_design.CONTROLS, (HISTORY,))),
+        slots=(fir_filter.SLOTS, 2 * filter_design.delay_at(sample_rate) + 1, 4),
     )
 
 

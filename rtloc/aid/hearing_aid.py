@@ -8,13 +8,13 @@ from numpy.typing import ArrayLike
 from rtloc.aid.audio_path import AudioPath, Function
 from rtloc.aid.controls import Audiogram, Controls, ceiling_of
 from rtloc.aid.exchange import Exchange
+from rtloc.aid.filter_design import delay_at
 from rtloc.aid.side_chain import SideChain
-from rtloc.dsp.filters import delay_at
-from rtloc.estimates import Estimates
+from rtloc.dsp.samples import as_float, check_layout, checked_rate
 from rtloc.exclusive import free
-from rtloc.frontend import as_float, check_layout, checked_rate
 from rtloc.grid import HOPS_PER_SECOND, Floats
-from rtloc.model import Model, ModelLike
+from rtloc.localization.estimates import Estimates
+from rtloc.model.model import Model, ModelLike
 
 
 class HearingAid(Controls):

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from rtloc.advice import ConditionLog
 from rtloc.aid.hearing_aid import HearingAid
-from rtloc.dsp.mend import Mend, Mender
+from rtloc.dsp.channel_correction import Mend, Mender
 from rtloc.dsp.resample import hop_end
 from rtloc.grid import HOPS_PER_SECOND
 from rtloc.io.audio import Recording
 from rtloc.io.writing import new_audio
+from rtloc.localization.advice import ConditionLog
 from rtloc.progress import Report, quiet
 
 Changes = Sequence[tuple[float, dict[str, Any]]]

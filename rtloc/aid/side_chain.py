@@ -3,14 +3,14 @@
 import numpy as np
 from rocket_fft import good_size
 
+from rtloc.aid import beam_steering, filter_design, fir_filter
+from rtloc.aid.enhancer import Steering
 from rtloc.aid.exchange import Exchange
-from rtloc.aid.steering import Steering
-from rtloc.dsp import earpiece, filters, steering
-from rtloc.dsp.conditions import BOTH
-from rtloc.dsp.jit import new_state
-from rtloc.dsp.result import RESULT
+from rtloc.dsp.checks.conditions import BOTH
 from rtloc.grid import DIRECTIONS, HOPS_PER_SECOND, Floats, Records
-from rtloc.model import Model
+from rtloc.jit.compile import new_state
+from rtloc.localization.result import RESULT
+from rtloc.model.model import Model
 
 _OVERLOAD = 4.0  # one corrupt sample must not own the running levels for many seconds
 _BEFORE_SOUND = new_state(RESULT, azimuth=np.nan, talkers=np.nan, posterior=1 / DIRECTIONS, faulty_channel=BOTH)
@@ -23,11 +23,11 @@ class SideChain:
         rate = exchange.sample_rate
         self._exchange, self._steering = exchange, Steering(model, rate, check_channels)
         self.capacity = self._steering.front_end.capacity
-        size = good_size(int(rate / steering.FREQUENCIES[0]), True)
-        centre = filters.centre_at(rate)
-        self._tables = filters.grid_at(rate, size), filters.window(exchange.slots.shape[1], centre), centre
+        size = good_size(int(rate / beam_steering.FREQUENCIES[0]), True)
+        centre = filter_design.centre_at(rate)
+        self._tables = filter_design.grid_at(rate, size), filter_design.window(exchange.slots.shape[1], centre), centre
         self._room = np.zeros((4, size // 2 + 1), np.complex64), np.zeros((4, size), np.float32)
-        self._state, self._controls = new_state(filters.STATE), exchange.controls.copy()
+        self._state, self._controls = new_state(filter_design.STATE), exchange.controls.copy()
         self._held = self._controls["held"]
         self._taken, self._offered = (each.view(np.uint8) for each in (self._controls, exchange.controls))  # copy fast
         self.hop = 0
@@ -54,9 +54,9 @@ class SideChain:
 
     def _post(self, result: Records) -> None:
         exchange, hop = self._exchange, self.hop
-        taps = exchange.slots[hop % earpiece.SLOTS]
+        taps = exchange.slots[hop % fir_filter.SLOTS]
         settings = self._state, self._steering.state, self._controls, result
-        good = filters.design(*settings, not hop, *self._tables, *self._room, taps)
-        earpiece.post(exchange.mailbox, exchange.results, exchange.applied, hop, good, result, self._controls)
+        good = filter_design.design(*settings, not hop, *self._tables, *self._room, taps)
+        fir_filter.post(exchange.mailbox, exchange.results, exchange.applied, hop, good, result, self._controls)
         if not good:  # the last good filters stay
             self._steering.forget_beams()

@@ -11,7 +11,7 @@ from rtloc.benchmark.timing import PERIOD, Streams, clip_hops, time_hops
 from rtloc.dsp.resample import hop_end
 from rtloc.grid import HOPS_PER_SECOND, Floats
 from rtloc.live.sources import DeviceSource
-from rtloc.localizer import Localizer
+from rtloc.localization.localizer import Localizer
 
 _SETTLING = 0.5  # seconds of a real stream that are left out
 

@@ -6,7 +6,7 @@ from scipy import signal
 from rtloc.benchmark.report import REPORTED, Report
 from rtloc.errors import RtlocError
 from rtloc.grid import Floats
-from rtloc.live.duplex import DuplexSource
+from rtloc.live.aid.duplex import DuplexSource
 
 _BURSTS, _BURST, _EVERY = 5, 0.1, 0.7  # seconds; a round trip must be shorter than the gap between bursts
 _LEVEL = 0.03  # peak: -30 dBFS

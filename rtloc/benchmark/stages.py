@@ -10,10 +10,12 @@ from unittest import mock
 
 import numpy as np
 
-from rtloc.dsp import analysis, apab, features, tracker_network, tracking, weighting
+from rtloc.frontend import analysis
 from rtloc.grid import Floats
-from rtloc.localizer import Localizer
-from rtloc.network import BoundGraph
+from rtloc.localization.localizer import Localizer
+from rtloc.localization.tracker import features, tracker_network, tracking
+from rtloc.localization.weighted import apab, weighting
+from rtloc.model.onnx_session import BoundGraph
 
 _STAGES = [
     (analysis, "analyse", "filters, cues and NMF"),

@@ -15,7 +15,7 @@ from rtloc.io.files import input_path, is_folder
 from rtloc.io.output import check_file
 
 if TYPE_CHECKING:
-    from rtloc.dsp.mend import Mend
+    from rtloc.dsp.channel_correction import Mend
 
 
 def aid(
@@ -68,7 +68,7 @@ def aid(
 
     This is a research prototype, not a medical device. It has no feedback cancellation.
     """
-    from rtloc.dsp.mend import Mend
+    from rtloc.dsp.channel_correction import Mend
 
     mend = Mend(invert, delay, gain)
     settings: dict[str, Any] = {"strength": strength, "hold_azimuth": hold, "audiogram": _thresholds(audiogram)}
@@ -107,12 +107,12 @@ def _aid_files(
     source: str, output: Path, overwrite: bool, ears: tuple[int, int] | None, mend: "Mend", settings: dict[str, Any]
 ) -> None:
     """Run a recording, each recording of a folder, or a kept session with its controls, through the aid."""
+    from rtloc.aid import session
     from rtloc.aid.hearing_aid import HearingAid
     from rtloc.aid.recordings import Changes, aid_recording
-    from rtloc.dsp.mend import Mend
+    from rtloc.dsp.channel_correction import Mend
     from rtloc.io.audio import open_recording
     from rtloc.io.writing import check_audio_name
-    from rtloc.live import session
 
     path = input_path(source)
     inputs = [path]
@@ -141,9 +141,9 @@ def _aid_files(
 
 def _live(settings: dict[str, Any], osc_in: str | None, format: Format | None, seconds: float | None) -> None:
     from rtloc.cli.following import follow
-    from rtloc.live import remote
-    from rtloc.live.view import View
-    from rtloc.live.wearer import wear
+    from rtloc.live.aid import remote
+    from rtloc.live.aid.live_aid import wear
+    from rtloc.live.display.view import View
 
     with ExitStack() as stack:
         obey = stack.enter_context(remote.osc_server(osc_in)) if osc_in is not None else None

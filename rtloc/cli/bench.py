@@ -99,10 +99,10 @@ def _measure(
     from rtloc.benchmark.machine import describe_machine
     from rtloc.benchmark.report import Report
     from rtloc.grid import RATE
+    from rtloc.live.aid.duplex import DuplexSource, choose_output
     from rtloc.live.devices import choose_device, list_devices
-    from rtloc.live.duplex import DuplexSource, choose_output
     from rtloc.live.sources import DeviceSource
-    from rtloc.localizer import Localizer
+    from rtloc.localization.localizer import Localizer
 
     report, source = Report(describe_machine(), settings), None
     if settings["device"] is not None:

@@ -27,12 +27,12 @@ def calibrate(
         raise RtlocError("give either a SOFA file of your head, or --spacing METRES for two bare microphones")
     check_folder(output)
     require("train")
-    from rtloc.model import Model
+    from rtloc.model.model import Model
     from rtloc.scenes.heads import Head
 
     base = Model.load(model)
     ears = Head.read(head) if head else Head.bare(spacing or 0)
-    from rtloc.training import calibration
+    from rtloc.training.bands import calibration
 
     with progress() as report:
         fitted = calibration.calibrate(base, ears, seed, effort, report)

@@ -34,8 +34,8 @@ def demo(
 
     from rtloc.grid import grid_error
     from rtloc.io.audio import read_audio
-    from rtloc.localizer import locate
-    from rtloc.summary import direction
+    from rtloc.localization.localizer import locate
+    from rtloc.localization.summary import direction
 
     truth = json.loads(TRUTH.read_bytes())
     masker = truth["masker"]

@@ -63,7 +63,7 @@ def evaluate(
 ) -> None:
     """Score localization, separation or the hearing aid on seeded scenes."""
     from rtloc import evaluation
-    from rtloc.model import Model
+    from rtloc.model.model import Model
     from rtloc.scenes import protocol as protocols
     from rtloc.scenes.heads import Head
 

@@ -10,10 +10,11 @@ from rtloc.cli.options import Format
 from rtloc.cli.process import ENDING_SIGNALS, on_signals, reader_left
 from rtloc.cli.terminal import describe, say
 from rtloc.errors import RtlocError
+from rtloc.io.queue_worker import Outlet
+from rtloc.live.display.view import View
 from rtloc.live.listener import Stream
-from rtloc.live.outlet import Outlet
-from rtloc.live.outputs import Consumer, Update, lines
-from rtloc.live.view import View
+from rtloc.sinks.stdout import stdout_sink
+from rtloc.sinks.update import Consumer, Update
 
 _ROOM = 1.0  # seconds of estimates that wait for a slow consumer
 _STDOUT = "standard output"
@@ -29,7 +30,7 @@ def follow(
 ) -> None:
     """Show or print a stream's estimates, and feed `others`. It ends with its last reader, or will `keep_going`."""
     format = format or (Format.text if sys.stdout.isatty() else Format.jsonl)
-    consumers = ({} if format is Format.text else {_STDOUT: lines(format is Format.csv)}) | dict(others)
+    consumers = ({} if format is Format.text else {_STDOUT: stdout_sink(format is Format.csv)}) | dict(others)
     on_signals([signal.SIGINT, *ENDING_SIGNALS], lambda *_: stream.stop())
     room = max(round(_ROOM * min(stream.source.sample_rate / stream.source.block_size, 100)), 2)
     with ExitStack() as stack:
@@ -89,7 +90,7 @@ def _display(view: View, stack: ExitStack) -> Outlet[float]:
     """An outlet that redraws the terminal."""
     from rich.live import Live
 
-    from rtloc.live.dial import draw
+    from rtloc.live.display.dial import draw
 
     screen = Live(draw(None), auto_refresh=False, redirect_stderr=sys.stderr.isatty())
     screen.start()

@@ -49,10 +49,11 @@ def live(
 ) -> None:
     """Follow the talker from two microphones, until Ctrl-C."""
     from rtloc.cli.following import follow
-    from rtloc.dsp.mend import Mend
-    from rtloc.live import outputs
+    from rtloc.dsp.channel_correction import Mend
+    from rtloc.live.display.view import View
     from rtloc.live.listener import listen, new_source
-    from rtloc.live.view import View
+    from rtloc.sinks.lsl import lsl_sink
+    from rtloc.sinks.osc import Table, osc_sink
 
     hush_libraries()
     ears, mend = parse_channels(channels), Mend(invert, delay, gain)
@@ -73,16 +74,16 @@ def live(
 
     consumers = {}
     if osc is not None:
-        consumers["OSC"] = outputs.osc(osc, outputs.Table.parse(osc_table) if osc_table else None)
+        consumers["OSC"] = osc_sink(osc, Table.parse(osc_table) if osc_table else None)
     if lsl is not None:
-        consumers["LSL"] = outputs.lsl(lsl)
+        consumers["LSL"] = lsl_sink(lsl)
     sys.setswitchinterval(0.001)  # drawing must not keep the audio callback waiting for Python's usual 5 ms
 
     engine: dict[str, Any] = {"model": model, "method": method, "mend": mend, "check_channels": check_channels}
     with ExitStack() as stack:
         view = View()
         if web:  # first, so that a port in use costs no recording
-            from rtloc.live.web import serve
+            from rtloc.live.display.web import serve
 
             address = stack.enter_context(serve(view, port))
         listener = stack.enter_context(listen(**source, **engine, record=record, overwrite=overwrite))

@@ -15,12 +15,12 @@ from rtloc.cli import options
 from rtloc.cli.options import Format
 from rtloc.cli.terminal import progress, say
 from rtloc.errors import RtlocError
-from rtloc.io.ahead import cores, in_turn
 from rtloc.io.files import name_of, recordings_named
+from rtloc.io.prefetch import cores, in_turn
 from rtloc.io.text import printable, spreadsheet_text
 
 if TYPE_CHECKING:
-    from rtloc.estimates import Estimates
+    from rtloc.localization.estimates import Estimates
     from rtloc.plots.direction import Trace
 
 MAX_PANELS = 12
@@ -53,12 +53,12 @@ def locate(
         if len(files) > MAX_PANELS:
             raise RtlocError(f"--plot draws at most {MAX_PANELS} files, not {len(files)}. Give fewer")
         from rtloc.plots.direction import Trace, plot_traces
-    from rtloc.combiners.methods import check_method
-    from rtloc.dsp.mend import Mend
+    from rtloc.dsp.channel_correction import Mend
     from rtloc.io.audio import open_recording
-    from rtloc.localizer import locate_recording
-    from rtloc.model import Model
-    from rtloc.rows import csv_header
+    from rtloc.localization.localizer import locate_recording
+    from rtloc.localization.methods import check_method
+    from rtloc.model.model import Model
+    from rtloc.sinks.lines import csv_header
 
     loaded, mend = Model.load(model), Mend(invert, delay, gain)
     check_method(loaded, method)
@@ -100,9 +100,9 @@ def _show(
     trace: "Trace | None",
     report: Callable[[float, float], None],
 ) -> None:
-    from rtloc import rows
     from rtloc.grid import HOPS_PER_SECOND
-    from rtloc.summary import Summary, direction
+    from rtloc.localization.summary import Summary, direction
+    from rtloc.sinks import lines
 
     summary, cell = Summary(channels), spreadsheet_text(str(path)).replace('"', '""')
     if format is Format.text:
@@ -112,9 +112,9 @@ def _show(
         if format is Format.text:
             sys.stdout.writelines(f"  {stretch}\n" for stretch in stretches)
         elif format is Format.csv:
-            sys.stdout.write(rows.csv_lines(part, repeat(f'"{cell}"')))
+            sys.stdout.write(lines.csv_lines(part, repeat(f'"{cell}"')))
         else:
-            sys.stdout.write(rows.json_lines(part, "file", repeat(json.dumps(str(path)))))
+            sys.stdout.write(lines.json_lines(part, "file", repeat(json.dumps(str(path)))))
         if trace:
             trace.add(part)
         report(summary.hops / HOPS_PER_SECOND, length)

@@ -12,13 +12,13 @@ from rtloc.cli import options
 from rtloc.cli.folders import for_each_recording
 from rtloc.cli.terminal import progress
 from rtloc.errors import RtlocError
-from rtloc.io.ahead import cores
 from rtloc.io.files import input_path, is_folder, name_of
 from rtloc.io.output import check_folder, new_folder
+from rtloc.io.prefetch import cores
 from rtloc.io.text import printable
 
 if TYPE_CHECKING:
-    from rtloc.dsp.mend import Mend
+    from rtloc.dsp.channel_correction import Mend
     from rtloc.grid import Floats
     from rtloc.io.audio import Recording
     from rtloc.separation.separator import Plan
@@ -49,8 +49,8 @@ def separate(
         raise RtlocError("--plot draws one recording's masks. Name one file, or leave it out")
     if plot:
         options.check_plot(plot, [path], overwrite, folder_comes=plot.parent.resolve() == output.resolve())
-    from rtloc.dsp.mend import Mend
-    from rtloc.model import Model
+    from rtloc.dsp.channel_correction import Mend
+    from rtloc.model.model import Model
     from rtloc.separation.separator import Plan
 
     plan = Plan(sources, method, mode, garbage, Model.load(model), check_channels)
@@ -64,12 +64,12 @@ def separate(
 def _separate_file(
     plan: "Plan", ears: tuple[int, int] | None, mend: "Mend", plot: Path | None, file: Path, output: Path
 ) -> None:
-    from rtloc.dsp.mend import Mender
+    from rtloc.dsp.channel_correction import Mender
     from rtloc.io.audio import open_recording
     from rtloc.io.decoder import rereadable
     from rtloc.io.writing import new_audio
+    from rtloc.localization.summary import direction
     from rtloc.separation.separator import Separator
-    from rtloc.summary import direction
 
     if plot:
         from rtloc.plots.masks import MaskPicture

@@ -1,1 +1,1 @@
-"""Numba kernels over arrays that the caller owns. They allocate nothing."""
+"""Signal processing that knows no feature and no model."""

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from rtloc.dsp.jit import part
-from rtloc.dsp.lanes import load, maximum, spread, store
 from rtloc.grid import BANDS, BINS, FFT_SIZE, HOP, MAX_LAG, RATE, Floats
+from rtloc.jit.compile import part
+from rtloc.jit.simd import load, maximum, spread, store
 
 ORDER = 4
 STRIDE = 32  # samples that go through all stages together, few enough to stay in the first cache

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from rtloc.dsp.jit import kernel, new_state, part, record
 from rtloc.dsp.resample import MAX_RATE, finite
 from rtloc.grid import Floats, Records
+from rtloc.jit.compile import kernel, new_state, part, record
 
 _ATTACK_SECONDS = 0.00075
 _HOLD_SECONDS = 0.02

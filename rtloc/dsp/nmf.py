@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from rtloc.dsp.jit import kernel, new_state, part, record
-from rtloc.dsp.lanes import WIDTH, Lanes, load, maximum, spread, sqrt, store, total
 from rtloc.grid import BANDS, Floats, Records
+from rtloc.jit.compile import kernel, new_state, part, record
+from rtloc.jit.simd import WIDTH, Lanes, load, maximum, spread, sqrt, store, total
 
 MAX_ATOMS = 192
 ONLINE_UPDATES = 10

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from rtloc.dsp.jit import part
-from rtloc.dsp.lanes import WIDTH, load, spread, total
 from rtloc.grid import HOP, HOPS_PER_SECOND, RATE, Floats
+from rtloc.jit.compile import part
+from rtloc.jit.simd import WIDTH, load, spread, total
 
 MIN_RATE, MAX_RATE = 8_000, 192_000
 MAX_HOP = MAX_RATE // HOPS_PER_SECOND

@@ -13,8 +13,8 @@ from rtloc.evaluation import beamformers
 from rtloc.evaluation.quality import level_difference, mean_of, sdr, stoi, time_difference
 from rtloc.evaluation.runner import Row, Workers, run, write_csv
 from rtloc.grid import RATE, Floats
-from rtloc.localizer import locate
-from rtloc.model import Model, ModelLike
+from rtloc.localization.localizer import locate
+from rtloc.model.model import Model, ModelLike
 from rtloc.scenes.protocol import Protocol, Scene
 from rtloc.scenes.rooms import Room
 

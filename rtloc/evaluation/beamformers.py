@@ -3,14 +3,14 @@
 import numpy as np
 from scipy import fft, signal
 
-from rtloc.dsp import filters
+from rtloc.aid import filter_design
 from rtloc.grid import RATE, Floats
 from rtloc.io.sofa import direct_sound
 from rtloc.scenes.heads import ONSET, TAPS
 
 _SIZE = 512
-_DELAY = filters.delay_at(RATE)
-_WINDOW = filters.window(2 * _DELAY + 1, _DELAY)
+_DELAY = filter_design.delay_at(RATE)
+_WINDOW = filter_design.window(2 * _DELAY + 1, _DELAY)
 _LOADING = 1e-3
 
 

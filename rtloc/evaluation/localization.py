@@ -7,16 +7,16 @@ from pathlib import Path
 
 import numpy as np
 
-from rtloc.combiners.methods import check_method, methods_of, new_combiner
-from rtloc.combiners.weighted import Weighted, shares_of
-from rtloc.dsp.spectrum import magnitudes_of
+from rtloc.dsp.stft import magnitudes_of
 from rtloc.errors import RtlocError
-from rtloc.estimates import Estimates
 from rtloc.evaluation.runner import Row, Workers, run, write_csv
 from rtloc.evaluation.scores import summarise
-from rtloc.frontend import Evidence, gather
+from rtloc.frontend.frontend import Evidence, gather
 from rtloc.grid import RATE, Floats
-from rtloc.model import Model, ModelLike
+from rtloc.localization.estimates import Estimates
+from rtloc.localization.methods import check_method, methods_of, new_combiner
+from rtloc.localization.weighted.combiners import Weighted, shares_of
+from rtloc.model.model import Model, ModelLike
 from rtloc.plots.results import plot_results
 from rtloc.scenes.protocol import Protocol, Scene
 from rtloc.scenes.rooms import MeasuredRoom

@@ -15,7 +15,7 @@ from rtloc.errors import RtlocError
 from rtloc.evaluation.quality import mean_of, sdr
 from rtloc.evaluation.runner import Row, Workers, run, write_csv
 from rtloc.grid import RATE, Floats
-from rtloc.model import Model, ModelLike
+from rtloc.model.model import Model, ModelLike
 from rtloc.plots.separation import plot_separation
 from rtloc.scenes.conversations import ANGLES, Conversation, converse
 from rtloc.scenes.protocol import Protocol, room_at

@@ -8,13 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
-from rtloc.combiners.methods import check_method
 from rtloc.evaluation.runner import Row, Workers, run, write_csv
 from rtloc.evaluation.scores import with_interval
 from rtloc.evaluation.trials import CONFIDENCE_BINS, SETTLED, Trials
 from rtloc.grid import HOP, HOPS_PER_SECOND, RATE, Floats, grid_error
-from rtloc.localizer import Localizer, locate
-from rtloc.model import Model, ModelLike
+from rtloc.localization.localizer import Localizer, locate
+from rtloc.localization.methods import check_method
+from rtloc.model.model import Model, ModelLike
 from rtloc.scenes.protocol import MaskerKind, Protocol, describe_sounds
 
 _KINDS = ("one", "turn", "moving", "two", "nobody", "unheard", "starts")

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import signal
 
-from rtloc.estimates import Estimates
 from rtloc.evaluation.runner import Row
 from rtloc.grid import DIRECTIONS, HOP, HOPS_PER_SECOND, RATE, STEP, Floats, grid_error
+from rtloc.localization.estimates import Estimates
 from rtloc.scenes.corpus import bridged, speaking
 from rtloc.scenes.mixing import at_level
 from rtloc.scenes.protocol import LEVEL, Protocol, draw_apart, draw_sound, place

@@ -1,1 +1,1 @@
-"""Audio and SOFA files, and outputs that are never left half written."""
+"""Reading and writing files, and threads that work beside the caller."""

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from rtloc.dsp import channels
-from rtloc.dsp.conditions import IDENTICAL, OK, SILENT
+from rtloc.dsp.checks import channels
+from rtloc.dsp.checks.conditions import IDENTICAL, OK, SILENT
 from rtloc.errors import RtlocError
 from rtloc.grid import Floats
 

@@ -1,1 +1,1 @@
-"""Microphones in, estimates out: devices, the live loop, and where its results go."""
+"""Microphones in, estimates out: devices, the live loop and the wiring check."""

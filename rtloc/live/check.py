@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rtloc.advice import ConditionLog
-from rtloc.dsp.conditions import BOTH
-from rtloc.dsp.mend import MAX_DELAY_MS, MAX_GAIN_DB, Mend, Mender
+from rtloc.dsp.channel_correction import MAX_DELAY_MS, MAX_GAIN_DB, Mend, Mender
+from rtloc.dsp.checks.conditions import BOTH
 from rtloc.grid import Floats
 from rtloc.io.checks import LevelCheck
-from rtloc.localizer import locate
-from rtloc.model import ModelLike
+from rtloc.localization.advice import ConditionLog
+from rtloc.localization.localizer import locate
+from rtloc.model.model import ModelLike
 
 DELAYED_MS = 0.15  # from ahead; about 17 degrees of poor aim
 UNEQUAL_DB = 4.0

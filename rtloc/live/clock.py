@@ -1,30 +1,11 @@
 """Tying a stream's frames to the machine's clock, through stalls and audio that the driver lost."""
 
-import time
-
 from rtloc.grid import HOPS_PER_SECOND
 
 _DRIFT = 1e-3  # how much slower than the machine's a device's clock may run
 _LATE = 0.02  # seconds of lateness that are more than jitter
 _PROOF = 0.3  # seconds for which blocks must stay that late
 _STALL, _PROOF_AFTER_STALL = 0.1, 0.06  # so much lateness is no jitter, and is judged sooner
-
-
-class WallClock:
-    """Seconds since 1970, as smooth as `time.perf_counter`.
-
-    On Windows before Python 3.13, `time.time` moves in steps of 15.6 ms, and so is behind by up to that much.
-    """
-
-    def __init__(self) -> None:
-        self._step = time.get_clock_info("time").resolution
-        self._offset = -float("inf")
-
-    def at(self, counter: float) -> float:
-        """The time at which `time.perf_counter` read `counter`."""
-        earliest = time.time() - time.perf_counter()
-        self._offset = min(max(self._offset, earliest), earliest + self._step)
-        return counter + self._offset
 
 
 class Clock:

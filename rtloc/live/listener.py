@@ -10,18 +10,19 @@ from pathlib import Path
 
 import numpy as np
 
-from rtloc.advice import ConditionLog
-from rtloc.dsp.mend import Mend, Mender
+from rtloc.dsp.channel_correction import Mend, Mender
 from rtloc.errors import RtlocError
-from rtloc.estimates import Estimates
 from rtloc.grid import Floats
 from rtloc.io.checks import LevelCheck
-from rtloc.live.clock import Clock, WallClock
+from rtloc.io.recorder import Recorder, check_recording
+from rtloc.io.wall_clock import WallClock
+from rtloc.live.clock import Clock
 from rtloc.live.devices import choose_device, list_devices
-from rtloc.live.recorder import Recorder, check_recording
 from rtloc.live.sources import BACKLOG, Block, DeviceSource, FileSource, Source
-from rtloc.localizer import Localizer
-from rtloc.model import ModelLike
+from rtloc.localization.advice import ConditionLog
+from rtloc.localization.estimates import Estimates
+from rtloc.localization.localizer import Localizer
+from rtloc.model.model import ModelLike
 
 MAX_LAG = 0.15  # seconds; older audio is dropped
 _SPAN = 2.0  # seconds of audio that the load is averaged over

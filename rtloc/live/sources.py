@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rtloc.dsp.samples import checked_rate
 from rtloc.errors import RtlocError
-from rtloc.frontend import checked_rate
 from rtloc.grid import HOPS_PER_SECOND, Floats
 from rtloc.io.audio import in_blocks, open_recording
 from rtloc.live.devices import Device, portaudio

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from rtloc.estimates import Estimates
 from rtloc.grid import DIRECTIONS, HOPS_PER_SECOND, MAX_TALKERS
+from rtloc.localization.estimates import Estimates
 from rtloc.plots.figure import label, new_figure, save
 
 _COLUMNS = 4000

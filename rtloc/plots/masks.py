@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from rtloc.grid import Floats
+from rtloc.localization.summary import direction
 from rtloc.plots.figure import label, new_figure, save
-from rtloc.summary import direction
 
 _COLUMNS = 1500
 

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from rtloc.dsp import em
-from rtloc.dsp.lanes import WIDTH
 from rtloc.grid import RATE, Floats
+from rtloc.jit.simd import WIDTH
+from rtloc.separation import em
 from rtloc.separation.stft import Spectra, squared
 
 DELAYS = np.arange(-15, 15.5, 0.5)
@@ -36,7 +36,7 @@ def whitening(spectra: Spectra) -> Spectra:
 
 
 def unit_cues(spectra: Spectra, whiten: Spectra) -> Floats:
-    """The cues (bins, 6, frames) that `rtloc.dsp.em` names, filled up to whole lanes with units of no weight."""
+    """The cues (bins, 6, frames) that `rtloc.separation.em` names, filled up to whole lanes with units of no weight."""
     _, bins, frames = spectra.shape
     padded = np.zeros((bins, em.UNIT_CUES, frames + -frames % WIDTH), np.float32)
     cues = padded[..., :frames]

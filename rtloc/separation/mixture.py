@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rtloc.dsp import em
 from rtloc.grid import Floats
+from rtloc.separation import em
 from rtloc.separation.cues import phase_shifts
 
 MODES = ("00", "11", "omega")
@@ -37,7 +37,7 @@ class Options:
 
 
 class Sums(NamedTuple):
-    """What an E-step found, as `rtloc.dsp.em.expect` describes it."""
+    """What an E-step found, as `rtloc.separation.em.expect` describes it."""
 
     by_source: Floats
     by_delay: Floats

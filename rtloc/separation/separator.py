@@ -9,20 +9,20 @@ from numbers import Integral
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rtloc.advice import ConditionLog
 from rtloc.dsp.resample import LOUDEST
+from rtloc.dsp.samples import as_float, check_layout, checked_rate
 from rtloc.errors import RtlocError
-from rtloc.frontend import as_float, check_layout, checked_rate
 from rtloc.grid import Floats
-from rtloc.io.ahead import in_turn
 from rtloc.io.checks import ALL_ZEROS, ChannelCheck, LevelCheck
-from rtloc.model import Model, ModelLike
-from rtloc.separation import refine
+from rtloc.io.prefetch import in_turn
+from rtloc.localization.advice import ConditionLog
+from rtloc.model.model import Model, ModelLike
+from rtloc.separation import refinement
 from rtloc.separation.cues import phat_peaks, unit_cues, whitening
+from rtloc.separation.initialization import azimuths_of, delays_at
 from rtloc.separation.mixture import BANDS_BY_ITERATION, MODES, Mixture, Options, Sums
-from rtloc.separation.start import azimuths_of, delays_at
+from rtloc.separation.source_detection import survey
 from rtloc.separation.stft import Spectra, Stft, Synthesis, power_of
-from rtloc.separation.survey import survey
 
 METHODS = ("refined", "binaural+bss", "binaural")
 MIN_SOURCES, MAX_SOURCES = 2, 4
@@ -79,7 +79,7 @@ class Separator:
         if conditions.miswiring:
             raise RtlocError(f"{name} cannot be separated: {conditions.miswiring}")
         conditions.warn(name)
-        self.frames, self.stft = found.frames, Stft(refine.SIZE if refined else _PAPER_SIZE, sample_rate)
+        self.frames, self.stft = found.frames, Stft(refinement.SIZE if refined else _PAPER_SIZE, sample_rate)
         frequencies = self.stft.frequencies
         spectra = self.stft.analyse(found.sample - found.offset)[:, : len(frequencies)]
         self._whiten = whitening(spectra)
@@ -87,7 +87,7 @@ class Separator:
         # The localizer says how many sources there are. PHAT, which needs no model of the head, may know of more.
         placed = dict(zip(delays_at(found, self.stft, cues), found.azimuths, strict=True)) if refined else {}
         delays = phat_peaks(cues, frequencies, len(found.azimuths), plan.n_sources, placed)
-        bands = refine.BANDS_BY_ITERATION if refined else BANDS_BY_ITERATION
+        bands = refinement.BANDS_BY_ITERATION if refined else BANDS_BY_ITERATION
         self._mixture = Mixture(frequencies, delays, Options(plan.mode, plan.method != "binaural", plan.garbage, bands))
         masks, self._anchor, _ = self._mixture.fit(cues)
         azimuths = np.array([*placed.values(), *azimuths_of(found, self.stft, masks[len(placed) : len(delays)])])
@@ -131,7 +131,8 @@ class Separator:
         if talkers == 1:
             masks, separated = np.ones_like(masks[:1]), low[None]
         elif self._plan.method == "refined":
-            separated, masks = refine.refine(self._plan.model.session("separator"), low, frequencies, masks, talkers)
+            network = self._plan.model.session("separator", refinement.INPUT_SHAPES)
+            separated, masks = refinement.refine(network, low, frequencies, masks, talkers)
         else:
             masks = np.minimum(masks[:talkers], 1)
             separated = masks[:, None] * low

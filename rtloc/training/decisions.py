@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 from scipy import optimize, special
 
-from rtloc.combiners.methods import new_combiner
-from rtloc.estimates import Estimates
-from rtloc.frontend import gather
+from rtloc.frontend.frontend import gather
 from rtloc.grid import grid_error
-from rtloc.model import Model
+from rtloc.localization.estimates import Estimates
+from rtloc.localization.methods import new_combiner
+from rtloc.model.model import Model
 from rtloc.progress import Report
 from rtloc.scenes.corpus import bridged, speaking
 from rtloc.scenes.protocol import Protocol

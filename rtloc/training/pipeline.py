@@ -7,7 +7,7 @@ import torch
 
 from rtloc.errors import RtlocError
 from rtloc.io.output import check_folder, claim_folder
-from rtloc.model import Model
+from rtloc.model.model import Model
 from rtloc.progress import Report, quiet
 from rtloc.scenes.corpus import fingerprint
 from rtloc.training.recipes import RECIPES, Recipe

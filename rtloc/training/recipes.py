@@ -9,22 +9,22 @@ import numpy as np
 
 from rtloc.errors import RtlocError
 from rtloc.grid import Floats
-from rtloc.model import Model
+from rtloc.model.model import Model
+from rtloc.model.settings import Settings
 from rtloc.progress import Report
 from rtloc.scenes import protocol as protocols
 from rtloc.scenes.heads import Head
 from rtloc.scenes.protocol import LEFT_OUT, Protocol
 from rtloc.scenes.rooms import MeasuredRoom, Room, SimulatedRoom
-from rtloc.settings import Settings
-from rtloc.training.aid import fit_aid
-from rtloc.training.calibration import Size, calibrate, fit_network
+from rtloc.training.aid.train import fit_aid
+from rtloc.training.bands.calibration import Size, calibrate, fit_network
 from rtloc.training.decisions import fit_decisions
-from rtloc.training.dictionary import fit_dictionary, speech_frames
-from rtloc.training.lessons import Listener
-from rtloc.training.separator import fit_separator
+from rtloc.training.separator.train import fit_separator
 from rtloc.training.sounds import Bank, Sounds
-from rtloc.training.tracker import fit_tracker
-from rtloc.training.tuning import Effort, Search, distortion_ratio, tune
+from rtloc.training.tracker.dataset import Listener
+from rtloc.training.tracker.train import fit_tracker
+from rtloc.training.weighted.dictionary import fit_dictionary, speech_frames
+from rtloc.training.weighted.tuning import Effort, Search, distortion_ratio, tune
 
 PAPER_HEAD = "kemar_tuberlin"
 _UNRELIABLE_ROOMS = ("rostock_netzwerkakademie",)  # its labels look about 6 degrees off

@@ -1,0 +1,129 @@
+"""From the steered beams and their gains to the hearing aid's short filters, at the device's rate."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from rocket_fft import c2r
+
+from rtloc.aid.beam_steering import FIRST_GAIN, FREQUENCIES, POINTS, SECOND_GAIN, between_bands
+from rtloc.dsp import limiter
+from rtloc.dsp.checks.conditions import gives_direction
+from rtloc.grid import Floats, Records
+from rtloc.jit.compile import kernel, part, record
+
+DELAY = 0.00475  # seconds, of the filters and the limiter together; rounded down to samples
+AUDIOGRAM_HZ = (250, 500, 1000, 2000, 4000, 6000)
+_KNOTS = len(AUDIOGRAM_HZ)
+_TOP = int(0.85 * POINTS)  # above 8 kHz, the gain is that of this point, which resampling leaves whole
+_ATTACK, _RELEASE, _PAUSE = 0.25, 0.01, 150  # a hop, a hop, and hops: how the aid sets in and lets go
+_STRENGTH_STEP, _DECIBEL_STEP = 0.1, 0.5  # the most that a control moves in a hop
+_AXES = np.ones(1, np.int64)
+
+CONTROLS = record(strength=np.float64, held=np.float64, audiogram=np.dtype((np.float64, (2, _KNOTS))))
+STATE = record(strength=np.float64, engaged=np.float64, decibels=np.dtype((np.float64, (2, _KNOTS))), paused=np.int64)
+
+MAX_GAIN_DB = 30.0
+_NAL_R = np.array([-17.0, -8.0, 1.0, -1.0, -2.0, -2.0])
+
+
+def delay_at(rate: int) -> int:
+    """The aid's delay in samples. Its filters have twice as many taps, and one."""
+    return int(DELAY * rate)
+
+
+def centre_at(rate: int) -> int:
+    """The filters' own delay in samples. The rest of the aid's is the limiter's look-ahead."""
+    return delay_at(rate) - limiter.delay_at(rate)
+
+
+def window(taps: int, centre: int) -> Floats:
+    """What cuts a response down to the filters' taps: flat over the nearer half of each side of the centre."""
+    lags = np.arange(taps) - centre
+    reach = np.where(lags < 0, centre + 1, taps - centre)
+    return np.square(np.sin(np.pi * np.minimum(1 - np.abs(lags) / reach, 0.5)))
+
+
+def grid_at(rate: int, size: int) -> Floats:
+    """For each bin of an FFT of `size`, where it lies among the steered points and among an audiogram's frequencies."""
+    hertz = np.maximum(np.arange(size // 2 + 1) * rate / size, FREQUENCIES[0])
+    knots = np.interp(np.log(hertz), np.log(AUDIOGRAM_HZ), np.arange(_KNOTS)).clip(max=_KNOTS - 1.0001)
+    # The prescription ends at 6 kHz. Its gain is let down to none from 8 to 16 kHz, where hiss is all there is to gain.
+    # It is also let down just under half the sample rate, where the limiter could not find the true peaks.
+    share = np.interp(hertz, [8000, 16000], [1, 0]) * np.interp(hertz / rate, [0.41, 0.47], [1, 0])
+    return np.stack([hertz / FREQUENCIES[0] - 1, knots, share], axis=1)
+
+
+@part
+def prescribed(thresholds: Floats, knot: int) -> float:
+    """NAL-R's gain in dB (Byrne and Dillon 1986) from one ear's thresholds in dB HL, from 0 to the cap."""
+    if not thresholds.any():  # the formula would give even normal hearing 1 dB at 1 kHz
+        return 0.0
+    gain = 0.05 * (thresholds[1] + thresholds[2] + thresholds[3]) + 0.31 * thresholds[knot] + _NAL_R[knot]
+    return min(max(gain, 0.0), MAX_GAIN_DB)
+
+
+@part
+def _toward(value: float, goal: float, step: float) -> float:
+    return min(max(goal, value - step), value + step)
+
+
+@part
+def _follow(s: Any, controls: Any, result: Any, jump: bool) -> None:
+    """Move toward the controls, and fade in or out with the talk."""
+    s.strength = _toward(s.strength, controls.strength, 1.0 if jump else _STRENGTH_STEP)
+    for ear in range(2):
+        for knot in range(_KNOTS):
+            goal = prescribed(controls.audiogram[ear], knot)
+            s.decibels[ear, knot] = _toward(s.decibels[ear, knot], goal, MAX_GAIN_DB if jump else _DECIBEL_STEP)
+    usable = gives_direction(result.condition)
+    s.paused = _PAUSE if jump or not usable else 0 if result.active else min(s.paused + 1, _PAUSE)
+    s.engaged = _toward(s.engaged, 1.0, _ATTACK) if s.paused < _PAUSE else _toward(s.engaged, 0.0, _RELEASE)
+
+
+@kernel
+def design(
+    state: Records,
+    steered: Records,
+    controls: Records,
+    result: Records,
+    jump: bool,
+    grid: Floats,
+    taper: Floats,
+    centre: int,
+    response: NDArray[np.complex64],
+    impulse: Floats,
+    taps: Floats,
+) -> bool:
+    """Write `taps` (taps, 4): left from left and from right, then right from both. Returns whether all are finite.
+
+    With `jump`, the controls take effect at once. `response` (4, bins) and `impulse` (4, size) are room for the FFT.
+    """
+    s, beams = state[0], steered[0]
+    _follow(s, controls[0], result[0], jump)
+    depth = s.strength * s.engaged
+    top = 0.5 * (between_bands(beams.outputs[FIRST_GAIN], _TOP) + between_bands(beams.outputs[SECOND_GAIN], _TOP))
+    for k in range(len(grid)):
+        point = int(grid[k, 0] + 0.5)
+        first = second = top
+        if point < POINTS:
+            first, second = (
+                between_bands(beams.outputs[FIRST_GAIN], point),
+                between_bands(beams.outputs[SECOND_GAIN], point),
+            )
+        knot = int(grid[k, 1])
+        for ear in range(2):
+            low, high = s.decibels[ear, knot], s.decibels[ear, knot + 1]
+            decibels = (low + (grid[k, 1] - knot) * (high - low)) * grid[k, 2]
+            gain = np.exp(np.log(10) / 20 * decibels) if decibels else 1.0
+            for source in range(2):
+                own = 1 + depth * (second - 1) if source == ear else 0.0
+                beam = depth * (first - second) * beams.projectors[min(point, POINTS - 1), 2 * ear + source]
+                response[2 * ear + source, k] = gain * (own + beam)
+    size, whole = impulse.shape[1], 0.0
+    c2r(response, impulse, _AXES, False, 1 / size, 1)
+    for n in range(len(taper)):
+        for entry in range(4):
+            taps[n, entry] = impulse[entry, n - centre] * taper[n]
+            whole += taps[n, entry]
+    return np.isfinite(whole)

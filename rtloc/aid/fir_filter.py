@@ -1,0 +1,106 @@
+"""The hearing aid's audio path: two-by-two FIR filters that fade into each other."""
+
+from typing import Any
+
+import numpy as np
+
+from rtloc.dsp.resample import finite, hop_end
+from rtloc.grid import HOPS_PER_SECOND, Floats, Records
+from rtloc.jit.compile import kernel, part, record
+from rtloc.jit.fence import fence
+from rtloc.jit.simd import WIDTH, Lanes, load, minimum, spread, store
+
+MARGIN = 0.005  # seconds from a hop's last sample to the first on which its filters act
+SLOTS = 64  # hops whose filters can wait for their turn
+RUN = 512  # samples that are filtered at a time
+
+# What the side chain writes and the audio path reads. Hop n's taps lie in slot n modulo 64; hop 0 is before any sound.
+MAILBOX = record(hops=np.dtype((np.int64, (SLOTS,))), latest=np.int64)
+STATE = record(
+    out=(2, RUN + WIDTH),
+    ramp=(WIDTH,),
+    rate=np.int64,
+    frames=np.int64,
+    hop=np.int64,  # whose filters are fading in, or in force
+    fade_start=np.int64,
+    late=np.int64,  # hops whose filters were not there at their first sample
+)
+FRESH = {"ramp": np.arange(WIDTH), "hop": -1}
+
+
+@part
+def first_sample(hop: int, rate: int) -> int:
+    """The frame at which a hop's filters start to fade in."""
+    return hop_end(hop, rate) + int(MARGIN * rate)
+
+
+@kernel
+def post(
+    mailbox: Records, results: Records, applied: Records, hop: int, good: bool, result: Records, controls: Records
+) -> None:
+    """Keep a hop's `result` and `controls` in their rings, then name it as the latest. Its taps may not be `good`."""
+    row = hop % len(results)
+    results[row], applied[row] = result[0], controls[0]
+    results[row].time = hop / HOPS_PER_SECOND  # the engine does not count hops that were skipped
+    mailbox[0].hops[hop % SLOTS] = hop if good else -1
+    fence()
+    mailbox[0].latest = hop
+
+
+@part
+def _convolve(history: Floats, start: int, taps: Floats) -> tuple[Lanes, Lanes]:
+    """32 samples of each ear. Every sample is summed in the same order, so blocks of any size give the same bits."""
+    left = right = spread(0.0)
+    for k in range(len(taps)):
+        a, b = load(history, (0, start - k)), load(history, (1, start - k))
+        left = left + a * taps[k, 0] + b * taps[k, 1]
+        right = right + a * taps[k, 2] + b * taps[k, 3]
+    return left, right
+
+
+@part
+def _take(s: Any, mailbox: Any, slots: Floats, filters: Floats, fade: int) -> int:
+    """Start to fade to the newest filters that are due, and return the frame at which the next will be."""
+    due = max(s.frames - int(MARGIN * s.rate), 0) * HOPS_PER_SECOND // s.rate
+    hop = min(due, mailbox.latest)
+    fence()
+    if due > hop and s.frames == first_sample(due, s.rate):
+        s.late += 1
+    if hop > s.hop and mailbox.hops[hop % SLOTS] == hop:
+        share = np.float32(min((s.frames - s.fade_start) / fade, 1.0))
+        for k in range(filters.shape[1]):
+            for entry in range(4):
+                new = slots[hop % SLOTS, k, entry]
+                now = filters[0, k, entry] + share * (filters[1, k, entry] - filters[0, k, entry])
+                filters[0, k, entry], filters[1, k, entry] = new if s.hop < 0 else now, new
+        s.hop, s.fade_start = hop, s.frames
+    return first_sample(due + 1, s.rate)
+
+
+@kernel
+def filter_block(
+    state: Records, mailbox: Records, slots: Floats, filters: Floats, history: Floats, block: Floats, out: Floats
+) -> None:
+    """Filter `block` (frames, 2) into `out`, with each hop's taps from `slots` (64, taps, 4) in their turn.
+
+    `filters` (2, taps, 4) are those that are fading out and in. `history` is (2, taps + 512 + 32).
+    """
+    s, length = state[0], filters.shape[1]
+    fade, done = s.rate // HOPS_PER_SECOND, 0
+    while done < len(block):
+        count = min(_take(s, mailbox[0], slots, filters, fade) - s.frames, len(block) - done, RUN)
+        for n in range(count):
+            for ear in range(2):
+                sample = finite(block[done + n, ear])
+                history[ear, length + n] = sample if abs(sample) > 1e-15 else 0.0
+        for n in range(0, count, WIDTH):
+            old, new = _convolve(history, length + n, filters[0]), _convolve(history, length + n, filters[1])
+            share = minimum((load(s.ramp, 0) + min(s.frames + n - s.fade_start, fade)) * (1 / fade), 1.0)
+            for ear in range(2):
+                store(s.out, (ear, n), old[ear] + share * (new[ear] - old[ear]))
+        for ear in range(2):
+            for n in range(count):
+                out[done + n, ear] = s.out[ear, n]
+            for n in range(length):
+                history[ear, n] = history[ear, count + n]
+        s.frames, done = s.frames + count, done + count

@@ -1,0 +1,176 @@
+"""A listening session kept in a folder, whole at every moment, and read back to repeat it. See docs/hearing-aid.md."""
+
+import json
+import logging
+from collections import deque
+from collections.abc import Mapping
+from contextlib import ExitStack, suppress
+from dataclasses import asdict
+from itertools import repeat
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from rtloc.aid.controls import Controls
+from rtloc.aid.filter_design import CONTROLS
+from rtloc.aid.recordings import Changes
+from rtloc.dsp.channel_correction import Mend
+from rtloc.errors import RtlocError
+from rtloc.grid import Floats, Records
+from rtloc.io.output import check_folder
+from rtloc.io.recorder import Recorder
+from rtloc.jit.compile import new_state
+from rtloc.localization.estimates import Estimates
+from rtloc.model.model import Model, shipped_names
+from rtloc.sinks import lines
+
+FORMAT = 2
+ABOUT, INPUT, OUTPUT, ESTIMATES, CHANGES = (
+    "session.json",
+    "input.wav",
+    "output.wav",
+    "estimates.jsonl",
+    "controls.jsonl",
+)
+_ROOM = 750  # blocks that wait for a slow disk: a minute
+
+
+def describe_setup(model: Model, ceiling_dbfs: float, check_channels: bool, mend: Mend) -> dict[str, Any]:
+    """What a session must keep, beside its controls, to be repeated."""
+    is_folder = model.name not in shipped_names() and Path(model.name).is_dir()
+    return {
+        "model": str(Path(model.name).resolve()) if is_folder else model.name,
+        "model_digest": model.identity,
+        "ceiling_dbfs": ceiling_dbfs,
+        "check_channels": check_channels,
+        "mend": asdict(mend),
+    }
+
+
+class SessionWriter:
+    """Takes a stream's audio, estimates and controls as they come."""
+
+    def __init__(self, folder: Path, sample_rate: int, about: Mapping[str, Any]) -> None:
+        check_folder(folder)
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / ABOUT).write_text(json.dumps({"format": FORMAT, **about}, indent=2) + "\n", encoding="utf-8")
+        self._stack = ExitStack()
+        self._estimates, self._changes = (
+            self._stack.enter_context((folder / name).open("x", buffering=1, encoding="utf-8"))
+            for name in (ESTIMATES, CHANGES)
+        )
+        self._recorders = [Recorder(folder / name, sample_rate, False, _ROOM) for name in (INPUT, OUTPUT)]
+        for recorder in self._recorders:
+            self._stack.callback(recorder.close)
+        self._last = b""
+
+    def add_audio(self, both: Floats, start: int) -> None:
+        """Take (frames, 4), the input and then the output, that begin at frame `start`."""
+        for recorder, audio in zip(self._recorders, (both[:, :2], both[:, 2:]), strict=True):
+            recorder.offer(audio, start)
+
+    def add_controls(self, times: Floats, applied: Records) -> None:
+        """Take the controls that the hops ending at `times` ran with."""
+        for hop, time in enumerate(times.tolist()):
+            if (now := applied[hop].tobytes()) != self._last:
+                self._last = now
+                self._changes.write(
+                    json.dumps({"time": round(time, 2)} | Controls(applied[hop : hop + 1]).settings) + "\n"
+                )
+
+    def add_estimates(self, estimates: Estimates, late: int) -> None:
+        """Take some hops, and the number of hops so far whose filters were late."""
+        self._estimates.write(lines.json_lines(estimates, "late", repeat(str(late))))
+
+    def close(self) -> None:
+        """Finish the files."""
+        self._stack.close()
+
+
+class Session(NamedTuple):
+    """What it takes to repeat a session."""
+
+    folder: Path
+    model: str
+    model_digest: str | None
+    """None in format 1, which did not keep it."""
+    ceiling_dbfs: float
+    check_channels: bool
+    mend: Mend
+    changes: Changes
+    late_hops: int
+
+    def load_model(self, chosen: str | None) -> Model:
+        """The session's own model, or the `chosen` one. Logs each reason why the repeat will differ."""
+        try:
+            model = Model.load(chosen or self.model)
+        except RtlocError as error:
+            if chosen:
+                raise
+            raise RtlocError(f"{self.folder} needs its own model, but {error}. Say where it is with --model") from error
+        warn = logging.getLogger("rtloc").warning
+        if self.model_digest not in (None, model.identity):
+            warn(
+                "%s was recorded with other weights than those of model %s, so the repeat differs",
+                self.folder,
+                model.name,
+            )
+        if self.model_digest is None:
+            warn(
+                "%s was recorded by rtloc 0.1.0, whose filters and limiter differ a little from the repeat's",
+                self.folder,
+            )
+        if self.late_hops:
+            warn(
+                "in %s, filters were late on %d hops. In the repeat they are on time, so it differs",
+                self.folder,
+                self.late_hops,
+            )
+        return model
+
+
+def is_session(path: Path) -> bool:
+    """Whether a path is a folder that `SessionWriter` made."""
+    return (path / ABOUT).is_file()
+
+
+def _read_changes(path: Path) -> Changes:
+    """A last line that a kill cut short is left out, with a warning."""
+    lines, changes = path.read_text(encoding="utf-8-sig").split("\n"), []
+    for number, line in enumerate(lines, 1):
+        if not line.strip():
+            continue
+        try:
+            settings = json.loads(line)
+        except ValueError:
+            if number < len(lines):
+                raise ValueError(f"line {number} of {path.name} is not JSON") from None
+            logging.getLogger("rtloc").warning("the last line of %s is cut short, and is left out", path)
+        else:
+            changes.append((float(settings.pop("time")), settings))
+            Controls(new_state(CONTROLS)).set(**settings)
+    return sorted(changes, key=lambda change: change[0])
+
+
+def _late_hops(path: Path) -> int:
+    """The count in the last whole line of a session's estimates."""
+    with suppress(FileNotFoundError), path.open("rb") as file:
+        for line in reversed(deque(file, 2)):
+            with suppress(ValueError):
+                return int(json.loads(line)["late"])
+    return 0
+
+
+def read_session(folder: Path) -> Session:
+    """Open a folder that `SessionWriter` made."""
+    try:
+        about = json.loads((folder / ABOUT).read_bytes())
+        if about["format"] > FORMAT:
+            raise ValueError(f"its format is {about['format']}, and this rtloc reads up to {FORMAT}")
+        if about["format"] == 1:
+            about |= {"model_digest": None, "mend": {}}
+        setup = str(about["model"]), about["model_digest"], float(about["ceiling_dbfs"]), bool(about["check_channels"])
+        return Session(
+            folder, *setup, Mend(**about["mend"]), _read_changes(folder / CHANGES), _late_hops(folder / ESTIMATES)
+        )
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        raise RtlocError(f"the session in {folder} cannot be read: {error}. Name its {INPUT} instead") from error

@@ -1,0 +1,1 @@
+"""The checks of the two channels, which give each hop its condition."""

@@ -1,0 +1,18 @@
+"""What can be wrong with the input, as the codes that kernels write. docs/files.md defines each."""
+
+import numpy as np
+
+from rtloc.jit.compile import part
+
+CONDITIONS = ("ok", "identical", "silent", "mismatch", "inverted", "unrelated")
+OK, IDENTICAL, SILENT, MISMATCH, INVERTED, UNRELATED = range(len(CONDITIONS))
+BOTH = -1  # in place of 0 or 1, for a fault that cannot be put down to one channel
+
+# The fields that describe a hop's condition. `spacing` is the microphones' apparent spacing in metres.
+CONDITION = {"condition": np.uint8, "faulty_channel": np.int8, "spacing": np.float32}
+
+
+@part
+def gives_direction(condition: int) -> bool:
+    """Whether the channels carry a direction at all. Under a mismatch they do, though its angle may be far off."""
+    return condition in (OK, MISMATCH)

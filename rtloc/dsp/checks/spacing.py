@@ -1,0 +1,158 @@
+"""Whether the microphones are as far apart as the model's, judged by the coherence of the reverberation.
+
+In a diffuse field, two microphones d apart have the coherence sinc(2 f d / c) (Cook et al. 1955). The d that fits
+decaying bins best is their apparent spacing. A head looks 27 to 36 cm wide, since sound must travel round it.
+
+Decaying bins still hold some direct sound, and without a room they hold nothing else, so the fit alone can mislead.
+It counts only where there is a room, and the coherence also differs from the model's in the band that tells most.
+`bench.conditions` measures the thresholds.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rtloc.dsp.checks.noise_floor import CHECKED_BINS, FREQUENCIES, accumulate, cross_spectrum, exceeds
+from rtloc.grid import SPEED_OF_SOUND, Floats
+from rtloc.jit.compile import part, record
+from rtloc.jit.simd import WIDTH, blend, load, maximum, spread, sqrt, store, total
+
+_SMOOTHING_PER_HOP = 0.5
+_PEAK_DECAY_PER_HOP = 0.95
+_UNDER_PEAK = 0.5  # the power ratio from which a bin is decaying
+_ABOVE_FLOOR = 2.0
+_MEMORY_HOPS = 150.0
+_LOWEST_HZ = 150.0
+_SPACINGS = np.geomspace(0.015, 0.45, 64)
+_DIFFUSE = np.sinc(2 * FREQUENCIES * _SPACINGS[:, None] / SPEED_OF_SOUND).astype(np.float32)
+_IN_FIT = ((FREQUENCIES >= _LOWEST_HZ) * _LOWEST_HZ / FREQUENCIES).astype(np.float32)  # each octave counts alike
+# The factors by which the apparent spacing must be off. A solid body makes a pair look up to 45% wider.
+_CLOSER, _WIDER = 1.3, 1.6
+_WIDEST = 0.3  # metres; no supported microphones are wider
+# Each judgement that finds a mismatch adds 1 to a score, and each other one takes a little off.
+_MISMATCH_SCORE = 5.0
+_HIGHEST_SCORE = 17.0
+_SCORE_DECAY = 0.3
+
+STATE = record(
+    level=(CHECKED_BINS,),
+    peak=(CHECKED_BINS,),
+    hop_weight=(CHECKED_BINS,),
+    weight=(CHECKED_BINS,),  # how many hops each bin's sums hold
+    sums=(4, CHECKED_BINS),  # left power, right power, and the real and imaginary part of the cross-spectrum
+    imbalance=(2, CHECKED_BINS),  # sums of (left - right) / (left + right) of the power, and of its square
+    coherence=(2, CHECKED_BINS),  # real part and magnitude
+    expected=np.float64,  # the apparent spacing of the model's microphones in metres, or NaN for no check
+    apparent=np.float64,
+    gain_difference=np.float64,  # of the microphones: the ILD below 400 Hz, where a head casts little shadow
+    score=np.float64,
+    mismatch=np.bool_,
+)
+
+
+@part
+def observe(s: Any, floor: Any, spectrum: Floats, power: Floats) -> None:
+    """Add one hop's decaying bins to the sums, each divided by its level so that loud ones do not dominate."""
+    decaying = spread(0.0)
+    for k in range(0, CHECKED_BINS, WIDTH):
+        level = blend(s.level, k, load(power, (0, k)) + load(power, (1, k)), _SMOOTHING_PER_HOP)
+        peak = maximum(load(s.peak, k) * _PEAK_DECAY_PER_HOP, level)
+        noise = _ABOVE_FLOOR * (load(floor.floor, (0, k)) + load(floor.floor, (1, k))) + floor.leakage
+        weight = exceeds(_UNDER_PEAK * peak, level) * exceeds(level, noise)
+        store(s.peak, k, peak)
+        store(s.hop_weight, k, weight)
+        decaying += weight
+    right_gain = np.exp(s.gain_difference)
+    retention = 1 - total(decaying) / CHECKED_BINS / _MEMORY_HOPS
+    for k in range(0, CHECKED_BINS, WIDTH):
+        scale = load(s.hop_weight, k) / load(s.level, k)
+        real, imaginary = cross_spectrum(spectrum, k)
+        accumulate(s.sums, (0, k), load(power, (0, k)) * scale, retention)
+        accumulate(s.sums, (1, k), load(power, (1, k)) * scale, retention)
+        accumulate(s.sums, (2, k), real * scale, retention)
+        accumulate(s.sums, (3, k), imaginary * scale, retention)
+        accumulate(s.weight, k, load(s.hop_weight, k), retention)
+        left, right = load(power, (0, k)), load(power, (1, k)) * right_gain
+        imbalance = (left - right) / (left + right)
+        accumulate(s.imbalance, (0, k), imbalance * load(s.hop_weight, k), retention)
+        accumulate(s.imbalance, (1, k), imbalance * imbalance * load(s.hop_weight, k), retention)
+
+
+@part
+def _fit(s: Any) -> float:
+    """Write the coherence, and return the spacing whose diffuse coherence is nearest to its real part."""
+    for k in range(0, CHECKED_BINS, WIDTH):
+        scale = 1.0 / sqrt(load(s.sums, (0, k)) * load(s.sums, (1, k)) + 1e-12)
+        real, imaginary = load(s.sums, (2, k)) * scale, load(s.sums, (3, k)) * scale
+        store(s.coherence, (0, k), real)
+        store(s.coherence, (1, k), sqrt(real * real + imaginary * imaginary + 1e-12))
+    best, least_error = 0, np.inf
+    for candidate in range(len(_SPACINGS)):
+        error = spread(0.0)
+        for k in range(0, CHECKED_BINS, WIDTH):
+            difference = load(s.coherence, (0, k)) - load(_DIFFUSE, (candidate, k))
+            error += difference * difference * load(s.weight, k) * load(_IN_FIT, k)
+        if total(error) < least_error:
+            best, least_error = candidate, total(error)
+    return _SPACINGS[best]
+
+
+class _Band(NamedTuple):
+    """Means over some bins. A loss is 1 less the coherence."""
+
+    real_loss: float
+    magnitude_loss: float
+    ild: float  # as the natural logarithm of the power ratio
+    imbalance_variance: float
+    hops: float  # in each bin's sums
+
+
+@part
+def _band(s: Any, lowest_hz: float, highest_hz: float) -> _Band:
+    real = magnitude = variance = 0.0
+    left = right = weight = count = 1e-9
+    for k in range(CHECKED_BINS):
+        if max(lowest_hz, _LOWEST_HZ) <= FREQUENCIES[k] <= highest_hz:
+            real += s.weight[k] * s.coherence[0, k]
+            magnitude += s.weight[k] * s.coherence[1, k]
+            variance += s.imbalance[1, k] - s.imbalance[0, k] ** 2 / (s.weight[k] + 1e-9)
+            left += s.sums[0, k]
+            right += s.sums[1, k]
+            weight += s.weight[k]
+            count += 1
+    return _Band(1 - real / weight, 1 - magnitude / weight, np.log(left / right), variance / weight, weight / count)
+
+
+@part
+def _seems_closer(middle: _Band, high: _Band) -> bool:
+    """Whether the band in which the model's microphones would lose their coherence keeps it, while high ones do not."""
+    # Reverberation makes the louder channel change from frame to frame. Two sources without a room also lower the
+    # coherence, but they mostly take turns in a bin, and so vary its balance far less.
+    in_a_room = high.imbalance_variance > max(0.155, 0.3 * high.magnitude_loss)
+    if not in_a_room or high.hops < 3 or middle.hops < 12:
+        return False
+    # With much direct sound left, a head may look the same. But it would cast a shadow, unless the sound is ahead.
+    shadow = abs(high.ild - middle.ild)
+    magnitude_ratio, real_ratio = middle.magnitude_loss / high.magnitude_loss, middle.real_loss / high.real_loss
+    mostly_reverberant = high.magnitude_loss > 0.55 and high.imbalance_variance > 0.23
+    if magnitude_ratio < 0.42 and real_ratio < 0.7 and (mostly_reverberant or shadow < 0.14):
+        return True
+    if magnitude_ratio < 0.6 and real_ratio < 0.4 and middle.imbalance_variance > 0.13 and shadow < 0.28:
+        return True
+    one_talker_aside = high.imbalance_variance > 0.8 * high.magnitude_loss and high.real_loss > 0.9  # in a dry room
+    return one_talker_aside and magnitude_ratio < 0.75 and real_ratio < 0.35 and shadow < 0.16
+
+
+@part
+def judge(s: Any) -> None:
+    """Update `s.apparent` and `s.mismatch`. Wrong microphones seem so in most judgements, and a head only in a few."""
+    s.apparent, s.gain_difference = _fit(s), _band(s, _LOWEST_HZ, 400.0).ild
+    full_wave_hz = SPEED_OF_SOUND / s.expected  # its wavelength is the model's spacing
+    low = _band(s, 0.06 * full_wave_hz, 0.16 * full_wave_hz)  # the model's microphones are coherent in any sound field
+    middle = _band(s, 0.24 * full_wave_hz, 0.6 * full_wave_hz)
+    high = _band(s, 1500.0, 4000.0)
+
+    closer = s.apparent < s.expected / _CLOSER and _seems_closer(middle, high)
+    wider = s.expected * _WIDER < min(s.apparent, _WIDEST) and low.real_loss > 0.52 and low.hops > 8
+    s.score = min(max(s.score + (1.0 if closer or wider else -_SCORE_DECAY), 0.0), _HIGHEST_SCORE)
+    s.mismatch = s.score >= _MISMATCH_SCORE or (s.mismatch and s.score > 0)

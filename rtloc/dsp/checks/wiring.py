@@ -1,0 +1,147 @@
+"""Whether two channels hear the same sound at the same time, and with the same polarity.
+
+The evidence is the cross-spectrum under the phase transform, summed over the last second or two of sound. From it come
+the coherence below 280 Hz, which is positive for any two microphones up to 30 cm apart, and the generalized
+cross-correlation (GCC-PHAT, Knapp and Carter 1976), whose peak lies within a millisecond for such microphones.
+A condition starts and ends only on evidence, so it holds through pauses. `bench.conditions` measures the thresholds.
+"""
+
+from typing import Any
+
+import numpy as np
+from rocket_fft import c2c
+
+from rtloc.dsp.checks.conditions import BOTH, INVERTED, OK, UNRELATED
+from rtloc.dsp.checks.noise_floor import CHECKED_BINS, accumulate, cross_spectrum, exceeds
+from rtloc.grid import FFT_SIZE, Floats
+from rtloc.jit.compile import part, record
+from rtloc.jit.simd import WIDTH, load, maximum, minimum, spread, sqrt, store, total
+
+_ABOVE_FLOOR = 8.0  # the power ratio from which a bin counts
+_WIND_SHARE = 0.06  # of the power
+_MEMORY_HOPS = 80.0  # of sound that fills at least a third of the bins
+# Indices of bins. Index 2 is 94 Hz; the three bands end at 280 Hz, 1 kHz and 4 kHz.
+_FIRST_BIN, _LOW_END, _MIDDLE_END = 2, 9, 32
+_POSSIBLE_LAG, _IMPOSSIBLE_LAG = 15, 20  # samples: 0.94 and 1.25 ms
+_JUDGEMENTS_TO_START, _JUDGEMENTS_TO_END = 3, 5
+_AXES = np.zeros(1, np.int64)
+
+STATE = record(
+    cross=(2, CHECKED_BINS),  # real and imaginary
+    weight=(CHECKED_BINS,),  # how many hops each bin's sum holds
+    hop_weight=(CHECKED_BINS,),
+    fft_work=np.dtype((np.complex64, (2, FFT_SIZE))),
+    heard=np.dtype((np.float64, (2,))),  # how much each channel has stood above its own floor
+    condition=np.int64,
+    last_found=np.int64,
+    agreeing=np.int64,
+)
+
+
+@part
+def observe(s: Any, floor: Any, spectrum: Floats, power: Floats) -> None:
+    """Add one hop to the sums. Old evidence is forgotten only as fast as new evidence comes."""
+    if _is_wind(floor):
+        return
+    left_heard = right_heard = either_heard = spread(0.0)
+    for k in range(0, CHECKED_BINS, WIDTH):
+        left, right = _above_floor(floor, power, 0, k), _above_floor(floor, power, 1, k)
+        store(s.hop_weight, k, maximum(left, right))
+        left_heard, right_heard = left_heard + left, right_heard + right
+        either_heard += maximum(left, right)
+    retention = 1 - min(3 * total(either_heard) / CHECKED_BINS, 1.0) / _MEMORY_HOPS
+    s.heard[0] = retention * s.heard[0] + total(left_heard) + 1e-20
+    s.heard[1] = retention * s.heard[1] + total(right_heard) + 1e-20
+    for k in range(0, CHECKED_BINS, WIDTH):
+        real, imaginary = cross_spectrum(spectrum, k)
+        scale = load(s.hop_weight, k) / (sqrt(load(power, (0, k))) * sqrt(load(power, (1, k))))
+        accumulate(s.cross, (0, k), real * scale, retention)
+        accumulate(s.cross, (1, k), imaginary * scale, retention)
+        accumulate(s.weight, k, load(s.hop_weight, k), retention)
+
+
+@part
+def _is_wind(floor: Any) -> bool:
+    """Wind is unrelated between the channels of any device. Unlike a voice, a gust is strong at 31 Hz."""
+    lowest = floor.smoothed[0, 0] + floor.smoothed[1, 0]
+    whole = spread(0.0)
+    for k in range(0, CHECKED_BINS, WIDTH):
+        whole += load(floor.smoothed, (0, k)) + load(floor.smoothed, (1, k))
+    return lowest > _ABOVE_FLOOR * (floor.floor[0, 0] + floor.floor[1, 0]) and lowest > _WIND_SHARE * total(whole)
+
+
+@part
+def _above_floor(floor: Any, power: Floats, ear: int, k: int) -> Floats:
+    # A single frame of noise can be far above the floor, so the smoothed power must agree.
+    level = minimum(load(power, (ear, k)), 2.0 * load(floor.smoothed, (ear, k)))
+    return exceeds(level, _ABOVE_FLOOR * load(floor.floor, (ear, k)) + floor.leakage)
+
+
+@part
+def _correlation_peaks(s: Any, end: int) -> tuple[float, float, float, float]:
+    """GCC-PHAT of the bins up to `end`, scaled to at most 1.
+
+    Returns its highest peak and its deepest trough at possible lags, its largest magnitude at impossible lags, and
+    the mean number of hops in each bin's sum.
+    """
+    weight = 1e-3
+    for k in range(_FIRST_BIN, CHECKED_BINS):
+        s.fft_work[0, k + 1] = complex(s.cross[0, k], s.cross[1, k]) if k < end else 0j
+        weight += s.weight[k] if k < end else 0.0
+    c2c(s.fft_work[0], s.fft_work[1], _AXES, True, 1 / weight, 1)
+    peak = trough = far_peak = 0.0
+    for index in range(FFT_SIZE):
+        value, lag = s.fft_work[1, index].real, min(index, FFT_SIZE - index)
+        if lag <= _POSSIBLE_LAG:
+            peak, trough = max(peak, value), max(trough, -value)
+        elif lag >= _IMPOSSIBLE_LAG:
+            far_peak = max(far_peak, abs(value))
+    return peak, trough, far_peak, weight / (end - _FIRST_BIN)
+
+
+@part
+def deaf_channel(s: Any) -> int:
+    """The channel that stays at its noise floor while the other hears sound, or BOTH if there is none."""
+    weaker = int(s.heard[1] < s.heard[0])
+    return weaker if s.heard[weaker] < 0.04 * s.heard[1 - weaker] else BOTH
+
+
+@part
+def _judgement(s: Any) -> int:
+    """The condition that the sums show. Margins shrink as evidence grows, so clear faults show soonest."""
+    low_sum, low_weight = 0.0, 1e-3
+    for k in range(_FIRST_BIN, _LOW_END):
+        low_sum, low_weight = low_sum + s.cross[0, k], low_weight + s.weight[k]
+    low_coherence, low_hops = low_sum / low_weight, low_weight / (_LOW_END - _FIRST_BIN)
+    middle_peak, middle_trough, _, middle_hops = _correlation_peaks(s, _MIDDLE_END)
+    peak, trough, far_peak, hops = _correlation_peaks(s, CHECKED_BINS)
+    near_peak = max(peak, trough)
+    polarity = middle_peak - middle_trough  # above 1 kHz, a head's delay varies too much to tell a peak from a trough
+    uncertainty = 1 / np.sqrt(middle_hops)
+
+    delayed = far_peak > 1.5 * near_peak + 0.16 / np.sqrt(hops) and middle_hops > 1
+    deaf = deaf_channel(s) != BOTH
+    if s.condition == OK:
+        one_hears = deaf and min(low_hops, hops) > 3 and near_peak < 0.11
+        incoherent = low_hops > 5 and hops > 5 and near_peak < 0.08 and max(middle_peak, middle_trough) < 0.27
+        if polarity < -0.11 - 0.32 * uncertainty and low_coherence < -0.12 and trough > far_peak:
+            return INVERTED
+        return UNRELATED if delayed or ((one_hears or incoherent) and low_coherence < 0.43) else OK
+    if delayed or deaf:
+        return UNRELATED
+    if abs(polarity) > 0.28 + 0.1 * uncertainty:
+        if polarity > 0 and low_coherence > 0.13 and far_peak < (0.7 + 0.4 * (low_coherence > 0.7)) * peak:
+            return OK
+        if polarity < 0 and low_coherence < -0.13 and far_peak < 0.7 * trough:
+            return INVERTED
+    return s.condition
+
+
+@part
+def judge(s: Any) -> None:
+    """Update `s.condition`, once several judgements in a row agree."""
+    found = _judgement(s)
+    s.agreeing = s.agreeing + 1 if found == s.last_found else 1
+    s.last_found = found
+    if s.agreeing >= (_JUDGEMENTS_TO_START if s.condition == OK else _JUDGEMENTS_TO_END):
+        s.condition = found

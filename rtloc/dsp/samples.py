@@ -1,0 +1,36 @@
+"""Checking and converting the audio that a caller passes."""
+
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rtloc.dsp import resample
+from rtloc.errors import RtlocError
+from rtloc.grid import Floats
+
+
+def checked_rate(sample_rate: object) -> int:
+    """The sample rate as a whole number of Hz, if the engine can take it."""
+    if isinstance(sample_rate, Real):
+        rate = float(sample_rate)
+        if resample.MIN_RATE <= rate <= resample.MAX_RATE and rate.is_integer():
+            return int(rate)
+    raise RtlocError(f"a sample rate of {sample_rate} Hz is not supported. Use a whole number from 8000 to 192000")
+
+
+def check_layout(audio: NDArray[Any]) -> None:
+    """Refuse audio that is not (frames, 2) of floats or integer PCM."""
+    if audio.shape[1:] != (2,):
+        raise RtlocError(f"audio has shape {audio.shape}. Pass (frames, 2), with the left ear in the first column")
+    if audio.dtype.kind != "f" and (audio.dtype.kind not in "iu" or audio.itemsize > 4):
+        raise RtlocError(f"audio has type {audio.dtype}. Pass floats at full scale 1, or 8, 16 or 32-bit integer PCM")
+
+
+def as_float(audio: NDArray[Any]) -> Floats:
+    """Audio of a checked layout as contiguous float32 at full scale 1."""
+    if audio.dtype.kind == "f":
+        with np.errstate(over="ignore"):
+            return np.require(audio, np.float32, ["C", "W"])  # kernels would be compiled again for a read-only array
+    return np.multiply(audio, 2.0 ** (1 - 8 * audio.itemsize), dtype=np.float32, order="C") - (audio.dtype.kind == "u")

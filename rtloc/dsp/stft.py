@@ -1,0 +1,73 @@
+"""The short-time spectrum of both ears, and its magnitude in the gammatone bands."""
+
+import numpy as np
+from numpy.typing import NDArray
+from rocket_fft import c2c
+
+from rtloc.dsp.gammatone import BIN_WEIGHTS
+from rtloc.grid import BANDS, BINS, FFT_SIZE, FRAME, HOP, Floats
+from rtloc.jit.compile import kernel, part
+from rtloc.jit.simd import WIDTH, load, spread, sqrt, store
+
+WINDOW = np.hanning(FRAME + 1)[:-1].astype(np.float32)
+TINY = 1e-18  # the power of a bin far below any recording
+_AXES = np.zeros(1, np.int64)
+
+
+@part
+def transform(frame: Floats, work: NDArray[np.complex64], spectrum: Floats) -> None:
+    """Hann-window a `frame` (2, 320) and write bins 1 to 256 of its FFT to `spectrum` (ear, real or imaginary, bins).
+
+    The ears go through one complex FFT, as its real and imaginary part. `work` is (2, 512), and zero at first.
+    """
+    for n in range(FRAME):
+        work[0, n] = complex(frame[0, n] * WINDOW[n], frame[1, n] * WINDOW[n])
+    c2c(work[0], work[1], _AXES, True, 0.5, 1)
+    for k in range(BINS):
+        rising, falling = work[1, k + 1], work[1, FFT_SIZE - 1 - k]
+        spectrum[0, 0, k] = rising.real + falling.real
+        spectrum[0, 1, k] = rising.imag - falling.imag
+        spectrum[1, 0, k] = rising.imag + falling.imag
+        spectrum[1, 1, k] = falling.real - rising.real
+
+
+@part
+def bin_power(spectrum: Floats, ear: int, first: int) -> Floats:
+    """The power of one ear's 32 bins from `first` on."""
+    real, imaginary = load(spectrum, (ear, 0, first)), load(spectrum, (ear, 1, first))
+    return real * real + imaginary * imaginary + TINY
+
+
+@part
+def into_bands(values: Floats) -> Floats:
+    """Sum `values` (bins,) through each band's power response."""
+    even = odd = spread(0.0)
+    for k in range(0, BINS, 2):
+        even += load(BIN_WEIGHTS, k) * values[k]
+        odd += load(BIN_WEIGHTS, k + 1) * values[k + 1]
+    return even + odd
+
+
+@part
+def band_magnitudes(spectrum: Floats, power: Floats, out: Floats) -> None:
+    """Write each ear's `power` (2, bins) and its band magnitudes, `out` (2, bands)."""
+    for ear in range(2):
+        for first in range(0, BINS, WIDTH):
+            store(power, (ear, first), bin_power(spectrum, ear, first))
+        store(out, ear, sqrt(into_bands(power[ear])))
+
+
+@kernel
+def _magnitudes(padded: Floats, work: NDArray[np.complex64], spectrum: Floats, power: Floats, out: Floats) -> None:
+    for t in range(len(out)):
+        transform(padded[:, t * HOP : t * HOP + FRAME], work, spectrum)
+        band_magnitudes(spectrum, power, out[t])
+
+
+def magnitudes_of(sound: Floats) -> Floats:
+    """The band magnitudes (hops, 2, bands) of a whole 16 kHz sound (2, samples), framed as the engine frames it."""
+    out = np.empty((sound.shape[1] // HOP, 2, BANDS), np.float32)
+    padded = np.ascontiguousarray(np.pad(sound, ((0, 0), (HOP, 0))), np.float32)
+    work = np.zeros((2, FFT_SIZE), np.complex64)
+    _magnitudes(padded, work, np.empty((2, 2, BINS), np.float32), np.empty((2, BINS), np.float32), out)
+    return out

@@ -1,0 +1,1 @@
+"""From audio to each band's evidence, which every method starts from."""

@@ -1,0 +1,48 @@
+"""Keeping the raw input in a WAV file that is whole at every moment."""
+
+from pathlib import Path
+
+import numpy as np
+
+from rtloc.errors import RtlocError
+from rtloc.grid import Floats
+from rtloc.io.output import check_file
+from rtloc.io.queue_worker import Outlet
+from rtloc.io.wav import WavWriter
+
+_PATIENCE = 10.0  # seconds for a slow disk, at the end
+
+
+def check_recording(path: Path, overwrite: bool, inputs: list[Path]) -> None:
+    """Refuse, before the device is opened, a file that must not or cannot be written."""
+    if path.suffix.lower() != ".wav":
+        raise RtlocError(f"cannot record to {path}: recordings are WAV files. Give a name that ends in .wav")
+    check_file(path, inputs, overwrite)
+
+
+class Recorder:
+    """Writes on a thread of its own. Audio that was lost on the way becomes silence, so times stay right."""
+
+    def __init__(self, path: Path, sample_rate: int, overwrite: bool, room: int) -> None:
+        self._path, self._rate = path, sample_rate
+        self._file = path.open("wb" if overwrite else "xb", buffering=0)
+        self._writer = WavWriter(self._file, sample_rate)
+        self._outlet: Outlet[tuple[Floats, int]] = Outlet("recording", lambda item: self._writer.write(*item), room)
+        self.offer(np.zeros((0, 2), np.float32), 0)
+
+    def offer(self, audio: Floats, start: int) -> None:
+        """Take a block that begins at frame `start`. Raises if an earlier one could not be written."""
+        self._check()
+        self._outlet.offer((audio, start))
+
+    def close(self) -> None:
+        """Finish the file."""
+        if not self._outlet.close(_PATIENCE) or self._outlet.skipped:
+            raise RtlocError(f"the disk was too slow for {self._path}, which lacks some audio. Record to another")
+        self._file.close()
+        self._check()
+
+    def _check(self) -> None:
+        if error := self._outlet.error:
+            cause, kept = getattr(error, "strerror", error), self._writer.frames / self._rate
+            raise RtlocError(f"cannot write {self._path}: {cause}. It holds the first {kept:.1f} s") from error

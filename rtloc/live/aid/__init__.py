@@ -1,0 +1,1 @@
+"""The hearing aid on a live stream, and its remote controls."""

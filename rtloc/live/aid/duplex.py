@@ -1,0 +1,86 @@
+"""Microphones in and earphones out, in one PortAudio callback."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from rtloc.dsp.samples import checked_rate
+from rtloc.errors import RtlocError
+from rtloc.grid import Floats
+from rtloc.live.devices import Device, choose_device, list_devices, portaudio
+from rtloc.live.sources import DeviceSource
+
+_BLOCK_SECONDS = 64 / 48_000
+_HAND_ON_SECONDS = 0.08  # waking the reader for every block would cost more than the aid's filters
+
+
+def choose_output(wanted: int | str | None, microphones: Device, named: bool) -> Device:
+    """By default the output of microphones that were `named`, whose clock it shares, or else the system's.
+
+    Named microphones never fall back to the system's output: that may be loudspeakers, which would howl.
+    """
+    devices = list_devices(microphones.host_api, "output")
+    if wanted is None and named:
+        own = [device for device in devices if device.number == microphones.number]
+        own = own or [device for device in devices if device.shares_hardware(microphones)]
+        if len(own) != 1:
+            raise RtlocError(
+                f"{microphones.name} has {'several outputs' if own else 'no output of its own'}. Choose the earphones "
+                f"with --output-device: {'; '.join(map(str, own or devices))}"
+            )
+        wanted = own[0].number
+    device = choose_device(wanted, devices, "output")
+    if device.channels < 2:
+        raise RtlocError(f"{device.name} is mono, and there are two ears to play to. See: rtloc devices")
+    return device
+
+
+class DuplexSource(DeviceSource):
+    """Hands on (frames, 4): what the two ears' microphones gave, then what was played to them."""
+
+    def __init__(
+        self,
+        devices: tuple[Device, Device],
+        channels: tuple[int, int],
+        output_channels: tuple[int, int],
+        sample_rate: int | None,
+        block_size: int | None,
+    ) -> None:
+        rate = checked_rate(devices[0].sample_rate if sample_rate is None else sample_rate)
+        usual = 2 ** round(np.log2(max(_BLOCK_SECONDS * rate, 32)))
+        super().__init__(devices[0], channels, rate, usual if block_size is None else block_size)
+        self._output, self._output_count = devices[1], max(output_channels)
+        self._output_columns = self._output.columns(output_channels)
+        if self._output.number != self._device.number:
+            self.name += f" to {self._output.name}"
+        self._both = np.zeros((2, self.block_size, 2), np.float32)
+        self._heard, self._played = self._both
+        self._kept: list[bytes] = []
+        self._enough = _HAND_ON_SECONDS * rate / self.block_size
+
+    def connect(self, process: Callable[[Floats, Floats], None]) -> None:
+        """Before `start`, give it what fills each block of output (frames, 2) from one of input."""
+        self._process = process
+
+    def _open(self, all_channels: bool) -> Any:
+        counts = (self._device.channels, self._output.channels) if all_channels else (self._count, self._output_count)
+        numbers = self._device.number, self._output.number
+        settings = self.sample_rate, self.block_size, numbers, counts, "float32", "low"
+        return portaudio().Stream(*settings, extra_settings=self._device.host_settings(), callback=self.exchange_block)
+
+    def exchange_block(self, given: Floats, out: Floats, frames: int, times: object, status: Any) -> None:
+        """The audio callback."""
+        out.fill(0)
+        try:
+            if status:
+                self.overflows += 1
+            self._heard[:] = given[:, self._columns]
+            self._process(self._heard, self._played)
+            out[:, self._output_columns] = self._played
+            self._kept.append(self._both.tobytes())
+            if len(self._kept) >= self._enough:
+                kept, self._kept = np.frombuffer(b"".join(self._kept), np.float32), []
+                self.hand_on(kept.reshape(-1, *self._both.shape).swapaxes(1, 2).reshape(-1, 4))
+        except BaseException as error:  # PortAudio would print it, and the reader would never know
+            self._queue.put(error)

@@ -1,0 +1,141 @@
+"""Setting the running aid's controls from the keyboard or by OSC."""
+
+import ipaddress
+import logging
+import os
+import re
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from rtloc.aid.controls import Controls
+from rtloc.errors import RtlocError
+from rtloc.extras import require
+from rtloc.sinks.osc import host_and_port
+
+KEYS = "keys: + - 0 1 strength, f follow, h hold the talker, arrows or l r turn, g gain, q quit"
+_TURNS = {"l": 5, "r": -5, "\x1b[D": 5, "\x1b[C": -5, "\xe0K": 5, "\xe0M": -5}  # arrows: in a terminal, on Windows
+_KEY = re.compile("\x1b\\[[0-9;]*.|\xe0.|.", re.DOTALL)
+_POLL_SECONDS = 0.02
+
+
+def _in_background() -> bool:
+    """A job in the background would be stopped for touching the terminal."""
+    try:
+        return os.tcgetpgrp(0) != os.getpgrp()
+    except OSError:  # the terminal is not this process's own, so it has no jobs
+        return False
+
+
+def read_windows_key() -> str:
+    """Wait for a key. `getwch` turns Ctrl-C off while it waits, so it is called only once a key is there."""
+    console: Any = import_module("msvcrt")
+    while not console.kbhit():
+        time.sleep(_POLL_SECONDS)
+    key = console.getwch()
+    return "\xe0" + console.getwch() if key in ("\x00", "\xe0") else key  # a special key comes as two
+
+
+class Keyboard:
+    """What each key does. `talker` gives the latest azimuth, or None."""
+
+    def __init__(self, controls: Controls, talker: Callable[[], float | None], stop: Callable[[], None]) -> None:
+        self._controls, self._talker, self._stop = controls, talker, stop
+        self._audiogram = controls.audiogram
+
+    def press(self, key: str) -> None:
+        """Other keys do nothing."""
+        controls = self._controls
+        if key in ("+", "=", "-"):
+            controls.strength = float(np.clip(round(controls.strength + (-0.1 if key == "-" else 0.1), 1), 0, 1))
+        elif key in ("0", "1"):
+            controls.strength = int(key)
+        elif key in ("f", "h"):
+            controls.hold_azimuth = None if key == "f" else self._talker() or 0.0
+        elif key in _TURNS:
+            start = (self._talker() or 0.0) if controls.hold_azimuth is None else controls.hold_azimuth
+            controls.hold_azimuth = float(np.clip(start + _TURNS[key], -90, 90))
+        elif key == "g":
+            now = controls.audiogram
+            controls.audiogram, self._audiogram = None if now else self._audiogram, now or self._audiogram
+        elif key in ("q", "\x03"):  # while Windows reads a key, Ctrl-C is a key too
+            self._stop()
+
+    def _listen(self, read: Callable[[], str]) -> None:
+        while text := read():
+            for key in _KEY.findall(text):
+                self.press(key)
+
+    @contextmanager
+    def listening(self) -> Iterator[bool]:
+        """Take keys as they are pressed, and say whether there is a terminal to take them from."""
+        if not sys.stdin or not sys.stdin.isatty():
+            yield False
+        elif sys.platform == "win32":
+            threading.Thread(target=self._listen, args=[read_windows_key], daemon=True).start()
+            yield True
+        elif _in_background():
+            yield False
+        else:
+            import termios
+            import tty
+
+            before = termios.tcgetattr(0)
+            tty.setcbreak(0)
+            threading.Thread(
+                target=self._listen, args=[lambda: os.read(0, 64).decode("ascii", "ignore")], daemon=True
+            ).start()
+            try:
+                yield True
+            finally:
+                termios.tcsetattr(0, termios.TCSANOW, before)
+
+
+def obey(controls: Controls, address: str, *values: Any) -> None:
+    """Take one OSC message. One that makes no sense changes nothing, and is reported."""
+    try:
+        match address, values:
+            case "/rtloc/strength", [strength]:
+                controls.strength = strength
+            case "/rtloc/hold", [azimuth] if azimuth is not None:
+                controls.hold_azimuth = azimuth
+            case "/rtloc/follow", _:
+                controls.hold_azimuth = None
+            case "/rtloc/audiogram", _:
+                controls.audiogram = (values[:6], values[6:]) if len(values) == 12 else values or None
+            case _:
+                raise RtlocError("use /rtloc/strength X, /rtloc/hold DEGREES, /rtloc/follow or /rtloc/audiogram")
+    except RtlocError as error:
+        logging.getLogger("rtloc").warning("OSC message %s is ignored: %s", address[:40], str(error)[:200])
+
+
+@contextmanager
+def osc_server(address: str) -> Iterator[Callable[[Controls], None]]:
+    """Take "PORT" on this machine alone, or "HOST:PORT". Give a function that starts to obey the messages there."""
+    require("osc")
+    from pythonosc.dispatcher import Dispatcher
+    from pythonosc.osc_server import BlockingOSCUDPServer
+
+    dispatcher = Dispatcher(strict_timing=False)  # or a bundle with a future time would hold up all that follow it
+    try:
+        server = BlockingOSCUDPServer(host_and_port(address, "--osc-in"), dispatcher)
+    except (OSError, UnicodeError) as error:
+        raise RtlocError(
+            f"cannot listen on --osc-in {address}: {getattr(error, 'strerror', error)}. Choose another"
+        ) from error
+    if not ipaddress.ip_address(server.socket.getsockname()[0]).is_loopback:
+        logging.getLogger("rtloc").warning(
+            "--osc-in %s listens beyond this machine: anyone there can set the aid", address
+        )
+    threading.Thread(target=server.serve_forever, args=[0.2], daemon=True).start()
+    try:
+        yield lambda controls: dispatcher.set_default_handler(lambda address, *values: obey(controls, address, *values))
+    finally:
+        server.shutdown()
+        server.server_close()

@@ -1,0 +1,116 @@
+"""The aid's side chain in a process of its own: a short block cannot spare the time, or the GIL, for a hop."""
+
+import atexit
+import gc
+import multiprocessing
+import os
+import pickle
+import signal
+import threading
+import time
+from typing import Any
+
+import numpy as np
+
+from rtloc.aid.exchange import Exchange, layout
+from rtloc.aid.side_chain import SideChain
+from rtloc.errors import RtlocError
+from rtloc.grid import HOPS_PER_SECOND, Floats
+from rtloc.jit.compile import record
+from rtloc.jit.fence import acquire, publish
+from rtloc.live.listener import MAX_LAG
+from rtloc.model.model import Model
+
+_COUNTS = record(written=np.int64, skipped=np.int64, spent=np.float64)  # frames, hops, seconds
+_RING_SECONDS = 1.0
+_POLL = 0.5  # seconds
+
+
+class SideProcess:
+    """Owns the shared memory. The audio callback gives it each block."""
+
+    def __init__(self, model: Model, sample_rate: int, block_size: int, check_channels: bool) -> None:
+        context = multiprocessing.get_context("spawn")
+        frames = block_size * int(np.ceil(_RING_SECONDS * sample_rate / block_size))
+        memory = [context.RawArray("B", size) for size in (layout(sample_rate).itemsize, _COUNTS.itemsize, 8 * frames)]
+        self.exchange, self.counts, self._ring = _views(sample_rate, memory)
+        self._written, self._frames, self._hops = self.counts["written"], 0, 0
+        self._wake, self._ready = context.Semaphore(0), context.Semaphore(0)
+        # Were the model an argument, it would fill the pipe, and `start` would hang on a child that fails early.
+        pickled = pickle.dumps(model)
+        self._model: Any = context.RawArray("c", len(pickled))
+        self._model.raw = pickled
+        arguments = (self._model, sample_rate, check_channels, memory, self._wake, self._ready)
+        self._process = context.Process(target=_run, args=arguments, name="rtloc side chain", daemon=True)
+
+    def start(self) -> None:
+        """Return once the first filters are posted."""
+        publish(self._written, 0)  # so that no block has to wait for this kernel to load
+        self._process.start()
+        atexit.register(self.close)  # at exit, multiprocessing would wait for it to obey SIGTERM
+        while not self._ready.acquire(timeout=_POLL):
+            if not self.alive:
+                raise RtlocError(
+                    'the side chain did not start. In a script, call rtloc.wear under: if __name__ == "__main__"'
+                )
+
+    @property
+    def alive(self) -> bool:
+        """Whether it still runs."""
+        return self._process.is_alive()
+
+    def feed(self, block: Floats) -> None:
+        """Take a block of the stream's size. It never waits."""
+        at = self._frames % len(self._ring)
+        self._ring[at : at + len(block)] = block
+        self._frames += len(block)
+        publish(self._written, self._frames)
+        if (hops := self._frames * HOPS_PER_SECOND // self.exchange.sample_rate) > self._hops:
+            self._hops = hops
+            self._wake.release()
+
+    def close(self) -> None:
+        """End the process."""
+        atexit.unregister(self.close)
+        if self.alive:
+            self._process.kill()
+            self._process.join()
+
+
+def _views(sample_rate: int, memory: list[Any]) -> tuple[Exchange, Any, Floats]:
+    return (
+        Exchange(sample_rate, memory[0]),
+        np.frombuffer(memory[1], _COUNTS),
+        np.frombuffer(memory[2], np.float32).reshape(-1, 2),
+    )
+
+
+def _end_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(0)
+
+
+def _run(packed: Any, rate: int, check_channels: bool, memory: list[Any], wake: Any, ready: Any) -> None:
+    for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK"):  # they reach the whole group, but the parent ends this one
+        if hasattr(signal, name):
+            signal.signal(getattr(signal, name), signal.SIG_IGN)
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    exchange, counts, ring = _views(rate, memory)
+    written, skipped, spent = (counts[name] for name in ("written", "skipped", "spent"))
+    side_chain = SideChain(pickle.loads(packed.raw), exchange, check_channels)
+    read = acquire(written)
+    gc.freeze()
+    ready.release()
+    while wake.acquire():  # with a timeout, macOS would poll, and wake up to 5 ms late
+        begun, end = time.perf_counter(), acquire(written)
+        if end - read > MAX_LAG * rate + side_chain.capacity:  # filters for old sound are of no use
+            hops = (end - read) * HOPS_PER_SECOND // rate - 1
+            read, side_chain.hop = read + hops * rate // HOPS_PER_SECOND, side_chain.hop + hops
+            skipped += hops
+        while read < end:
+            at = read % len(ring)
+            piece = ring[at : at + min(end - read, side_chain.capacity)]
+            side_chain.feed(piece)
+            read += len(piece)
+        spent += time.perf_counter() - begun

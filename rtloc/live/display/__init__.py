@@ -1,0 +1,1 @@
+"""The terminal's dial and the web page."""

@@ -1,0 +1,63 @@
+"""The terminal's display: a half circle seen from above, with the listener at the bottom."""
+
+import math
+import textwrap
+from typing import Any
+
+from rich.text import Text
+
+from rtloc.localization.summary import direction
+
+_ROWS, _COLUMNS = 11, 24  # the radius; a character is about twice as high as wide
+_BAR = 20
+_WIDTH = 80
+COLOURS = ("cyan", "magenta", "yellow")
+
+
+def _bar(share: float) -> str:
+    filled = round(_BAR * min(max(share, 0), 1))
+    return "█" * filled + "░" * (_BAR - filled)
+
+
+def draw(state: dict[str, Any] | None) -> Text:
+    """One frame, from a `View`'s snapshot. It fits 80 by 24 characters; advice on a fault adds up to two lines."""
+    if state is None:
+        return Text("Waiting for audio")
+    cells: dict[tuple[int, int], tuple[str, str]] = {}
+
+    def put(azimuth: float, radius: float, letters: str, style: str) -> None:
+        row = round(_ROWS * radius * math.cos(math.radians(azimuth)))
+        column = round(-_COLUMNS * radius * math.sin(math.radians(azimuth))) - len(letters) // 2
+        cells.update({(row, column + offset): (letter, style) for offset, letter in enumerate(letters)})
+
+    for azimuth in range(-90, 91, 5):
+        put(azimuth, 1, "·", "dim")
+    for azimuth, word in ((90, "left"), (45, "+45°"), (0, "ahead"), (-45, "-45°"), (-90, "right")):
+        put(azimuth, 1.2 if azimuth else 1.1, word, "dim")
+    if state["azimuth"] is not None:
+        letter, style = ("●", "bold green") if state["active"] else ("∘", "dim")
+        for step in range(2, 19):
+            put(state["azimuth"], step / 20, letter, style)
+    for column, azimuth in enumerate(state["talkers"]):
+        if azimuth is not None:
+            put(azimuth, 1, f"({column + 1})", f"bold {COLOURS[column]}")
+    put(0, 0, "(^)", "bold")
+
+    text = Text(f"{state['source']}\n", no_wrap=True, overflow="ellipsis")
+    for row in range(_ROWS + 1, -1, -1):
+        indent = -_COLUMNS - 8
+        for column in sorted(column for at, column in cells if at == row):
+            text.append(" " * (column - indent))
+            text.append(*cells[row, column])
+            indent = column + 1
+        text.append("\n")
+    talker = direction(state["azimuth"]) if state["active"] else "nobody"
+    text.append("".join(f"{note}\n" for note in state["notes"]) or "\n")
+    text.append(f"talker      {talker}\nconfidence  {_bar(state['confidence'])} {state['confidence']:.2f}\n")
+    for ear, level in zip(("left", "right"), state["levels"], strict=True):
+        text.append(f"{ear + ' peak':<12}{_bar(1 + level / 60)} {level:.0f} dBFS\n", "red" if level > -0.5 else "")
+    text.append(
+        f"load {state['load']:.0%}   dropped {state['dropped']:.2f} s   lost by the driver {state['lost']:.2f} s\n"
+    )
+    text.append(textwrap.fill(state["trouble"], _WIDTH) or "Ctrl-C stops", "bold red" if state["trouble"] else "dim")
+    return text

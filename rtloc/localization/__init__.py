@@ -1,0 +1,1 @@
+"""From evidence to estimates: the localizer, its methods and its results."""

@@ -1,0 +1,80 @@
+"""The conditions in words: each names the channels, the cause and the way out."""
+
+import logging
+from collections import Counter
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from rtloc.dsp.checks.conditions import BOTH
+from rtloc.grid import HOPS_PER_SECOND
+
+if TYPE_CHECKING:
+    from rtloc.localization.estimates import Estimates
+
+MISWIRED = ("inverted", "unrelated")
+"""The conditions that take a second or so of sound to find, so that the hops before them are wrong too."""
+_WORTH_SAYING_HOPS = 20
+_HEAD_SPACING = 0.2  # metres, from which the microphones may well be on a head
+
+
+def advice_for(condition: str, faulty_channel: int, spacing: float, channels: tuple[int, int]) -> str:
+    """One line about a condition. `channels` are the numbers by which the user knows the left and the right ear."""
+    both = f"channels {channels[0]} and {channels[1]}"
+    if faulty_channel != BOTH:
+        fault = "is silent" if condition == "silent" else "hears nothing but its own noise"
+        return (
+            f"channel {channels[faulty_channel]} (the {('left', 'right')[faulty_channel]} ear) {fault}, which gives no "
+            "direction. Check its microphone, cable and power, or choose others with --channels"
+        )
+    if condition == "identical":
+        return (
+            f"{both} are identical, which gives no direction. Set the input to stereo and turn its voice processing "
+            "off, or choose others with --channels"
+        )
+    if condition == "inverted":
+        return f"{both} have opposite polarity, which gives no direction. Flip one with --invert, or rewire it"
+    if condition == "unrelated":
+        return (
+            f"{both} do not hear the same sound at the same time, which gives no direction. Choose two raw microphones "
+            "of one device with --channels; rtloc live --check measures a fixed delay, which --delay undoes"
+        )
+    remedy = "the default model or rtloc calibrate" if spacing > _HEAD_SPACING else "rtloc calibrate --spacing METRES"
+    return (
+        f"the microphones of {both} sound about {100 * spacing:.0f} cm apart, which does not fit the model, so angles "
+        f"may be far off. Use {remedy}"
+    )
+
+
+class ConditionLog:
+    """How long each condition has lasted in a stream of estimates, and the latest advice on it."""
+
+    def __init__(self, channels: tuple[int, int] = (1, 2)) -> None:
+        self._channels = channels
+        self._advice: dict[str, str] = {}
+        self._hops: Counter[str] = Counter()
+        self._active_hops = 0
+
+    def add(self, estimates: "Estimates") -> None:
+        """Take more hops."""
+        self._active_hops += int(np.count_nonzero(estimates.active))
+        if advice := estimates.advice(self._channels):
+            self._advice |= advice
+            self._hops.update(estimates.condition.tolist())
+
+    @property
+    def lasting(self) -> dict[str, str]:
+        """The advice on each condition that has been more than a blip."""
+        return {name: advice for name, advice in self._advice.items() if self._hops[name] >= _WORTH_SAYING_HOPS}
+
+    @property
+    def miswiring(self) -> str | None:
+        """The advice on faulty wiring, if that has lasted longer than the talk before and after it."""
+        worst = max(MISWIRED, key=self._hops.__getitem__)
+        return self._advice[worst] if sum(self._hops[name] for name in MISWIRED) > self._active_hops else None
+
+    def warn(self, name: str) -> None:
+        """Log each lasting condition of the recording called `name`."""
+        for condition, advice in self.lasting.items():
+            seconds = self._hops[condition] / HOPS_PER_SECOND
+            logging.getLogger("rtloc").warning("%s: for %.1f s, %s", name, seconds, advice)

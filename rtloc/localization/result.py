@@ -1,0 +1,109 @@
+"""The record that every combiner writes for each hop, and how a direction is read off a distribution."""
+
+from typing import Any
+
+import numpy as np
+
+from rtloc.dsp.checks.conditions import CONDITION, MISMATCH
+from rtloc.grid import DIRECTIONS, MAX_TALKERS, STEP, Floats
+from rtloc.jit.compile import kernel, part, record
+
+RESULT = record(
+    time=np.float64,
+    azimuth=np.float64,
+    confidence=np.float64,
+    talkers=np.dtype((np.float64, (MAX_TALKERS,))),
+    posterior=(DIRECTIONS,),
+    votes=(DIRECTIONS,),  # summed over hops, their peak is the overall azimuth
+    active=np.bool_,
+    **CONDITION,
+)
+# The fields of a combiner's state that hold its azimuth and its fitted `Settings.decision`.
+DECISION = dict.fromkeys(
+    ("azimuth", "activity_floor", "confidence_slope", "confidence_offset", "confidence_side"), np.float64
+)
+_NEIGHBOURS = 0.85  # a peak is judged by its own height and this share of its two neighbours'
+_MISMATCH_CONFIDENCE = 0.2
+
+
+@part
+def mass(values: Floats, d: int) -> float:
+    """The sum at direction `d` and within 5 degrees of it."""
+    return values[d] + (values[d - 1] if d > 0 else 0.0) + (values[d + 1] if d < DIRECTIONS - 1 else 0.0)
+
+
+@part
+def _score(values: Floats, d: int) -> float:
+    return _NEIGHBOURS * mass(values, d) + (1 - _NEIGHBOURS) * values[d]
+
+
+@part
+def peak(values: Floats, first: int, last: int) -> int:
+    """The best direction from `first` to `last`, both included and clipped to the grid."""
+    best, height = 0, -1.0
+    for d in range(max(first, 0), min(last + 1, DIRECTIONS)):
+        if _score(values, d) > height:
+            best, height = d, _score(values, d)
+    return best
+
+
+@part
+def refine(values: Floats, d: int) -> float:
+    """The azimuth at the top of a parabola through the scores around direction `d`, kept nearest to that direction."""
+    offset = 0.0
+    if 0 < d < DIRECTIONS - 1:
+        below, above = _score(values, d - 1), _score(values, d + 1)
+        offset = 0.5 * (above - below) / max(2 * _score(values, d) - below - above, 1e-30)
+    return STEP * (d - DIRECTIONS // 2 + min(max(offset, -0.48), 0.48))
+
+
+@part
+def index_of(azimuth: float) -> int:
+    """The nearest direction on the grid."""
+    return int(azimuth / STEP + DIRECTIONS / 2)
+
+
+@part
+def sigmoid(logit: float) -> float:
+    """A probability from its log odds."""
+    return 1 / (1 + np.exp(-logit if logit > -40 else 40.0))
+
+
+@part
+def softmax(values: Floats) -> None:
+    """Turn logits (37,) into probabilities, in place."""
+    highest, total = values[0], 0.0
+    for d in range(DIRECTIONS):
+        highest = max(highest, values[d])
+    for d in range(DIRECTIONS):
+        values[d] = np.exp(max(values[d] - highest, np.float32(-40)))
+        total += values[d]
+    for d in range(DIRECTIONS):
+        values[d] /= total
+
+
+@part
+def calibrated(s: Any, probability: float) -> float:
+    """The confidence in the state's azimuth: `probability`, with its log odds mapped by the fitted settings."""
+    p = min(max(probability, 1e-6), 1 - 1e-6)
+    odds = s.confidence_slope * np.log(p / (1 - p)) + s.confidence_offset + s.confidence_side * (s.azimuth / 90) ** 2
+    return 1 / (1 + np.exp(-odds))
+
+
+@part
+def pass_on(frame: Any, result: Any) -> None:
+    """Give a result its frame's time and condition, and limit its confidence under a mismatch."""
+    result.time, result.condition = frame.time, frame.condition
+    result.faulty_channel, result.spacing = frame.faulty_channel, frame.spacing
+    if frame.condition == MISMATCH:
+        result.confidence = min(result.confidence, _MISMATCH_CONFIDENCE)
+
+
+def best_azimuth(votes: Floats) -> float:
+    """The azimuth that summed votes (37,) favour, or NaN if they favour none."""
+    return _best_azimuth((votes - votes.min()).astype(np.float32)) if np.ptp(votes) > 0 else float("nan")
+
+
+@kernel
+def _best_azimuth(votes: Floats) -> float:
+    return refine(votes, peak(votes, 0, DIRECTIONS))

@@ -1,0 +1,94 @@
+"""A stream of estimates boiled down, in constant memory, to who spoke when and from where."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from rtloc.grid import DIRECTIONS, HOPS_PER_SECOND
+from rtloc.localization.advice import MISWIRED, ConditionLog
+from rtloc.localization.estimates import Estimates
+from rtloc.localization.result import best_azimuth
+
+_SPREAD = 12.0  # degrees from its mean that end a stretch
+_GAP = 1.0  # seconds of pause that end it
+_SHORTEST = 20  # hops
+_UNCHECKED = 3.0  # seconds of talk that may pass before faulty wiring is found
+
+
+def direction(azimuth: float) -> str:
+    """An azimuth in figures and in a word."""
+    side = "ahead" if abs(azimuth) < 2.5 else "left" if azimuth > 0 else "right"
+    return f"{azimuth:+z.0f}° ({side})"
+
+
+@dataclass
+class Stretch:
+    """Talk from one place."""
+
+    start: float
+    end: float
+    azimuth: float
+    confidence: float
+    hops: int = 1
+
+    def takes(self, time: float, azimuth: float, confidence: float) -> bool:
+        """Add a hop, if it belongs here."""
+        if time - self.end > _GAP or abs(azimuth - self.azimuth) > _SPREAD:
+            return False
+        self.end, self.hops = time, self.hops + 1
+        self.azimuth += (azimuth - self.azimuth) / self.hops
+        self.confidence += (confidence - self.confidence) / self.hops
+        return True
+
+    def __str__(self) -> str:
+        start, end = (f"{t // 600}:{t % 600 / 10:04.1f}" for t in (round(10 * self.start), round(10 * self.end)))
+        return f"{start:>7} to {end:>7}  {direction(self.azimuth):>13}  confidence {self.confidence:.2f}"
+
+
+class Summary:
+    """Totals so far, and the stretch that is still going on."""
+
+    def __init__(self, channels: tuple[int, int]) -> None:
+        self.hops = self.active_hops = 0
+        self.conditions = ConditionLog(channels)
+        self._votes = np.zeros(DIRECTIONS)
+        self._stretch: Stretch | None = None
+        self._rival: Stretch | None = None  # talk from elsewhere, until it is more than a blip
+        self._ended: list[Stretch] = []  # they wait until faulty wiring would have been found
+
+    @property
+    def overall_azimuth(self) -> float:
+        """As `Estimates.overall_azimuth`, for everything so far."""
+        return np.nan if self.conditions.miswiring else best_azimuth(self._votes)
+
+    def add(self, estimates: Estimates) -> Iterator[Stretch]:
+        """Take more hops, and yield the stretches that they end."""
+        active = estimates.active
+        self.hops += len(estimates)
+        self.active_hops += int(active.sum())
+        self.conditions.add(estimates)
+        self._votes += estimates.votes
+        columns = (estimates.time, estimates.azimuth, estimates.confidence)
+        for time, azimuth, confidence in zip(*(column[active].tolist() for column in columns), strict=True):
+            if self._stretch and self._stretch.takes(time, azimuth, confidence):
+                self._rival = None
+            elif not (self._rival and self._rival.takes(time, azimuth, confidence)):
+                self._rival = Stretch(time - 1 / HOPS_PER_SECOND, time, azimuth, confidence)
+            elif self._rival.hops >= _SHORTEST:
+                self._end_stretch()
+                self._stretch, self._rival = self._rival, None
+        if len(faulty := estimates.time[np.isin(estimates.condition, MISWIRED)]):
+            self._end_stretch()
+            self._ended = [each for each in self._ended if not faulty[0] - _UNCHECKED < each.start < faulty[0]]
+        while self._ended and self._ended[0].start + _UNCHECKED < self.hops / HOPS_PER_SECOND:
+            yield self._ended.pop(0)
+
+    def _end_stretch(self) -> None:
+        self._ended += [self._stretch] if self._stretch else []
+        self._stretch = None
+
+    def finish(self) -> list[Stretch]:
+        """End the current stretch, and return those that have not been yielded."""
+        self._end_stretch()
+        return self._ended

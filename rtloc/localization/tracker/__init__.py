@@ -1,0 +1,1 @@
+"""The default method: a recurrent network, its features, and the tracks that follow from its outputs."""

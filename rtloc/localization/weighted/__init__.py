@@ -1,0 +1,1 @@
+"""The methods of Örnolfsson et al. (2021), which weight the bands and multiply their posteriors."""

@@ -1,0 +1,54 @@
+"""The paper's learning-free baseline: noise reduction in each ear, joined by an adaptive post-filter (APAB).
+
+The paper gives no formula. Here each bin's noise power is tracked through the probability that speech is present, and
+gets the MMSE (Wiener) gain of a decision-directed a priori SNR. A band's one gain is output power over input power,
+both ears together, capped at 1. The MMSE amplitude gain does worse: it passes 1 in the noise's own dips.
+"""
+
+import numpy as np
+
+from rtloc.dsp.stft import TINY, into_bands
+from rtloc.grid import BINS, Floats, Records
+from rtloc.jit.compile import kernel, record
+from rtloc.jit.simd import load, minimum, store
+
+ALPHA = 0.975  # the paper's time constant of 0.396 s
+SPEECH_SNR = 10**1.5  # the SNR that a bin is taken to have when speech is present
+NOISE_SMOOTHING, PRESENCE_SMOOTHING = 0.87, 0.936  # 72 and 152 ms
+LEAST_SNR = 10**-2.5
+START_HOPS = 15  # taken for noise. With fewer, a room is still filling up and the noise starts far too low
+
+STATE = record(noise=(2, BINS), presence=(2, BINS), clean=(2, BINS), both=(BINS,), hops=np.int64)
+
+
+@kernel
+def gains(state: Records, frames: Records, out: Floats) -> None:
+    """Write each band's gain to `out` (hops, bands)."""
+    s = state[0]
+    for t in range(len(frames)):
+        power = frames[t].power
+        if not frames[t].heard:
+            store(out, t, 0.0)
+            continue
+        s.hops += 1
+        for ear in range(2):
+            for k in range(BINS):
+                noisy, noise = power[ear, k], s.noise[ear, k]
+                if s.hops <= START_HOPS:
+                    noise += (noisy - noise) / s.hops
+                else:
+                    exponent = np.float32(min(noisy / noise * SPEECH_SNR / (1 + SPEECH_SNR), 30))
+                    present = 1 / (1 + (1 + SPEECH_SNR) * np.exp(-exponent))
+                    s.presence[ear, k] += (1 - PRESENCE_SMOOTHING) * (present - s.presence[ear, k])
+                    present = min(present, 0.99) if s.presence[ear, k] > 0.99 else present  # or the noise would stall
+                    noise += (1 - NOISE_SMOOTHING) * (1 - present) * (noisy - noise)
+                s.noise[ear, k] = noise
+                posterior_snr = noisy / noise
+                prior_snr = max(ALPHA * s.clean[ear, k] / noise + (1 - ALPHA) * max(posterior_snr - 1, 0), LEAST_SNR)
+                wiener = prior_snr / (1 + prior_snr)
+                s.clean[ear, k] = wiener * wiener * noisy + TINY
+        for k in range(BINS):
+            s.both[k] = s.clean[0, k] + s.clean[1, k]
+        magnitudes = frames[t].magnitudes
+        heard = load(magnitudes, 0) * load(magnitudes, 0) + load(magnitudes, 1) * load(magnitudes, 1)
+        store(out, t, minimum(into_bands(s.both) / heard, 1.0))

@@ -1,0 +1,117 @@
+"""The E-step of separation by binaural cues and mixing vectors (Alinaghi et al. 2011, Eq. 9), 32 frames at a time."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rtloc.grid import Floats
+from rtloc.jit.compile import aligned, kernel, part
+from rtloc.jit.simd import WIDTH, Lanes, exp, load, log, maximum, nearest, spread, store, total
+
+# A unit's cues. With x its whitened vector of length 1, the last three are |left|^2 and left times conjugate right.
+WEIGHT, PHASE, LEVEL, LEFT, REAL, IMAGINARY = range(6)
+UNIT_CUES = 6
+# A source's sums over a bin's units: of its posterior, and of that times each cue. The phase's place has the level^2.
+COUNT, LEVEL_SQUARED = WEIGHT, PHASE
+# A source's log density is OFFSET + SPREAD * (level - MEAN)^2, plus a linear function of the last three cues.
+OFFSET, SPREAD, MEAN = range(3)
+# A delay's is OFFSET + SPREAD * (residual - MEAN)^2, where the residual is the phase less SHIFT, wrapped.
+SHIFT = 3
+
+Counts = NDArray[np.int64]
+
+
+@part
+def _residual(phase: Lanes, shift: float) -> Lanes:
+    difference = phase - shift
+    return difference - (2 * np.pi) * nearest(difference * (0.5 / np.pi))
+
+
+@part
+def _log_densities(cues: Floats, t: int, sources: Floats, delays: Floats, used: Counts, work: Floats) -> Lanes:
+    """Write each source's and delay's log density and residual to `work`, and return the highest density."""
+    highest, phase = spread(-1e30), load(cues, (PHASE, t))
+    for i in range(len(sources)):
+        level = load(cues, (LEVEL, t)) - sources[i, MEAN]
+        shared = level * level * sources[i, SPREAD] + sources[i, OFFSET]
+        for cue in range(LEFT, UNIT_CUES):
+            shared += load(cues, (cue, t)) * sources[i, cue]
+        for k in range(used[i]):
+            residual = _residual(phase, delays[i, k, SHIFT])
+            error = residual - delays[i, k, MEAN]
+            density = shared + error * error * delays[i, k, SPREAD] + delays[i, k, OFFSET]
+            store(work, (i, k, 0), density)
+            store(work, (i, k, 1), residual)
+            highest = maximum(highest, density)
+    return highest
+
+
+@part
+def _add(sums: Floats, index: tuple[int, ...], value: Lanes) -> None:
+    store(sums, index, load(sums, index) + value)
+
+
+def new_room(sources: int, delays: int) -> tuple[Floats, ...]:
+    """What `expect` works in."""
+    shapes = (sources, delays, 2), (sources, UNIT_CUES), (sources, delays, 3)
+    return tuple(aligned((*shape, WIDTH), np.float32) for shape in shapes)
+
+
+@kernel
+def expect(
+    cues: Floats,
+    sources: Floats,
+    delays: Floats,
+    used: Counts,
+    masks: Floats,
+    by_source: Floats,
+    by_delay: Floats,
+    room: tuple[Floats, ...],
+) -> float:
+    """Write each unit's posteriors and the sums that the M-step needs, and return the log likelihood.
+
+    Args:
+        cues: (bins, 6, frames), with frames a multiple of 32. A unit of weight 0 counts for nothing.
+        sources: (bins, sources, 6) terms of each source's log density.
+        delays: (bins, sources, delays, 4) terms of each delay's.
+        used: (sources,) how many of its delays each source has.
+        masks: (sources, bins, frames), written.
+        by_source: (bins, sources, 6), written.
+        by_delay: (bins, sources, delays, 3), written: sums of the posterior times 1, the residual and its square.
+        room: from `new_room`.
+    """
+    bins, count = delays.shape[:2]
+    work, source_sums, delay_sums = room
+    likelihood = 0.0
+    for f in range(bins):
+        for t in range(0, cues.shape[2], WIDTH):
+            highest, whole = _log_densities(cues[f], t, sources[f], delays[f], used, work), spread(0.0)
+            for i in range(count):
+                for k in range(used[i]):
+                    density = exp(maximum(load(work, (i, k)) - highest, -30.0))
+                    store(work, (i, k), density)
+                    whole += density
+            weight, level = load(cues, (f, WEIGHT, t)), load(cues, (f, LEVEL, t))
+            likelihood += total(weight * (highest + log(whole)))
+            scale = weight / whole
+            for i in range(count):
+                mask = spread(0.0)
+                for k in range(used[i]):
+                    posterior, residual = load(work, (i, k)) * scale, load(work, (i, k, 1))
+                    mask += posterior
+                    _add(delay_sums, (i, k, 0), posterior)
+                    _add(delay_sums, (i, k, 1), posterior * residual)
+                    _add(delay_sums, (i, k, 2), posterior * residual * residual)
+                store(masks, (i, f, t), mask)
+                _add(source_sums, (i, COUNT), mask)
+                _add(source_sums, (i, LEVEL_SQUARED), mask * level * level)
+                for cue in range(LEVEL, UNIT_CUES):
+                    _add(source_sums, (i, cue), mask * load(cues, (f, cue, t)))
+        for i in range(count):
+            for cue in range(UNIT_CUES):
+                by_source[f, i, cue] = total(load(source_sums, (i, cue)))
+                store(source_sums, (i, cue), 0.0)
+            for k in range(used[i]):
+                for power in range(3):
+                    by_delay[f, i, k, power] = total(load(delay_sums, (i, k, power)))
+                    store(delay_sums, (i, k, power), 0.0)
+    return likelihood

@@ -1,0 +1,109 @@
+"""A first pass over a recording: where the sources are, and a sample of bounded length in which each is heard."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from rtloc.frontend.frontend import Evidence, FrontEnd
+from rtloc.grid import AZIMUTHS, BANDS, DIRECTIONS, PLAIN, Floats
+from rtloc.localization.advice import ConditionLog
+from rtloc.localization.estimates import Estimates
+from rtloc.localization.result import best_azimuth
+from rtloc.localization.tracker.tracker import Tracker
+from rtloc.model.model import Model
+
+WHOLE = 12  # pieces: a recording up to this long is its own sample
+_KEPT = 4  # pieces for each direction
+_NEIGHBOURS = (np.abs(np.subtract.outer(AZIMUTHS, AZIMUTHS)) <= 5).astype(np.float32)
+_SINES = np.sin(np.radians(AZIMUTHS))
+_APART = 0.16  # between two sources' sines: 10 degrees ahead, and over 30 at the side
+_SURELY_APART = 0.45  # a nearer peak counts for less, since it may be the same talker after a turn of the head
+_FAINTEST = 0.035  # of the first source's support, for a second. A third needs half of that, and a fourth a third
+
+
+@dataclass(frozen=True)
+class Piece:
+    """A second of audio, and what the front end found in it."""
+
+    number: int
+    audio: Floats
+    posterior: Floats
+    """(hops, 37, bands)."""
+    support: Floats
+    """(37,) for a source at each direction, in hops."""
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What the first pass found."""
+
+    azimuths: Floats
+    """From left to right. There may be fewer than were asked for."""
+    sample: Floats
+    """(frames, 2)."""
+    posterior: Floats
+    """(hops, 37, bands) of the sample."""
+    frames: int
+    """Of the whole recording."""
+    offset: Floats
+    """(2,) its DC, which the sample still has."""
+
+
+def _support(evidence: Evidence, presence: Floats) -> Floats:
+    """The tracker's word on where talkers are, plus the bands' on where any sound clearly comes from."""
+    logits = 3 * np.log(evidence.posterior[:, PLAIN] + 1e-3).mean(axis=2)
+    posterior = np.exp(logits - logits.max(axis=1, keepdims=True))
+    posterior /= posterior.sum(axis=1, keepdims=True)
+    clarity = (posterior @ _NEIGHBOURS).max(axis=1) ** 4
+    return evidence.frames["heard"] @ (np.square(presence) + 2 * (clarity[:, None] * posterior) @ _NEIGHBOURS)
+
+
+def _listen(pieces: Iterable[Floats], front_end: FrontEnd, tracker: Tracker, log: ConditionLog) -> Iterable[Piece]:
+    for number, audio in enumerate(pieces):
+        support, posteriors = np.zeros(DIRECTIONS), [np.zeros((0, DIRECTIONS, BANDS), np.float32)]
+        for evidence in front_end.push(audio):
+            log.add(Estimates(tracker.combine(evidence)))
+            support += _support(evidence, tracker.presence(len(evidence.frames)))
+            posteriors.append(evidence.posterior[:, PLAIN].copy())
+        yield Piece(number, audio, np.concatenate(posteriors), support)
+
+
+def _peaks(support: Floats, strongest: Floats, count: int) -> list[int]:
+    """Up to `count` directions, by their `support` in all pieces, of those that stand out in their `strongest` ones."""
+    padded, found = np.pad(support, 1), list[int]()
+    left = support * ((support >= padded[:-2]) & (support >= padded[2:]))
+    while (
+        len(found) < count and (clear := left * (strongest >= _FAINTEST / max(len(found), 1) * strongest.max())).any()
+    ):
+        found.append(int(clear.argmax()))
+        distance = np.abs(_SINES - _SINES[found[-1]])
+        left *= (distance >= _APART) * np.clip((distance / _SURELY_APART) ** 3, 0.25, 1)
+    return sorted(found, reverse=True)
+
+
+def survey(
+    pieces: Iterable[Floats], sample_rate: int, model: Model, count: int, check_channels: bool, log: ConditionLog
+) -> Survey:
+    """Find up to `count` sources in audio that comes in pieces (frames, 2) of a second. Memory stays bounded.
+
+    The input's conditions go to `log`.
+    """
+    support, frames, total = np.zeros(DIRECTIONS), 0, np.zeros(2)
+    first: list[Piece] = []
+    best: list[list[Piece]] = [[] for _ in range(DIRECTIONS)]
+    for piece in _listen(pieces, FrontEnd(model, sample_rate, check_channels), Tracker(model), log):
+        support, frames = support + piece.support, frames + len(piece.audio)
+        total += np.ones(len(piece.audio)) @ piece.audio
+        first = [*first, piece] if piece.number < WHOLE else []
+        for d, kept in enumerate(best):
+            kept[:] = sorted([*kept, piece], key=lambda each: -each.support[d])[:_KEPT]
+    found = _peaks(support, np.array([sum(each.support[d] for each in kept) for d, kept in enumerate(best)]), count)
+    chosen = first or [piece for _, piece in sorted({each.number: each for d in found for each in best[d]}.items())]
+    return Survey(
+        np.array([best_azimuth(support * (np.abs(AZIMUTHS - AZIMUTHS[d]) <= 10)) for d in found]),
+        np.concatenate([np.zeros((0, 2), np.float32), *(piece.audio for piece in chosen)]),
+        np.concatenate([np.zeros((0, DIRECTIONS, BANDS), np.float32), *(piece.posterior for piece in chosen)]),
+        frames,
+        (total / max(frames, 1)).astype(np.float32),
+    )

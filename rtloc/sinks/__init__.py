@@ -1,0 +1,1 @@
+"""Where estimates go: lines of text, OSC and LSL."""

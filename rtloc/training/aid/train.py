@@ -1,0 +1,105 @@
+"""Training the hearing aid's network.
+
+Its mask steers the beams, whose powers it then reads. So it learns in rounds, each on scenes that the network of the
+round before has steered.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rtloc.aid.beam_steering import MASK
+from rtloc.dsp.gammatone import CENTRES
+from rtloc.io.output import new_file
+from rtloc.model.model import Model
+from rtloc.progress import Report
+from rtloc.scenes.heads import Head
+from rtloc.training.aid.dataset import Lesson, make_lessons, smoothing
+from rtloc.training.aid.network import AidNetwork
+from rtloc.training.fitting import fit
+from rtloc.training.sounds import Sounds
+
+_SPAN, _BATCH = 160, 12  # hops of an example, and examples a step
+_ROUNDS = ((0.1, 0.1), (1.0, 0.9))  # shares of the scenes and of the steps
+_SCENES_A_STEP = 0.33
+_SEGMENT = 40  # hops over which envelopes are compared, as in STOI
+_SPEECH_BANDS = torch.from_numpy((CENTRES > 130) & (CENTRES < 4500))
+_SMOOTHING = torch.from_numpy(smoothing())
+
+
+def _power(a: Tensor | float, b: Tensor | float, products: Tensor) -> Tensor:
+    """Of `a` times the first beam plus `b` times the second, from their `products` (hops, examples, 3, bands)."""
+    return a * a * products[:, :, 0] + b * b * products[:, :, 1] + 2 * a * b * products[:, :, 2]
+
+
+def _likeness(power: Tensor, wanted: Tensor) -> Tensor:
+    """For each example, the mean correlation of the band envelopes with the wanted ones, while those hold speech."""
+    envelopes = ((each[..., _SPEECH_BANDS].clamp(min=0) + 1e-7).sqrt() for each in (power, wanted))
+    ours, true = (each.unflatten(0, (-1, _SEGMENT)) for each in envelopes)
+    likeness = torch.nn.functional.cosine_similarity(ours - ours.mean(1, True), true - true.mean(1, True), 1, 1e-4)
+    return (likeness.mean(2) * (true.square().mean((1, 3)) > 0.01)).mean(0)
+
+
+def _loss(outputs: Tensor, labels: Tensor) -> Tensor:
+    a, b = (outputs[:, :, :MASK] @ _SMOOTHING).unbind(2)
+    mixture, with_wanted, alone, mask = labels.split([3, 3, 3, 1], 2)
+    first_wanted, second_wanted, wanted = with_wanted.unbind(2)
+    natural, heard = _power(1, 1, mixture), _power(a, b, mixture)
+    error = (heard - 2 * (a * first_wanted + b * second_wanted) + wanted).sum(0).clamp(min=0)
+    error = error + 2e-3 * natural.sum(0).abs() + 0.01 * wanted.sum(0) + 1e-6
+    gained = _likeness(heard, wanted) - _likeness(natural, wanted)
+    lost = _power(1 - a, 1 - b, alone).mean((0, 2)) / (_power(1, 1, alone).mean((0, 2)) + 0.05)
+    return (
+        error.sum(1).log().mean()
+        + 0.5 * error.log().mean()
+        - (8 * gained + 20 * gained.clamp(max=0.02)).mean()  # making a scene worse outweighs making another better
+        + (lost + 12 * lost.clamp(max=1).square()).mean()  # and cancelling a talker outweighs leaving some noise
+        + 2 * torch.nn.functional.binary_cross_entropy(outputs[:, :, MASK], mask[:, :, 0])
+    )
+
+
+def _loss_at(network: AidNetwork, lessons: Sequence[Lesson], seed: Sequence[int], step: int) -> Tensor:
+    rng = np.random.default_rng([*seed, step])
+    starts = rng.integers(len(lessons[0][0]) - _SPAN, size=_BATCH)
+    parts = [[part[start : start + _SPAN] for part in lessons[int(rng.integers(len(lessons)))]] for start in starts]
+    features, labels = (torch.from_numpy(np.stack(each, axis=1)).float() for each in zip(*parts, strict=True))
+    return _loss(network(features), labels)
+
+
+def fit_aid(
+    model: Model, heads: Sequence[Head], sounds: Sounds, steps: int, seed: int, work: Path, report: Report
+) -> bytes:
+    """Train the network behind a model's tracker, and return it as an ONNX graph of one hop."""
+    torch.manual_seed(seed)
+    network = AidNetwork()
+    for number, (of_scenes, of_steps) in enumerate(_ROUNDS):
+        done = work / f"aid-{number}.done.pt"
+        if done.exists():
+            network.load_state_dict(torch.load(done, weights_only=True))
+            continue
+        steered, scenes = (
+            model.updated(graphs={"aid": network.export()}),
+            max(round(steps * _SCENES_A_STEP * of_scenes), 2),
+        )
+        loss_at = partial(
+            _loss_at,
+            network,
+            make_lessons(steered, heads, sounds, scenes, [seed, 8, number], report),
+            [seed, 9, number],
+        )
+        fit(
+            network,
+            loss_at,
+            max(round(steps * of_steps), 2),
+            4e-3,
+            work / f"aid-{number}.pt",
+            "Training the aid",
+            report,
+        )
+        with new_file(done) as draft:
+            torch.save(network.state_dict(), draft)
+    return network.export()

@@ -1,0 +1,78 @@
+"""Fitting a model's per-band network to one head or pair of microphones, from synthesized sound alone."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from rtloc.grid import RATE, grid_error
+from rtloc.localization.localizer import locate
+from rtloc.model.model import Model
+from rtloc.progress import Report
+from rtloc.scenes import synthesis
+from rtloc.scenes.heads import Head
+from rtloc.scenes.protocol import MADE_MASKERS, Protocol
+from rtloc.training.bands.dataset import anechoic_parts, collect, room_parts
+from rtloc.training.bands.network import Shape, fit_bands
+from rtloc.training.sounds import Sounds
+
+SHAPE = Shape((48, 48), groups=(8, 1, 1))
+PAPER_SHAPE = Shape((128, 128), groups=(32, 32, 32), sigmoid=True)
+CHECK_SCENES = 200
+
+
+@dataclass(frozen=True)
+class Size:
+    """How much a per-band network is trained."""
+
+    examples: int
+    steps: int
+
+
+_EXAMPLES, _STEPS = 150_000, 5_000
+
+
+def fit_network(
+    model: Model,
+    heads: Sequence[Head],
+    sounds: Sounds,
+    size: Size,
+    seed: int,
+    report: Report,
+    checkpoint: Path | None = None,
+    paper: bool = False,
+) -> Model:
+    """The model with a new per-band network for these heads: ours, or the `paper`'s."""
+    shape, draw, views = (PAPER_SHAPE, anechoic_parts, 1) if paper else (SHAPE, room_parts, 2)
+    examples = collect(draw, heads, sounds, views, size.examples, seed, report)
+    graph = fit_bands(examples, shape, size.steps, seed, checkpoint, report)
+    return model.updated(graphs={"bands": graph})
+
+
+def calibrate(model: Model, head: Head, seed: int, effort: float, report: Report) -> Model:
+    """The model for one head. Its tracker and its NMF stay as they are."""
+    size = Size(max(round(_EXAMPLES * effort), 100), max(round(_STEPS * effort), 2))
+    torch.set_num_threads(1)
+    fitted = fit_network(model, [head], Sounds(), size, seed, report)
+    # The doubt at the sides comes from not knowing the head.
+    settings = {method: replace(chosen, confidence_side=0.0) for method, chosen in model.settings.items()}
+    made = {"head": head.name, "seed": seed, "effort": effort}
+    return fitted.updated(settings=settings, training={"calibration": made})
+
+
+def accuracy(model: Model, head: Head, report: Report, scenes: int = CHECK_SCENES) -> dict[str, float]:
+    """Percent exact, percent within 5 degrees and mean error on a head in simulated rooms, in scenes not trained on.
+
+    The talker is synthesized, and a noise from elsewhere is 5 dB weaker.
+    """
+    protocol = Protocol(synthesis.syllables, MADE_MASKERS, {head.name: [head]}, ratios=(5,))
+    method = "tracker" if "tracker" in model.settings else "nmf"
+    errors = np.zeros(scenes)
+    for number in range(scenes):
+        scene = protocol.scene(number)
+        estimate = locate(scene.audio, RATE, model, method, check_channels=False).overall_azimuth
+        errors[number] = grid_error(estimate, scene.azimuth)
+        report("Measuring accuracy", number + 1, scenes)
+    return {"exact": 100 * np.mean(errors == 0), "within_5": 100 * np.mean(errors <= 5), "mean_error": errors.mean()}

@@ -1,0 +1,1 @@
+"""Training separation's network."""

@@ -1,0 +1,1 @@
+"""Learning the NMF dictionaries, and tuning the weighted methods."""

@@ -1,0 +1,1 @@
+"""Tools for working on rtloc. They need the checkout."""

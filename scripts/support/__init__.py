@@ -1,0 +1,1 @@
+"""What the tests and the benchmarks share: sounds, sound servers, and plain NumPy references."""

@@ -1,0 +1,123 @@
+"""The page in a real browser, and the dial in a real terminal."""
+
+import http.client
+import os
+import re
+import shutil
+import signal
+import socket
+import subprocess
+from contextlib import ExitStack
+from urllib.parse import urlsplit
+
+import numpy as np
+import pytest
+import soundfile
+from playwright.sync_api import expect, sync_playwright
+
+from scripts.support import rig
+from scripts.support.helpers import COMMAND, RATE, assert_refused, run, sentence, talker
+
+NAME = "<img src=x onerror=alert(1)>[red].wav" if os.name == "posix" else "[red].wav"
+
+
+@pytest.fixture(scope="module")
+def talk(tmp_path_factory):
+    """A talker on the left for 20 s, then identical channels."""
+    path = tmp_path_factory.mktemp("d") / NAME
+    audio = [np.resize(talker(30), (20 * RATE, 2)), np.resize(sentence(), 40 * RATE)[:, None] * [1, 1]]
+    soundfile.write(path, np.concatenate(audio), RATE)
+    return path
+
+
+@pytest.fixture
+def served(talk):
+    with ExitStack() as stack:
+        live = rig.Live(stack, "--input", talk, "--web", "--port", 0)
+        yield live, re.search(r"http://\S+", live.process.stderr.readline())[0]
+
+
+def green_centre(page, canvas):
+    """Where the main talker's colour lies on a canvas, as shares of its width and height."""
+    script = """(id) => {
+        const c = document.getElementById(id), d = c.getContext("2d").getImageData(0, 0, c.width, c.height).data;
+        let x = 0, y = 0, n = 0;
+        for (let i = 0; i < d.length; i += 4) {
+            if (d[i] == 0x6e && d[i + 1] == 0xe7 && d[i + 3] == 255) {
+                x += (i / 4) % c.width, y += i / 4 / c.width, n++;
+            }
+        }
+        return [x / n / c.width, y / n / c.height];
+    }"""
+    return page.evaluate(script, canvas)
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
+def test_page_shows_the_talker_the_fault_and_the_end_without_the_internet(served):
+    live, address = served
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-quic"])
+        page, requests, errors = browser.new_page(), [], []
+        page.on("request", lambda request: requests.append(request.url))
+        page.on("pageerror", lambda error: errors.append(error))
+        page.goto(address)
+        expect(page.locator("#talker")).to_have_text(re.compile(r"\+(2[5-9]|3[0-7])° left"), timeout=15_000)
+        assert green_centre(page, "dial")[0] < 0.45
+        assert green_centre(page, "map")[1] == pytest.approx(0.5 - 30 / 196, abs=0.04)
+        expect(page.locator("#source")).to_contain_text(NAME)
+        assert page.locator("img").count() == 0
+        expect(page.locator("#left")).to_have_text(re.compile(r"-\d+ dBFS"))
+        expect(page.locator("#trouble")).to_contain_text("identical", timeout=40_000)
+        expect(page.locator("#talker")).to_have_text("nobody")
+        live.end(signal.SIGTERM)
+        expect(page.locator("#talker")).to_have_text("stopped")
+        browser.close()
+    assert not errors
+    assert all(url.startswith(address) for url in requests)
+
+
+def test_server_refuses_other_sites_and_a_page_that_never_reads_stalls_nothing(served, talk):
+    live, address = served
+    port = urlsplit(address).port
+
+    def status(path, **headers):
+        connection = http.client.HTTPConnection("127.0.0.1", port, timeout=10)
+        connection.request("GET", path, headers=headers)
+        with connection.getresponse() as response:
+            return response.status
+
+    assert address == f"http://127.0.0.1:{port}/"
+    assert status("/") == status("/events", Host=f"localhost:{port}", Origin=f"http://localhost:{port}") == 200
+    for path in ("/", "/events"):
+        assert status(path, Host=f"other.example:{port}") == status(path, Host="localhost.other.example") == 403
+        assert status(path, Origin="http://other.example") == status(path, Origin="null") == 403
+        assert status(path, Origin="http://127.0.0.1:1") == 403
+    assert status("/web.py") == status("/../model.py") == 404
+    assert_refused(run("live", "--input", talk, "--web", "--port", port), "Choose another with --port")
+    with socket.create_connection(("127.0.0.1", port)) as idle:
+        idle.sendall(b"GET /events HTTP/1.0\r\nHost: localhost\r\n\r\n")
+        assert live.wait_for(live.rows[-1]["time"] + 1).end(signal.SIGTERM, seconds=10)[0] == (os.name != "posix")
+
+
+@pytest.mark.skipif(not shutil.which("tmux"), reason="needs tmux")
+def test_terminal_shows_the_dial_and_ctrl_c_ends_it_cleanly(talk, tmp_path):
+    def tmux(*arguments):
+        command = ["tmux", "-u", "-f", os.devnull, "-S", tmp_path / "s", *map(str, arguments)]
+        return subprocess.run(command, cwd=talk.parent, capture_output=True, encoding="utf-8", check=True).stdout
+
+    script = 'trap : INT; "$@"; echo "status $?"; sleep 60'
+    tmux("new", "-d", "-x", 80, "-y", 24, "sh", "-c", script, "sh", *COMMAND, "live", "--input", talk.name)
+    try:
+        screens = []
+        rig.wait_until(
+            lambda: screens.append(tmux("capture-pane", "-p")) or re.search(r"(?s)\(1\).*\(left\)", screens[-1])
+        )
+        lines = screens[-1].splitlines()
+        assert lines[0].startswith(NAME)
+        assert max(line.find("(1)") for line in lines) < max(line.find("(^)") for line in lines) - 5
+        assert all(word in screens[-1] for word in ("●", "confidence", "right peak", "load", "dropped"))
+        tmux("send-keys", "C-c")
+        rig.wait_until(lambda: "status 0" in tmux("capture-pane", "-p"))
+        assert tmux("display", "-p", "#{cursor_flag}").strip() == "1"
+    finally:
+        tmux("kill-server")

@@ -1,0 +1,121 @@
+"""What Windows and macOS do otherwise, with their libraries' answers made up as their documentation describes them."""
+
+import errno
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from rtloc import RtlocError
+from rtloc.cli import process
+from rtloc.io.wall_clock import WallClock
+from rtloc.live import devices
+from rtloc.live.aid import remote
+from rtloc.live.aid.duplex import choose_output
+from scripts.run import unsupported
+
+HOST_APIS = ["MME", "Windows DirectSound", "Windows WASAPI", "Windows WDM-KS"]
+ENDPOINTS = [
+    ("Microphone Array (Realtek(R) Audio)", "input"),
+    ("Microphone (2- USB Audio Device)", "input"),
+    ("Microphone (HD Webcam)", "input"),
+    ("Speakers (Realtek(R) Audio)", "output"),
+    ("Headphones (Realtek(R) Audio)", "output"),
+    ("Speakers (2- USB Audio Device)", "output"),
+]
+
+
+@pytest.fixture
+def windows(monkeypatch):
+    """Each endpoint is input or output alone, and is listed once for each host API. MME cuts names at 31 letters."""
+    found = [
+        {"name": name[:31] if api == "MME" else name, "hostapi": number, "default_samplerate": 48000}
+        | {"max_input_channels": 0, "max_output_channels": 0, f"max_{kind}_channels": 2}
+        for number, api in enumerate(HOST_APIS)
+        for name, kind in ENDPOINTS
+    ]
+    apis = [
+        {"name": api, "default_input_device": 6 * number, "default_output_device": 6 * number + 3}
+        for number, api in enumerate(HOST_APIS)
+    ]
+    default = SimpleNamespace(device={"input": 0, "output": 3})
+    library = SimpleNamespace(
+        query_hostapis=lambda: apis, query_devices=lambda: found, default=default, WasapiSettings=dict
+    )
+    monkeypatch.setattr(devices, "portaudio", lambda: library)
+
+
+def microphones(wanted, host_api=None):
+    return devices.choose_device(wanted, devices.list_devices(host_api))
+
+
+def test_name_and_default_mean_the_low_latency_host_api(windows):
+    assert str(microphones("usb")) == "13 Microphone (2- USB Audio Device) (Windows WASAPI)"
+    assert str(microphones(None)) == "12 Microphone Array (Realtek(R) Audio) (Windows WASAPI)"
+    assert microphones("usb").host_settings() == {"auto_convert": True}
+    assert [microphones(*wanted).host_api for wanted in ((1,), ("usb", "mme"), (None, "mme"))] == ["MME"] * 3
+    assert microphones(1).host_settings() is None
+
+
+@pytest.mark.parametrize("host_api", [None, "mme", "directsound"])
+def test_aid_plays_to_the_device_that_was_named(windows, host_api):
+    named = microphones("usb", host_api)
+    output = choose_output(None, named, named=True)
+    assert (output.name, output.host_api) == ("Speakers (2- USB Audio Device)", named.host_api)
+
+
+def test_aid_never_falls_back_to_the_loudspeakers(windows):
+    for name, words in (("webcam", "no output of its own"), ("realtek", "several outputs")):
+        with pytest.raises(RtlocError, match=f"{words}. Choose the earphones with --output-device"):
+            choose_output(None, microphones(name), named=True)
+    assert choose_output("headphones", microphones("webcam"), named=True).number == 16
+
+
+def test_windows_keys_are_read_only_once_pressed_and_ctrl_c_stops(monkeypatch):
+    keys, polls, stops = ["\x00", "K", "\x03"], [False, False, True, True], []
+    console = SimpleNamespace(kbhit=lambda: polls.pop(0), getwch=lambda: keys.pop(0) if len(polls) < 2 else 1 / 0)
+    monkeypatch.setitem(sys.modules, "msvcrt", console)
+    controls = SimpleNamespace(audiogram=None, hold_azimuth=None)
+    keyboard = remote.Keyboard(controls, lambda: 10.0, lambda: stops.append(True))
+    for _ in range(2):
+        keyboard.press(remote.read_windows_key())
+    assert (controls.hold_azimuth, stops) == (15, [True])
+
+
+@pytest.mark.parametrize(("system", "left"), [("win32", True), ("linux", False)])
+def test_closed_pipe_is_einval_on_windows(monkeypatch, system, left):
+    monkeypatch.setattr(process, "sys", SimpleNamespace(platform=system))
+    assert process.reader_left(OSError(errno.EINVAL, "Invalid argument")) == left
+    assert not process.reader_left(OSError(errno.EINVAL, "Invalid argument", "a?.wav"))
+    assert process.reader_left(BrokenPipeError())
+
+
+def test_wall_clock_is_smooth_where_the_systems_steps_and_follows_when_it_is_set(monkeypatch):
+    step, now, offset = 0.015625, [0.0], [1e9]
+    fake = SimpleNamespace(
+        time=lambda: (now[0] + offset[0]) // step * step,
+        perf_counter=lambda: now[0],
+        get_clock_info=lambda _: SimpleNamespace(resolution=step),
+    )
+    monkeypatch.setattr("rtloc.io.wall_clock.time", fake)
+    clock, errors = WallClock(), []
+    for hop in range(600):
+        now[0], offset[0] = 0.01003 * hop, 1e9 - 3600 * (hop >= 300)
+        errors.append(clock.at(now[0]) - now[0] - offset[0])
+    assert np.abs(errors[100:300] + errors[400:]).max() < 0.001
+
+
+@pytest.mark.parametrize(
+    ("version", "system", "machine", "words"),
+    [
+        ((3, 14), "darwin", "arm64", None),
+        ((3, 11), "darwin", "x86_64", None),
+        ((3, 15), "linux", "x86_64", "Python 3.11 to 3.14, and this is 3.15"),
+        ((3, 14), "darwin", "x86_64", "Python 3.11 to 3.13 on an Intel Mac"),
+        ((3, 9), "win32", "AMD64", "and this is 3.9"),
+    ],
+)
+def test_python_without_wheels_is_refused_in_one_line(version, system, machine, words):
+    reason = unsupported(version, system, machine)
+    assert words in reason if words else reason is None
