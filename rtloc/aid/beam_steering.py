@@ -12,7 +12,7 @@ from rtloc.dsp.gammatone import CENTRES
 from rtloc.dsp.stft import TINY, into_bands
 from rtloc.grid import AZIMUTHS, BANDS, BINS, DIRECTIONS, RATE, Floats, Records
 from rtloc.jit.compile import kernel, part, record
-from rtloc.jit.simd import Lanes, blend, load, log, maximum, minimum, spread, store
+from rtloc.jit.simd import Vector, broadcast, ema_update, load, log, maximum, minimum, store
 from rtloc.localization.result import sigmoid
 from rtloc.localization.tracker import features, pitch
 
@@ -81,14 +81,14 @@ def _ears(spectrum: Floats, k: int) -> tuple[complex, complex]:
 
 
 @part
-def _log_ratio(above: Lanes, below: Lanes) -> Lanes:
+def _log_ratio(above: Vector, below: Vector) -> Vector:
     return 0.4 * log(minimum(maximum(above / below, 1e-3), 1e4))
 
 
 @part
 def _describe_directions(out: Floats, posterior: Floats, logits: Floats, held: float) -> None:
     for view in range(2):
-        wanted = unwanted = within = spread(0.02)
+        wanted = unwanted = within = broadcast(0.02)
         any_wanted = any_unwanted = 0.0
         for d in range(DIRECTIONS):
             close, present, p = closeness(AZIMUTHS[d], held), sigmoid(logits[d, 1]), load(posterior, (view, d))
@@ -146,8 +146,8 @@ def steer(state: Records, frames: Records, t: int) -> None:
     for which in range(2):
         weight = (mask * mask if which == 0 else (1.0 - mask) * (1.0 - mask)) + 1e-4
         for beam in range(2):
-            blend(s.means, (which, beam), weight * load(s.power, beam), 1 - _FORGETTING)
-        blend(s.means, (which, 2), weight, 1 - _FORGETTING)
+            ema_update(s.means, (which, beam), weight * load(s.power, beam), 1 - _FORGETTING)
+        ema_update(s.means, (which, 2), weight, 1 - _FORGETTING)
 
     for point in range(POINTS):
         share, covariances = between_bands(s.outputs[MASK], point), s.covariances[point]

@@ -8,7 +8,7 @@ from rtloc.dsp.resample import finite, hop_end
 from rtloc.grid import HOPS_PER_SECOND, Floats, Records
 from rtloc.jit.compile import kernel, part, record
 from rtloc.jit.fence import fence
-from rtloc.jit.simd import WIDTH, Lanes, load, minimum, spread, store
+from rtloc.jit.simd import WIDTH, Vector, broadcast, load, minimum, store
 
 MARGIN = 0.005  # seconds from a hop's last sample to the first on which its filters act
 SLOTS = 64  # hops whose filters can wait for their turn
@@ -48,9 +48,9 @@ def post(
 
 
 @part
-def _convolve(history: Floats, start: int, taps: Floats) -> tuple[Lanes, Lanes]:
+def _convolve(history: Floats, start: int, taps: Floats) -> tuple[Vector, Vector]:
     """32 samples of each ear. Every sample is summed in the same order, so blocks of any size give the same bits."""
-    left = right = spread(0.0)
+    left = right = broadcast(0.0)
     for k in range(len(taps)):
         a, b = load(history, (0, start - k)), load(history, (1, start - k))
         left = left + a * taps[k, 0] + b * taps[k, 1]

@@ -147,18 +147,18 @@ def _live(settings: dict[str, Any], osc_in: str | None, format: Format | None, s
 
     with ExitStack() as stack:
         obey = stack.enter_context(remote.osc_server(osc_in)) if osc_in is not None else None
-        wearer, view = stack.enter_context(wear(**settings)), View()
+        live_aid, view = stack.enter_context(wear(**settings)), View()
         if obey:
-            obey(wearer)
-        keyboard = remote.Keyboard(wearer, lambda: (view.snapshot() or {}).get("azimuth"), wearer.stop)
+            obey(live_aid)
+        keyboard = remote.Keyboard(live_aid, lambda: (view.snapshot() or {}).get("azimuth"), live_aid.stop)
         say("a research prototype, not a medical device. Use closed earphones: loudspeakers will howl")
         if stack.enter_context(keyboard.listening()):
             say(remote.KEYS)
-        follow(wearer, view, format, {}, seconds, keep_going=True)
-    if limiting := wearer.path.limiting_report():
+        follow(live_aid, view, format, {}, seconds, keep_going=True)
+    if limiting := live_aid.path.limiting_report():
         say(limiting)
-    if wearer.late or wearer.source.overflows:
+    if live_aid.late or live_aid.source.overflows:
         say(
-            f"in {wearer.health.seconds:.1f} s, filters were late on {wearer.late} hops, "
-            f"and the driver reported {wearer.source.overflows} xruns"
+            f"in {live_aid.health.seconds:.1f} s, filters were late on {live_aid.late} hops, "
+            f"and the driver reported {live_aid.source.overflows} xruns"
         )

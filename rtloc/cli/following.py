@@ -1,4 +1,4 @@
-"""Running a live stream for a command: signals, the display, and outlets that may be slow or fail."""
+"""Running a live stream for a command: signals, the display, and sinks that may be slow or fail."""
 
 import signal
 import sys
@@ -10,7 +10,7 @@ from rtloc.cli.options import Format
 from rtloc.cli.process import ENDING_SIGNALS, on_signals, reader_left
 from rtloc.cli.terminal import describe, say
 from rtloc.errors import RtlocError
-from rtloc.io.queue_worker import Outlet
+from rtloc.io.queue_worker import QueueWorker
 from rtloc.live.display.view import View
 from rtloc.live.listener import Stream
 from rtloc.sinks.stdout import stdout_sink
@@ -34,11 +34,11 @@ def follow(
     on_signals([signal.SIGINT, *ENDING_SIGNALS], lambda *_: stream.stop())
     room = max(round(_ROOM * min(stream.source.sample_rate / stream.source.block_size, 100)), 2)
     with ExitStack() as stack:
-        outlets = [Outlet(name, consume, room) for name, consume in consumers.items()]
-        stack.callback(_finish, outlets)
+        workers = [QueueWorker(name, consume, room) for name, consume in consumers.items()]
+        stack.callback(_finish, workers)
         show = _display(view, stack) if format is Format.text else None
         try:
-            _hand_on(stream, view, outlets, show, seconds, keep_going)
+            _hand_on(stream, view, workers, show, seconds, keep_going)
         except (RtlocError, OSError):
             raise
         except Exception as error:
@@ -48,8 +48,8 @@ def follow(
 def _hand_on(
     stream: Stream,
     view: View,
-    outlets: list[Outlet[Any]],
-    show: Outlet[float] | None,
+    workers: list[QueueWorker[Any]],
+    show: QueueWorker[float] | None,
     seconds: float | None,
     keep_going: bool,
 ) -> None:
@@ -59,46 +59,46 @@ def _hand_on(
         now = stream.health.seconds
         if len(estimates):
             update = Update(estimates, stream.epoch)
-            for outlet in outlets:
-                outlet.offer(update)
+            for worker in workers:
+                worker.offer(update)
             view.add(stream, estimates)
         if show and now > drawn + stream.redraw:
             show.offer(drawn := now)
-        for outlet in [outlet for outlet in (*outlets, show) if outlet and outlet.error]:
-            _raise_failure(outlet)
-            outlets.remove(outlet)
-            if not outlets and not keep_going:
+        for worker in [worker for worker in (*workers, show) if worker and worker.error]:
+            _raise_failure(worker)
+            workers.remove(worker)
+            if not workers and not keep_going:
                 return
         if seconds is not None and now >= seconds:
             return
 
 
-def _raise_failure(outlet: Outlet[Any]) -> None:
-    if outlet.error and not (outlet.name == _STDOUT and reader_left(outlet.error)):
-        raise RtlocError(f"{outlet.name} failed: {describe(outlet.error)}") from outlet.error
+def _raise_failure(worker: QueueWorker[Any]) -> None:
+    if worker.error and not (worker.name == _STDOUT and reader_left(worker.error)):
+        raise RtlocError(f"{worker.name} failed: {describe(worker.error)}") from worker.error
 
 
-def _finish(outlets: list[Outlet[Any]]) -> None:
-    for outlet in outlets:
-        outlet.close(patience=0.5)
-        _raise_failure(outlet)
-        if outlet.skipped:
-            say(f"{outlet.name} was read too slowly, and missed {outlet.skipped} results")
+def _finish(workers: list[QueueWorker[Any]]) -> None:
+    for worker in workers:
+        worker.close(patience=0.5)
+        _raise_failure(worker)
+        if worker.skipped:
+            say(f"{worker.name} was read too slowly, and missed {worker.skipped} results")
 
 
-def _display(view: View, stack: ExitStack) -> Outlet[float]:
-    """An outlet that redraws the terminal."""
+def _display(view: View, stack: ExitStack) -> QueueWorker[float]:
+    """A worker that redraws the terminal."""
     from rich.live import Live
 
     from rtloc.live.display.dial import draw
 
     screen = Live(draw(None), auto_refresh=False, redirect_stderr=sys.stderr.isatty())
     screen.start()
-    outlet = Outlet[float]("the display", lambda _: screen.update(draw(view.snapshot()), refresh=True), room=1)
+    worker = QueueWorker[float]("the display", lambda _: screen.update(draw(view.snapshot()), refresh=True), room=1)
 
     @stack.callback
     def stop() -> None:
-        if outlet.close(patience=0.5):  # a frozen terminal must not hold up the end
+        if worker.close(patience=0.5):  # a frozen terminal must not hold up the end
             screen.stop()
 
-    return outlet
+    return worker

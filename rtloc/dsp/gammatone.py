@@ -4,7 +4,7 @@ import numpy as np
 
 from rtloc.grid import BANDS, BINS, FFT_SIZE, HOP, MAX_LAG, RATE, Floats
 from rtloc.jit.compile import part
-from rtloc.jit.simd import load, maximum, spread, store
+from rtloc.jit.simd import broadcast, load, maximum, store
 
 ORDER = 4
 STRIDE = 32  # samples that go through all stages together, few enough to stay in the first cache
@@ -45,7 +45,7 @@ def filter_hop(samples: Floats, state: Floats, work: Floats, out: Floats) -> Non
             real, imaginary = load(state, (stage, 0)), load(state, (stage, 1))
             for n in range(STRIDE):
                 if stage == 0:
-                    x, y = gain * (samples[first + n] + np.float32(_BIAS)), spread(0.0)
+                    x, y = gain * (samples[first + n] + np.float32(_BIAS)), broadcast(0.0)
                 else:
                     x, y = load(work, (n, 0)), load(work, (n, 1))
                 real, imaginary = x + cosine * real - sine * imaginary, y + sine * real + cosine * imaginary

@@ -11,7 +11,7 @@ import numpy as np
 
 from rtloc.grid import BANDS, Floats, Records
 from rtloc.jit.compile import kernel, new_state, part, record
-from rtloc.jit.simd import WIDTH, Lanes, load, maximum, spread, sqrt, store, total
+from rtloc.jit.simd import WIDTH, Vector, broadcast, load, maximum, reduce_sum, sqrt, store
 
 MAX_ATOMS = 192
 ONLINE_UPDATES = 10
@@ -52,16 +52,16 @@ def start(speech: Floats, masker_atoms: int, speech_sparsity: float, masker_spar
 
 
 @part
-def _mix(s: Any, activations: Floats, first: int, last: int) -> Lanes:
-    mixed = spread(0.0)
+def _mix(s: Any, activations: Floats, first: int, last: int) -> Vector:
+    mixed = broadcast(0.0)
     for k in range(first, last):
         mixed += load(s.atoms, k) * activations[k]
     return mixed
 
 
 @part
-def _project(s: Any, values: Floats, first: int) -> Lanes:
-    projected = spread(0.0)
+def _project(s: Any, values: Floats, first: int) -> Vector:
+    projected = broadcast(0.0)
     for band in range(BANDS):
         projected += load(s.transposed, (band, first)) * values[band]
     return projected
@@ -99,9 +99,9 @@ def update_atoms(s: Any) -> None:
         atom, wanted, modelled = load(s.atoms, s.fixed + k), load(s.frame_sums, k), load(s.fixed_sums, k)
         for j in range(adapting):
             modelled += load(s.atoms, s.fixed + j) * s.pair_sums[k, j]
-        ratio = (wanted + atom * total(modelled * atom)) / (modelled + atom * total(wanted * atom))
+        ratio = (wanted + atom * reduce_sum(modelled * atom)) / (modelled + atom * reduce_sum(wanted * atom))
         atom = maximum(atom * ratio, _FLOOR)
-        store(s.updated, k, atom / sqrt(total(atom * atom)))
+        store(s.updated, k, atom / sqrt(reduce_sum(atom * atom)))
     for k in range(adapting):
         store(s.atoms, s.fixed + k, load(s.updated, k))
         for band in range(BANDS):
@@ -113,7 +113,7 @@ def separate_online(s: Any, magnitudes: Floats, target: Floats, masker: Floats) 
     """Split one frame's `magnitudes` (2, bands), summed over the ears, into `target` and `masker`, and adapt."""
     frame = load(magnitudes, 0) + load(magnitudes, 1)
     s.frames += 1
-    s.level += (total(frame * frame) - s.level) * max(1 / s.frames, _LEVEL_RATE)
+    s.level += (reduce_sum(frame * frame) - s.level) * max(1 / s.frames, _LEVEL_RATE)
     norm = np.sqrt(s.level)
     store(s.frame, 0, frame * (1 / norm) + _FLOOR)
     for k in range(0, s.count, WIDTH):

@@ -8,13 +8,13 @@ import numpy as np
 
 from rtloc.grid import HOP, HOPS_PER_SECOND, RATE, Floats
 from rtloc.jit.compile import part
-from rtloc.jit.simd import WIDTH, load, spread, total
+from rtloc.jit.simd import WIDTH, broadcast, load, reduce_sum
 
 MIN_RATE, MAX_RATE = 8_000, 192_000
 MAX_HOP = MAX_RATE // HOPS_PER_SECOND
 MAX_TAPS = 512
 DC_CUTOFF = 20.0  # Hz
-_SPAN = 0.0026  # seconds of filter, before rounding up to whole lanes
+_SPAN = 0.0026  # seconds of filter, before rounding up to whole vectors
 _MAX_PHASES = 512  # rates that need more use the nearest, in both ears alike
 LOUDEST = 1e5  # 100 dB over full scale, and still safe to square in float32
 
@@ -92,12 +92,12 @@ def resample_hop(history: Floats, hop: int, rate: int, filters: Floats, out: Flo
         arrived = frames_until(first + n + 1, rate)
         phase = ((arrived * RATE - (first + n + 1) * rate) * phases + RATE // 2) // RATE
         oldest = MAX_TAPS + arrived - before - taps
-        left = right = spread(0.0)
+        left = right = broadcast(0.0)
         for tap in range(0, taps, WIDTH):
             weights = load(filters, (phase, tap))
             left += weights * load(history, (0, oldest + tap))
             right += weights * load(history, (1, oldest + tap))
-        out[0, n], out[1, n] = total(left), total(right)
+        out[0, n], out[1, n] = reduce_sum(left), reduce_sum(right)
     count = frames_until(first + HOP, rate) - before
     for ear in range(2):
         for n in range(MAX_TAPS - taps, MAX_TAPS):

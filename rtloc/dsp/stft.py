@@ -7,7 +7,7 @@ from rocket_fft import c2c
 from rtloc.dsp.gammatone import BIN_WEIGHTS
 from rtloc.grid import BANDS, BINS, FFT_SIZE, FRAME, HOP, Floats
 from rtloc.jit.compile import kernel, part
-from rtloc.jit.simd import WIDTH, load, spread, sqrt, store
+from rtloc.jit.simd import WIDTH, broadcast, load, sqrt, store
 
 WINDOW = np.hanning(FRAME + 1)[:-1].astype(np.float32)
 TINY = 1e-18  # the power of a bin far below any recording
@@ -41,7 +41,7 @@ def bin_power(spectrum: Floats, ear: int, first: int) -> Floats:
 @part
 def into_bands(values: Floats) -> Floats:
     """Sum `values` (bins,) through each band's power response."""
-    even = odd = spread(0.0)
+    even = odd = broadcast(0.0)
     for k in range(0, BINS, 2):
         even += load(BIN_WEIGHTS, k) * values[k]
         odd += load(BIN_WEIGHTS, k + 1) * values[k + 1]

@@ -6,7 +6,7 @@ by d samples, and row 16 - d the right: nothing looks ahead, and a talker on the
 
 from rtloc.grid import BANDS, FRAME, HOP, LAGS, MAX_LAG, Floats
 from rtloc.jit.compile import part
-from rtloc.jit.simd import Lanes, load, log, maximum, spread, sqrt, store
+from rtloc.jit.simd import Vector, broadcast, load, log, maximum, sqrt, store
 
 # One hop's sums, by ear and by that ear's delay: of its samples, their squares, and their products with the other ear.
 SUMS_SHAPE = (3, 2, MAX_LAG + 2, BANDS)
@@ -19,7 +19,7 @@ def sum_hop(bands: Floats, sums: Floats) -> None:
     """Take one hop's sums from `bands`, which is (2, 16 + hop, bands)."""
     for ear in range(2):
         # The delayed windows share a middle; their ends are added to it, since subtracting would cancel at an onset.
-        plain = squares = spread(0.0)
+        plain = squares = broadcast(0.0)
         for n in range(MAX_LAG, HOP):
             x = load(bands, (ear, n))
             plain, squares = plain + x, squares + x * x
@@ -28,7 +28,7 @@ def sum_hop(bands: Floats, sums: Floats) -> None:
             store(sums, (_SQUARES, ear, delay), squares)
             x = load(bands, (ear, max(MAX_LAG - 1 - delay, 0)))
             plain, squares = plain + x, squares + x * x
-        plain = squares = spread(0.0)
+        plain = squares = broadcast(0.0)
         for delay in range(MAX_LAG - 1, -1, -1):
             x = load(bands, (ear, HOP + MAX_LAG - 1 - delay))
             plain, squares = plain + x, squares + x * x
@@ -38,7 +38,7 @@ def sum_hop(bands: Floats, sums: Floats) -> None:
         # Two delays at a time fill the registers. Both ears' delay 0 is the same sum, so the right ear starts at 1.
         for delay in range(ear, MAX_LAG + 1, 2):
             further = min(delay + 1, MAX_LAG)
-            first = second = spread(0.0)
+            first = second = broadcast(0.0)
             for n in range(MAX_LAG, MAX_LAG + HOP):
                 other = load(bands, (1 - ear, n))
                 first += other * load(bands, (ear, n - delay))
@@ -76,9 +76,9 @@ def frame_cues(halves: Floats, cues: Floats, energy: Floats) -> None:
 
 
 @part
-def coherence(cues: Floats) -> Lanes:
+def coherence(cues: Floats) -> Vector:
     """Each band's highest correlation, from its `cues` (34, bands)."""
-    peak = spread(0.0)
+    peak = broadcast(0.0)
     for lag in range(LAGS):
         peak = maximum(peak, load(cues, lag))
     return peak

@@ -11,7 +11,7 @@ import numpy as np
 from rtloc.frontend.binaural_cues import TINY
 from rtloc.grid import BANDS, LAGS, Floats
 from rtloc.jit.compile import part, record
-from rtloc.jit.simd import blend, load, log, maximum, minimum, sqrt, store
+from rtloc.jit.simd import ema_update, load, log, maximum, minimum, sqrt, store
 
 RECENT_RATE, BACKGROUND_RATE = 0.25, 0.008  # a hop
 _CLIP = 6.0  # a frame moves the background as if it were at most this many times stronger
@@ -34,16 +34,19 @@ def rise_cues(s: Any, heard: bool, energy: Floats, cues: Floats, out: Floats, st
     limit = (load(s.background, LAGS) + load(s.background, LAGS + 1)) * _CLIP / (left + right)
     clip = minimum(limit + (s.hops <= _WARM_UP), 1.0)
 
-    left_now, right_now = blend(s.recent, LAGS, left, recent_rate), blend(s.recent, LAGS + 1, right, recent_rate)
-    left_before = blend(s.background, LAGS, left * clip, background_rate) + TINY
-    right_before = blend(s.background, LAGS + 1, right * clip, background_rate) + TINY
+    left_now, right_now = (
+        ema_update(s.recent, LAGS, left, recent_rate),
+        ema_update(s.recent, LAGS + 1, right, recent_rate),
+    )
+    left_before = ema_update(s.background, LAGS, left * clip, background_rate) + TINY
+    right_before = ema_update(s.background, LAGS + 1, right * clip, background_rate) + TINY
     left_rise, right_rise = maximum(left_now - left_before, 0.0), maximum(right_now - right_before, 0.0)
     scale = 1.0 / (sqrt(left_rise + 0.5 * left_before) * sqrt(right_rise + 0.5 * right_before))
     norm = sqrt(left) * sqrt(right)
     for lag in range(LAGS):
         covariance = load(cues, lag) * norm + TINY * 1e-6
-        rise = blend(s.recent, lag, covariance, recent_rate)
-        rise -= blend(s.background, lag, covariance * clip, background_rate)
+        rise = ema_update(s.recent, lag, covariance, recent_rate)
+        rise -= ema_update(s.background, lag, covariance * clip, background_rate)
         store(out, lag, maximum(rise * scale, -2.0))
     store(out, LAGS, log(left_rise + 0.1 * left_before) - log(right_rise + 0.1 * right_before))
     store(strength, 0, log(left_now + right_now) - log(left_before + right_before))

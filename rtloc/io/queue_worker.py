@@ -9,7 +9,7 @@ from typing import Generic, TypeVar
 Item = TypeVar("Item")
 
 
-class Outlet(Generic[Item]):
+class QueueWorker(Generic[Item]):
     """Feeds `consume` in order. When more than `room` items wait, the oldest is skipped and counted."""
 
     def __init__(self, name: str, consume: Callable[[Item], object], room: int) -> None:

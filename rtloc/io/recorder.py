@@ -7,7 +7,7 @@ import numpy as np
 from rtloc.errors import RtlocError
 from rtloc.grid import Floats
 from rtloc.io.output import check_file
-from rtloc.io.queue_worker import Outlet
+from rtloc.io.queue_worker import QueueWorker
 from rtloc.io.wav import WavWriter
 
 _PATIENCE = 10.0  # seconds for a slow disk, at the end
@@ -27,22 +27,24 @@ class Recorder:
         self._path, self._rate = path, sample_rate
         self._file = path.open("wb" if overwrite else "xb", buffering=0)
         self._writer = WavWriter(self._file, sample_rate)
-        self._outlet: Outlet[tuple[Floats, int]] = Outlet("recording", lambda item: self._writer.write(*item), room)
+        self._worker: QueueWorker[tuple[Floats, int]] = QueueWorker(
+            "recording", lambda item: self._writer.write(*item), room
+        )
         self.offer(np.zeros((0, 2), np.float32), 0)
 
     def offer(self, audio: Floats, start: int) -> None:
         """Take a block that begins at frame `start`. Raises if an earlier one could not be written."""
         self._check()
-        self._outlet.offer((audio, start))
+        self._worker.offer((audio, start))
 
     def close(self) -> None:
         """Finish the file."""
-        if not self._outlet.close(_PATIENCE) or self._outlet.skipped:
+        if not self._worker.close(_PATIENCE) or self._worker.skipped:
             raise RtlocError(f"the disk was too slow for {self._path}, which lacks some audio. Record to another")
         self._file.close()
         self._check()
 
     def _check(self) -> None:
-        if error := self._outlet.error:
+        if error := self._worker.error:
             cause, kept = getattr(error, "strerror", error), self._writer.frames / self._rate
             raise RtlocError(f"cannot write {self._path}: {cause}. It holds the first {kept:.1f} s") from error

@@ -1,8 +1,8 @@
-"""`Lanes`: 32 float32 values that a kernel treats as one number, most often one value a band.
+"""SIMD vectors: 32 float32 values that a kernel treats as one number, most often one value for each band.
 
-It is an LLVM vector, which becomes AVX or NEON registers. numba's own loop vectoriser keeps accumulators in memory and
-has no vector logarithm, which makes the same kernels several times slower. Lanes exist only inside kernels. They
-support + - * / with each other and with scalars, and the functions below. Indices are not checked.
+A `Vector` is an LLVM vector, which becomes AVX or NEON registers. numba's own loop vectoriser keeps accumulators in
+memory and has no vector logarithm, which makes the same kernels several times slower. Vectors exist only inside
+kernels. They support + - * / with each other and with scalars, and the functions below. Indices are not checked.
 """
 
 import operator
@@ -18,28 +18,28 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 from rtloc.jit.compile import part
 
 WIDTH = 32
-Lanes = Any
+Vector = Any
 
 _VECTOR = ir.VectorType(ir.FloatType(), WIDTH)
 _INTEGERS = ir.VectorType(ir.IntType(32), WIDTH)
 
 
-class _LanesType(types.Type):
+class _VectorType(types.Type):
     def __init__(self) -> None:
-        super().__init__(name="Lanes")
+        super().__init__(name="Vector")
 
 
-@register_model(_LanesType)
-class _LanesModel(models.PrimitiveModel):
+@register_model(_VectorType)
+class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Any) -> None:
         super().__init__(manager, kind, _VECTOR)
 
 
-_LANES = _LanesType()
+_VECTOR_TYPE = _VectorType()
 
 
 def _as_vector(context: Any, builder: Any, value: Any, kind: Any) -> Any:
-    if kind == _LANES:
+    if kind == _VECTOR_TYPE:
         return value
     scalar = context.cast(builder, value, kind, types.float32)
     first = builder.insert_element(_VECTOR(ir.Undefined), scalar, ir.IntType(32)(0))
@@ -58,7 +58,7 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return builder.bitcast(cgutils.get_item_pointer(context, builder, array_type, array, index), _VECTOR.as_pointer())
 
 
-def _holds_lanes(array: Any) -> bool:
+def _holds_vectors(array: Any) -> bool:
     return isinstance(array, types.Array) and array.dtype == types.float32 and array.layout == "C"
 
 
@@ -69,21 +69,21 @@ def load(_: Any, array: Any, index: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.load(_address(context, builder, signature, arguments), align=4)
 
-    return (_LANES(array, index), generate) if _holds_lanes(array) else None
+    return (_VECTOR_TYPE(array, index), generate) if _holds_vectors(array) else None
 
 
 @intrinsic
 def store(_: Any, array: Any, index: Any, value: Any) -> Any:
-    """Write lanes, or one scalar 32 times, from `array[index]` on."""
+    """Write a vector, or one scalar 32 times, from `array[index]` on."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         vector = _as_vector(context, builder, arguments[2], signature.args[2])
         builder.store(vector, _address(context, builder, signature, arguments), align=4)
 
-    return (types.void(array, index, value), generate) if _holds_lanes(array) else None
+    return (types.void(array, index, value), generate) if _holds_vectors(array) else None
 
 
-def _unary(emit: Callable[[Any, Any], Any], result: Any = _LANES) -> Any:
+def _unary(emit: Callable[[Any, Any], Any], result: Any = _VECTOR_TYPE) -> Any:
     @intrinsic
     def operation(_: Any, value: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -105,7 +105,7 @@ def _pairwise(emit: Callable[[Any, Any, Any], Any]) -> Any:
 def _binary(emit: Callable[[Any, Any, Any], Any]) -> Any:
     @intrinsic
     def operation(_: Any, left: Any, right: Any) -> Any:
-        return _LANES(left, right), _pairwise(emit)
+        return _VECTOR_TYPE(left, right), _pairwise(emit)
 
     return operation
 
@@ -113,11 +113,11 @@ def _binary(emit: Callable[[Any, Any, Any], Any]) -> Any:
 def _define_operator(instruction: str, *symbols: Any) -> None:
     generate = _pairwise(lambda builder, a, b: getattr(builder, instruction)(a, b, flags=["contract"]))
     for symbol in symbols:
-        type_callable(symbol)(lambda _: lambda a, b: _LANES if _LANES in (a, b) else None)
-        for other in (_LanesType, types.Number, types.Boolean):
-            lower_builtin(symbol, _LanesType, other)(generate)
-            if other is not _LanesType:
-                lower_builtin(symbol, other, _LanesType)(generate)
+        type_callable(symbol)(lambda _: lambda a, b: _VECTOR_TYPE if _VECTOR_TYPE in (a, b) else None)
+        for other in (_VectorType, types.Number, types.Boolean):
+            lower_builtin(symbol, _VectorType, other)(generate)
+            if other is not _VectorType:
+                lower_builtin(symbol, other, _VectorType)(generate)
 
 
 _define_operator("fadd", operator.add, operator.iadd)
@@ -157,10 +157,10 @@ def _two_to(builder: Any, vector: Any) -> Any:
     return builder.bitcast(builder.shl(biased, _INTEGERS([23] * WIDTH)), _VECTOR)
 
 
-spread = _unary(lambda _, vector: vector)  # one scalar in every lane
+broadcast = _unary(lambda _, vector: vector)  # one scalar in every lane
 sqrt = _unary(_call("sqrt"))
 nearest = _unary(_call("rint"))  # whole number
-total = _unary(_sum, types.float32)
+reduce_sum = _unary(_sum, types.float32)
 maximum = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
 minimum = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
 _exponent = _unary(_exponent_of)
@@ -172,7 +172,7 @@ _ROOT_2 = float(np.sqrt(2))
 
 
 @part
-def log(x: Lanes) -> Lanes:
+def log(x: Vector) -> Vector:
     """Natural logarithm of positive, normal numbers, to about 1e-6: the artanh series around the square root of 2."""
     mantissa = _mantissa(x)
     s = (mantissa - _ROOT_2) / (mantissa + _ROOT_2)
@@ -181,7 +181,7 @@ def log(x: Lanes) -> Lanes:
 
 
 @part
-def exp(x: Lanes) -> Lanes:
+def exp(x: Vector) -> Vector:
     """e to the power of -87 to 87, to about 4e-6 of the result: a power of 2 times a Taylor series."""
     whole = nearest(x * (1 / _LOG_2))
     r = x - whole * _LOG_2
@@ -189,7 +189,7 @@ def exp(x: Lanes) -> Lanes:
 
 
 @intrinsic
-def blend(_: Any, array: Any, index: Any, value: Any, rate: Any) -> Any:
+def ema_update(_: Any, array: Any, index: Any, value: Any, rate: Any) -> Any:
     """Move the running mean at `array[index]` toward `value`, and return it."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -200,4 +200,4 @@ def blend(_: Any, array: Any, index: Any, value: Any, rate: Any) -> Any:
         builder.store(mean, address, align=4)
         return mean
 
-    return (_LANES(array, index, value, rate), generate) if _holds_lanes(array) else None
+    return (_VECTOR_TYPE(array, index, value, rate), generate) if _holds_vectors(array) else None

@@ -96,7 +96,7 @@ class Stream:
                 logging.getLogger("rtloc").warning("%s", advice)
 
 
-class Listener(Stream):
+class LiveLocalizer(Stream):
     """Iterate over it for the `Estimates` of each block that completes a hop. Get one from `rtloc.listen`."""
 
     def __init__(self, source: Source, localizer: Localizer, mend: Mend) -> None:
@@ -167,7 +167,7 @@ def listen(
     check_channels: bool = True,
     record: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
-) -> Iterator[Listener]:
+) -> Iterator[LiveLocalizer]:
     """Listen to two microphones: `with rtloc.listen() as live: for estimates in live: ...`
 
     The engine runs in your loop. If the loop falls 0.15 s behind, old audio is dropped and counted in `live.health`.
@@ -190,7 +190,7 @@ def listen(
         source = new_source(device, host_api, channels, sample_rate, block_size, input)
         stack.callback(source.close)
         localizer = Localizer(source.sample_rate, model, method, check_channels=check_channels)
-        listener = Listener(source, localizer, mend or Mend())
+        listener = LiveLocalizer(source, localizer, mend or Mend())
         source.start()
         if record is not None:  # only now, so that a device that does not open leaves no file behind
             room = 2 * BACKLOG * source.sample_rate // source.block_size

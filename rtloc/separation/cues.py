@@ -36,7 +36,7 @@ def whitening(spectra: Spectra) -> Spectra:
 
 
 def unit_cues(spectra: Spectra, whiten: Spectra) -> Floats:
-    """The cues (bins, 6, frames) that `rtloc.separation.em` names, filled up to whole lanes with units of no weight."""
+    """The cues (bins, 6, frames) that `em` names, filled up to whole vectors with units of no weight."""
     _, bins, frames = spectra.shape
     padded = np.zeros((bins, em.UNIT_CUES, frames + -frames % WIDTH), np.float32)
     cues = padded[..., :frames]

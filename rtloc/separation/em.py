@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from rtloc.grid import Floats
 from rtloc.jit.compile import aligned, kernel, part
-from rtloc.jit.simd import WIDTH, Lanes, exp, load, log, maximum, nearest, spread, store, total
+from rtloc.jit.simd import WIDTH, Vector, broadcast, exp, load, log, maximum, nearest, reduce_sum, store
 
 # A unit's cues. With x its whitened vector of length 1, the last three are |left|^2 and left times conjugate right.
 WEIGHT, PHASE, LEVEL, LEFT, REAL, IMAGINARY = range(6)
@@ -21,15 +21,15 @@ Counts = NDArray[np.int64]
 
 
 @part
-def _residual(phase: Lanes, shift: float) -> Lanes:
+def _residual(phase: Vector, shift: float) -> Vector:
     difference = phase - shift
     return difference - (2 * np.pi) * nearest(difference * (0.5 / np.pi))
 
 
 @part
-def _log_densities(cues: Floats, t: int, sources: Floats, delays: Floats, used: Counts, work: Floats) -> Lanes:
+def _log_densities(cues: Floats, t: int, sources: Floats, delays: Floats, used: Counts, work: Floats) -> Vector:
     """Write each source's and delay's log density and residual to `work`, and return the highest density."""
-    highest, phase = spread(-1e30), load(cues, (PHASE, t))
+    highest, phase = broadcast(-1e30), load(cues, (PHASE, t))
     for i in range(len(sources)):
         level = load(cues, (LEVEL, t)) - sources[i, MEAN]
         shared = level * level * sources[i, SPREAD] + sources[i, OFFSET]
@@ -46,7 +46,7 @@ def _log_densities(cues: Floats, t: int, sources: Floats, delays: Floats, used: 
 
 
 @part
-def _add(sums: Floats, index: tuple[int, ...], value: Lanes) -> None:
+def _add(sums: Floats, index: tuple[int, ...], value: Vector) -> None:
     store(sums, index, load(sums, index) + value)
 
 
@@ -84,17 +84,17 @@ def expect(
     likelihood = 0.0
     for f in range(bins):
         for t in range(0, cues.shape[2], WIDTH):
-            highest, whole = _log_densities(cues[f], t, sources[f], delays[f], used, work), spread(0.0)
+            highest, whole = _log_densities(cues[f], t, sources[f], delays[f], used, work), broadcast(0.0)
             for i in range(count):
                 for k in range(used[i]):
                     density = exp(maximum(load(work, (i, k)) - highest, -30.0))
                     store(work, (i, k), density)
                     whole += density
             weight, level = load(cues, (f, WEIGHT, t)), load(cues, (f, LEVEL, t))
-            likelihood += total(weight * (highest + log(whole)))
+            likelihood += reduce_sum(weight * (highest + log(whole)))
             scale = weight / whole
             for i in range(count):
-                mask = spread(0.0)
+                mask = broadcast(0.0)
                 for k in range(used[i]):
                     posterior, residual = load(work, (i, k)) * scale, load(work, (i, k, 1))
                     mask += posterior
@@ -108,10 +108,10 @@ def expect(
                     _add(source_sums, (i, cue), mask * load(cues, (f, cue, t)))
         for i in range(count):
             for cue in range(UNIT_CUES):
-                by_source[f, i, cue] = total(load(source_sums, (i, cue)))
+                by_source[f, i, cue] = reduce_sum(load(source_sums, (i, cue)))
                 store(source_sums, (i, cue), 0.0)
             for k in range(used[i]):
                 for power in range(3):
-                    by_delay[f, i, k, power] = total(load(delay_sums, (i, k, power)))
+                    by_delay[f, i, k, power] = reduce_sum(load(delay_sums, (i, k, power)))
                     store(delay_sums, (i, k, power), 0.0)
     return likelihood

@@ -21,7 +21,7 @@ from rtloc.training.bands.calibration import Size, calibrate, fit_network
 from rtloc.training.decisions import fit_decisions
 from rtloc.training.separator.train import fit_separator
 from rtloc.training.sounds import Bank, Sounds
-from rtloc.training.tracker.dataset import Listener
+from rtloc.training.tracker.dataset import HeadCondition
 from rtloc.training.tracker.train import fit_tracker
 from rtloc.training.weighted.dictionary import fit_dictionary, speech_frames
 from rtloc.training.weighted.tuning import Effort, Search, distortion_ratio, tune
@@ -97,14 +97,14 @@ def default_stages(recipe: Recipe) -> Iterator[Stage]:
 
     def tracker(model: Model) -> Model:
         # The tracker must also work behind networks that users calibrate, so it hears some scenes through such.
-        listeners = [Listener(heads, model, 0.82)]
+        head_conditions = [HeadCondition(heads, model, 0.82)]
         for number, head in enumerate([heads[len(heads) // 4], heads[-1], Head.bare(0.08), Head.bare(0.15)]):
             folder = recipe.work / f"listener-{number}"
             if not folder.exists():
                 calibrate(model, head, recipe.seed, 0.25 * recipe.effort, recipe.report).save(folder)
-            listeners.append(Listener([head], Model.load(folder), 0.045))
+            head_conditions.append(HeadCondition([head], Model.load(folder), 0.045))
         steps, checkpoint = recipe.count(TRACKER_STEPS), recipe.work / "tracker.pt"
-        table = fit_tracker(listeners, sounds, steps, recipe.seed, checkpoint, recipe.report)
+        table = fit_tracker(head_conditions, sounds, steps, recipe.seed, checkpoint, recipe.report)
         return model.updated(arrays={"tracker": table}, settings={"tracker": Settings()})
 
     def separator(model: Model) -> Model:

@@ -28,7 +28,7 @@ from rtloc.io import recorder, wav
 from rtloc.live.aid import remote
 from rtloc.live.check import diagnose
 from rtloc.live.clock import Clock
-from rtloc.live.listener import Listener
+from rtloc.live.listener import LiveLocalizer
 from rtloc.live.sources import Block, Source
 from rtloc.scenes.heads import Head
 from rtloc.scenes.protocol import place
@@ -284,7 +284,7 @@ def test_audio_that_follows_a_loss_in_the_driver_is_all_processed(monkeypatch):
                 now[0] = (hop + 1) / 100 + 0.501 * (hop >= 100)
                 yield Block(talker(30)[160 * hop : 160 * hop + 160], 160 * hop, now[0])
 
-    listener = Listener(Gapped("gapped", RATE, None), rtloc.Localizer(RATE), Mend())
+    listener = LiveLocalizer(Gapped("gapped", RATE, None), rtloc.Localizer(RATE), Mend())
     times = rtloc.Estimates.concatenate(listener).time
     np.testing.assert_allclose(times, np.r_[1:101, 151:251] / 100)
     assert (listener.health.dropped, listener.health.lost) == (0, 0.5)

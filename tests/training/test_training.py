@@ -17,7 +17,7 @@ from rtloc.training import fitting, pipeline  # noqa: E402
 from rtloc.training.aid.network import AidNetwork  # noqa: E402
 from rtloc.training.separator.network import Separator  # noqa: E402
 from rtloc.training.sounds import Sounds  # noqa: E402
-from rtloc.training.tracker.dataset import Lessons, Listener, main_talker  # noqa: E402
+from rtloc.training.tracker.dataset import HeadCondition, Lessons, main_talker  # noqa: E402
 from rtloc.training.tracker.export import export_tracker  # noqa: E402
 from rtloc.training.tracker.network import LeakyMean, Tracker  # noqa: E402
 from rtloc.training.weighted import tuning  # noqa: E402
@@ -107,7 +107,7 @@ def test_export_that_differs_from_pytorch_is_caught(monkeypatch):
 
 def test_batch_depends_on_the_seed_and_the_step_alone():
     def batch(seed, steps):
-        lessons = Lessons([Listener([Head.bare(0.1)], Model.load(), 1.0)], Sounds(), seed, steps=2)
+        lessons = Lessons([HeadCondition([Head.bare(0.1)], Model.load(), 1.0)], Sounds(), seed, steps=2)
         batches = [lessons.batch(step)[0] for step in steps]
         lessons.close()
         return batches[-1]

@@ -8,7 +8,7 @@ from rtloc.dsp.checks import noise_floor, spacing, wiring
 from rtloc.dsp.checks.conditions import BOTH, IDENTICAL, MISMATCH, OK, SILENT, UNRELATED
 from rtloc.grid import HOP
 from rtloc.jit.compile import part, record
-from rtloc.jit.simd import WIDTH, load, spread, total
+from rtloc.jit.simd import WIDTH, broadcast, load, reduce_sum
 
 SILENCE = 1e-13  # mean square under which a hop is digital silence: -130 dBFS
 # A head shadows speech by about 20 dB at most, and real ears never agree to 37 dB, even for a talker straight ahead.
@@ -66,11 +66,11 @@ def _check_levels(s: Any, left: float, right: float, cross: float) -> None:
 @part
 def check_hop(s: Any, varies: bool, frame: Any) -> None:
     """Write a frame's `heard`, `condition`, `faulty_channel` and `spacing`, from its audio and its spectrum."""
-    left_sum = right_sum = cross_sum = spread(0.0)
+    left_sum = right_sum = cross_sum = broadcast(0.0)
     for n in range(0, HOP, WIDTH):
         a, b = load(frame.audio, (0, n)), load(frame.audio, (1, n))
         left_sum, right_sum, cross_sum = left_sum + a * a, right_sum + b * b, cross_sum + a * b
-    left, right, cross = total(left_sum) * 1.0, total(right_sum) * 1.0, total(cross_sum) * 1.0
+    left, right, cross = reduce_sum(left_sum) * 1.0, reduce_sum(right_sum) * 1.0, reduce_sum(cross_sum) * 1.0
     frame.heard = left + right > 2 * HOP * SILENCE
 
     if frame.heard and varies:  # when the input stops dead, the high-pass rings out alike in both channels

@@ -9,7 +9,7 @@ import numpy as np
 
 from rtloc.grid import FFT_SIZE, RATE, Floats
 from rtloc.jit.compile import part, record
-from rtloc.jit.simd import WIDTH, Lanes, blend, load, maximum, minimum, spread, store, total
+from rtloc.jit.simd import WIDTH, Vector, broadcast, ema_update, load, maximum, minimum, reduce_sum, store
 
 CHECKED_BINS = 128  # up to 4 kHz, which input at any sample rate has
 FREQUENCIES = np.arange(1, CHECKED_BINS + 1) * RATE / FFT_SIZE
@@ -25,24 +25,24 @@ STATE = record(smoothed=(2, CHECKED_BINS), floor=(2, CHECKED_BINS), leakage=np.f
 def track_floor(s: Any, power: Floats) -> None:
     """Follow the minimum of each bin's smoothed `power` (2, bins), as minimum statistics do (Martin 2001)."""
     s.hops += 1
-    frame_power = spread(0.0)
+    frame_power = broadcast(0.0)
     for ear in range(2):
         for k in range(0, CHECKED_BINS, WIDTH):
             frame_power += load(power, (ear, k))
-            smoothed = blend(s.smoothed, (ear, k), load(power, (ear, k)), max(_SMOOTHING_PER_HOP, 1 / s.hops))
+            smoothed = ema_update(s.smoothed, (ear, k), load(power, (ear, k)), max(_SMOOTHING_PER_HOP, 1 / s.hops))
             risen = load(s.floor, (ear, k)) * _FLOOR_RISE_PER_HOP
             store(s.floor, (ear, k), smoothed if s.hops <= _WARM_UP_HOPS else minimum(risen, smoothed))
-    s.leakage = _LEAKAGE * total(frame_power)
+    s.leakage = _LEAKAGE * reduce_sum(frame_power)
 
 
 @part
-def exceeds(value: Lanes, threshold: Lanes) -> Lanes:
+def exceeds(value: Vector, threshold: Vector) -> Vector:
     """A soft decision: 0 up to the threshold, and 1 from twice the threshold."""
     return minimum(maximum(value / threshold - 1.0, 0.0), 1.0)
 
 
 @part
-def cross_spectrum(spectrum: Floats, k: int) -> tuple[Lanes, Lanes]:
+def cross_spectrum(spectrum: Floats, k: int) -> tuple[Vector, Vector]:
     """The real and imaginary part of left times conjugate right, for 32 bins from `k` on."""
     left_real, left_imaginary = load(spectrum, (0, 0, k)), load(spectrum, (0, 1, k))
     right_real, right_imaginary = load(spectrum, (1, 0, k)), load(spectrum, (1, 1, k))
@@ -53,6 +53,6 @@ def cross_spectrum(spectrum: Floats, k: int) -> tuple[Lanes, Lanes]:
 
 
 @part
-def accumulate(sums: Floats, index: Any, value: Lanes, retention: float) -> None:
+def accumulate(sums: Floats, index: Any, value: Vector, retention: float) -> None:
     """Add to a leaky sum. The tiny constant keeps it clear of slow subnormal numbers."""
     store(sums, index, load(sums, index) * retention + value + 1e-20)

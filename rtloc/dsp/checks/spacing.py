@@ -15,7 +15,7 @@ import numpy as np
 from rtloc.dsp.checks.noise_floor import CHECKED_BINS, FREQUENCIES, accumulate, cross_spectrum, exceeds
 from rtloc.grid import SPEED_OF_SOUND, Floats
 from rtloc.jit.compile import part, record
-from rtloc.jit.simd import WIDTH, blend, load, maximum, spread, sqrt, store, total
+from rtloc.jit.simd import WIDTH, broadcast, ema_update, load, maximum, reduce_sum, sqrt, store
 
 _SMOOTHING_PER_HOP = 0.5
 _PEAK_DECAY_PER_HOP = 0.95
@@ -53,9 +53,9 @@ STATE = record(
 @part
 def observe(s: Any, floor: Any, spectrum: Floats, power: Floats) -> None:
     """Add one hop's decaying bins to the sums, each divided by its level so that loud ones do not dominate."""
-    decaying = spread(0.0)
+    decaying = broadcast(0.0)
     for k in range(0, CHECKED_BINS, WIDTH):
-        level = blend(s.level, k, load(power, (0, k)) + load(power, (1, k)), _SMOOTHING_PER_HOP)
+        level = ema_update(s.level, k, load(power, (0, k)) + load(power, (1, k)), _SMOOTHING_PER_HOP)
         peak = maximum(load(s.peak, k) * _PEAK_DECAY_PER_HOP, level)
         noise = _ABOVE_FLOOR * (load(floor.floor, (0, k)) + load(floor.floor, (1, k))) + floor.leakage
         weight = exceeds(_UNDER_PEAK * peak, level) * exceeds(level, noise)
@@ -63,7 +63,7 @@ def observe(s: Any, floor: Any, spectrum: Floats, power: Floats) -> None:
         store(s.hop_weight, k, weight)
         decaying += weight
     right_gain = np.exp(s.gain_difference)
-    retention = 1 - total(decaying) / CHECKED_BINS / _MEMORY_HOPS
+    retention = 1 - reduce_sum(decaying) / CHECKED_BINS / _MEMORY_HOPS
     for k in range(0, CHECKED_BINS, WIDTH):
         scale = load(s.hop_weight, k) / load(s.level, k)
         real, imaginary = cross_spectrum(spectrum, k)
@@ -88,12 +88,12 @@ def _fit(s: Any) -> float:
         store(s.coherence, (1, k), sqrt(real * real + imaginary * imaginary + 1e-12))
     best, least_error = 0, np.inf
     for candidate in range(len(_SPACINGS)):
-        error = spread(0.0)
+        error = broadcast(0.0)
         for k in range(0, CHECKED_BINS, WIDTH):
             difference = load(s.coherence, (0, k)) - load(_DIFFUSE, (candidate, k))
             error += difference * difference * load(s.weight, k) * load(_IN_FIT, k)
-        if total(error) < least_error:
-            best, least_error = candidate, total(error)
+        if reduce_sum(error) < least_error:
+            best, least_error = candidate, reduce_sum(error)
     return _SPACINGS[best]
 
 

@@ -15,7 +15,7 @@ from rtloc.dsp.checks.conditions import BOTH, INVERTED, OK, UNRELATED
 from rtloc.dsp.checks.noise_floor import CHECKED_BINS, accumulate, cross_spectrum, exceeds
 from rtloc.grid import FFT_SIZE, Floats
 from rtloc.jit.compile import part, record
-from rtloc.jit.simd import WIDTH, load, maximum, minimum, spread, sqrt, store, total
+from rtloc.jit.simd import WIDTH, broadcast, load, maximum, minimum, reduce_sum, sqrt, store
 
 _ABOVE_FLOOR = 8.0  # the power ratio from which a bin counts
 _WIND_SHARE = 0.06  # of the power
@@ -43,15 +43,15 @@ def observe(s: Any, floor: Any, spectrum: Floats, power: Floats) -> None:
     """Add one hop to the sums. Old evidence is forgotten only as fast as new evidence comes."""
     if _is_wind(floor):
         return
-    left_heard = right_heard = either_heard = spread(0.0)
+    left_heard = right_heard = either_heard = broadcast(0.0)
     for k in range(0, CHECKED_BINS, WIDTH):
         left, right = _above_floor(floor, power, 0, k), _above_floor(floor, power, 1, k)
         store(s.hop_weight, k, maximum(left, right))
         left_heard, right_heard = left_heard + left, right_heard + right
         either_heard += maximum(left, right)
-    retention = 1 - min(3 * total(either_heard) / CHECKED_BINS, 1.0) / _MEMORY_HOPS
-    s.heard[0] = retention * s.heard[0] + total(left_heard) + 1e-20
-    s.heard[1] = retention * s.heard[1] + total(right_heard) + 1e-20
+    retention = 1 - min(3 * reduce_sum(either_heard) / CHECKED_BINS, 1.0) / _MEMORY_HOPS
+    s.heard[0] = retention * s.heard[0] + reduce_sum(left_heard) + 1e-20
+    s.heard[1] = retention * s.heard[1] + reduce_sum(right_heard) + 1e-20
     for k in range(0, CHECKED_BINS, WIDTH):
         real, imaginary = cross_spectrum(spectrum, k)
         scale = load(s.hop_weight, k) / (sqrt(load(power, (0, k))) * sqrt(load(power, (1, k))))
@@ -64,10 +64,10 @@ def observe(s: Any, floor: Any, spectrum: Floats, power: Floats) -> None:
 def _is_wind(floor: Any) -> bool:
     """Wind is unrelated between the channels of any device. Unlike a voice, a gust is strong at 31 Hz."""
     lowest = floor.smoothed[0, 0] + floor.smoothed[1, 0]
-    whole = spread(0.0)
+    whole = broadcast(0.0)
     for k in range(0, CHECKED_BINS, WIDTH):
         whole += load(floor.smoothed, (0, k)) + load(floor.smoothed, (1, k))
-    return lowest > _ABOVE_FLOOR * (floor.floor[0, 0] + floor.floor[1, 0]) and lowest > _WIND_SHARE * total(whole)
+    return lowest > _ABOVE_FLOOR * (floor.floor[0, 0] + floor.floor[1, 0]) and lowest > _WIND_SHARE * reduce_sum(whole)
 
 
 @part

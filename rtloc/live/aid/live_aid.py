@@ -32,7 +32,7 @@ _SHOWN_SECONDS = 0.5  # for which a display shows that the limiter has worked
 _DIED = "the side chain has stopped, so the filters no longer change"
 
 
-class Wearer(Stream, Controls):
+class LiveAid(Stream, Controls):
     """The running aid, from `rtloc.wear`. Set its controls as on `HearingAid`; iterate over it for the `Estimates`."""
 
     redraw = 0.25  # drawing competes with the audio callback
@@ -130,7 +130,7 @@ def wear(
     mend: Mend | None = None,
     check_channels: bool = True,
     record: str | os.PathLike[str] | None = None,
-) -> Iterator[Wearer]:
+) -> Iterator[LiveAid]:
     """Run the aid from microphones to closed earphones: `with rtloc.wear() as aid: for estimates in aid: ...`
 
     The sound does not wait for your loop, but faults are raised and `record` is written only while it runs. It starts
@@ -152,8 +152,8 @@ def wear(
     source = DuplexSource(devices, channels or (1, 2), output_channels or (1, 2), sample_rate, block_size)
     side = SideProcess(loaded, source.sample_rate, source.block_size, check_channels)
     path = AudioPath(side.exchange, ceiling, function)
-    wearer = Wearer(source, side, path, mend)
-    wearer.set(strength, hold_azimuth, audiogram)
+    live_aid = LiveAid(source, side, path, mend)
+    live_aid.set(strength, hold_azimuth, audiogram)
     with ExitStack() as stack:
         stack.callback(side.close)
         side.start()
@@ -164,9 +164,9 @@ def wear(
         if record is not None:  # only now, so that a device that does not open leaves no folder behind
             about = describe_setup(loaded, ceiling, check_channels, mend)
             about |= {"device": source.name, "block_size": source.block_size}
-            wearer.session = SessionWriter(Path(record), source.sample_rate, about)
-            stack.callback(wearer.session.close)
-            wearer.session.add_controls(np.zeros(1), first)
-        yield wearer
-    if wearer.side_chain_died:
+            live_aid.session = SessionWriter(Path(record), source.sample_rate, about)
+            stack.callback(live_aid.session.close)
+            live_aid.session.add_controls(np.zeros(1), first)
+        yield live_aid
+    if live_aid.side_chain_died:
         raise RtlocError(f"the side chain stopped after {side.exchange.latest[0] / HOPS_PER_SECOND:.1f} s")

@@ -11,7 +11,7 @@ from rtloc import grid
 from rtloc.frontend.binaural_cues import coherence
 from rtloc.grid import BANDS, DIRECTIONS, Floats, Records
 from rtloc.jit.compile import kernel, part, record
-from rtloc.jit.simd import Lanes, blend, load, log, maximum, minimum, spread, store, total
+from rtloc.jit.simd import Vector, broadcast, ema_update, load, log, maximum, minimum, reduce_sum, store
 from rtloc.localization.tracker import mahalanobis, pitch
 
 (
@@ -57,12 +57,12 @@ STATE = record(
 
 
 @part
-def _bounded(value: Lanes) -> Lanes:
+def _bounded(value: Vector) -> Vector:
     return minimum(maximum(value, -4.0), 4.0)
 
 
 @part
-def _agreement(overlap: Lanes) -> Lanes:
+def _agreement(overlap: Vector) -> Vector:
     return 0.7 * log(overlap * DIRECTIONS + 0.05)
 
 
@@ -71,24 +71,24 @@ def _describe_levels(s: Any, frame: Any, rate: float, bands: Floats) -> float:
     """Write the features of level, and return the whole frame's level against its running mean."""
     left, right = load(frame.magnitudes, 0), load(frame.magnitudes, 1)
     power = left * left + right * right
-    s.level += (total(power) - s.level) * rate
+    s.level += (reduce_sum(power) - s.level) * rate
     level = log(power)
-    contrast = level - blend(s.mean, 0, level, rate)
+    contrast = level - ema_update(s.mean, 0, level, rate)
     store(bands, LEVEL, _bounded(0.25 * (level - np.log(s.level / BANDS)) + 0.6))
     store(bands, CONTRAST, _bounded(0.5 * contrast))
-    store(bands, ONSET, _bounded(1.2 * (level - blend(s.lately, 0, level, max(rate, 0.3)))))
-    store(bands, RESTLESSNESS, _bounded(blend(s.restlessness, 0, maximum(contrast, 1e-6 - contrast), rate) - 1.0))
+    store(bands, ONSET, _bounded(1.2 * (level - ema_update(s.lately, 0, level, max(rate, 0.3)))))
+    store(bands, RESTLESSNESS, _bounded(ema_update(s.restlessness, 0, maximum(contrast, 1e-6 - contrast), rate) - 1.0))
     target, masker = load(frame.target, 0), load(frame.masker, 0)
     store(bands, TARGET_SHARE, (target * target - masker * masker) / (target * target + masker * masker + 1e-30))
-    return max(0.5 * np.log(total(power) / s.level), -4.0)
+    return max(0.5 * np.log(reduce_sum(power) / s.level), -4.0)
 
 
 @part
 def _describe_directions(s: Any, plain: Floats, rise: Floats, rate: float, bands: Floats, evidence: Floats) -> None:
     rising = minimum(maximum(load(bands, RISE), 0.0), 1.0)
-    others = total(rising) - rising + 0.01
-    entropy = familiar = persistent = common = spread(0.0)
-    rise_entropy = rise_familiar = consensus = plain_mean = rise_mean = spread(0.0)
+    others = reduce_sum(rising) - rising + 0.01
+    entropy = familiar = persistent = common = broadcast(0.0)
+    rise_entropy = rise_familiar = consensus = plain_mean = rise_mean = broadcast(0.0)
     for d in range(DIRECTIONS):
         p, q = load(plain, d) + _FLOOR, load(rise, d) + _FLOOR
         log_p, log_q = log(p * DIRECTIONS), log(q * DIRECTIONS)
@@ -96,12 +96,12 @@ def _describe_directions(s: Any, plain: Floats, rise: Floats, rate: float, bands
         store(evidence, (d, 1), log_q)
         store(evidence, (d, 2), 3.0 * p - 3 / DIRECTIONS)
         plain_mean, rise_mean = plain_mean + log_p * (1 / DIRECTIONS), rise_mean + log_q * (1 / DIRECTIONS)
-        mean = blend(s.mean_posterior, d, p, rate)
+        mean = ema_update(s.mean_posterior, d, p, rate)
         entropy, rise_entropy = entropy + p * log_p, rise_entropy + q * log_q
         familiar, rise_familiar = familiar + p * mean, rise_familiar + q * mean
         persistent += p * load(s.last_posterior, d)
-        common += p * total(mean)
-        consensus += q * (total(q * rising) - q * rising)
+        common += p * reduce_sum(mean)
+        consensus += q * (reduce_sum(q * rising) - q * rising)
         store(s.last_posterior, d, p)
     for d in range(DIRECTIONS):
         store(evidence, (d, 0), 0.25 * (load(evidence, (d, 0)) - plain_mean))

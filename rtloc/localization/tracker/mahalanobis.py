@@ -12,7 +12,7 @@ from rtloc.dsp.gammatone import BIN_WEIGHTS
 from rtloc.dsp.stft import TINY, into_bands
 from rtloc.grid import BINS, Floats
 from rtloc.jit.compile import part, record
-from rtloc.jit.simd import WIDTH, Lanes, blend, load, log, minimum, store
+from rtloc.jit.simd import WIDTH, Vector, ema_update, load, log, minimum, store
 
 _LOADING = 3e-4  # of the trace, added to the diagonal
 _CLIP = 4.0  # a frame moves the covariance as if it were at most this surprising
@@ -23,7 +23,7 @@ STATE = record(covariance=(4, BINS), surprise=(BINS,))
 
 
 @part
-def novelty(s: Any, spectrum: Floats, power: Floats, rate: float, settled: bool) -> Lanes:
+def novelty(s: Any, spectrum: Floats, power: Floats, rate: float, settled: bool) -> Vector:
     """Each band's log mean of x' inverse(R) x / 2, which is near 0 for the background. R then moves at `rate`."""
     for k in range(0, BINS, WIDTH):
         a, b = load(spectrum, (0, 0, k)), load(spectrum, (0, 1, k))
@@ -40,8 +40,8 @@ def novelty(s: Any, spectrum: Floats, power: Floats, rate: float, settled: bool)
         store(s.surprise, k, surprise)
 
         weight = minimum(_CLIP / surprise + (not settled), 1.0)
-        blend(s.covariance, (0, k), left * weight, rate)
-        blend(s.covariance, (1, k), right * weight, rate)
-        blend(s.covariance, (2, k), real * weight + TINY * 1e-6, rate)
-        blend(s.covariance, (3, k), imaginary * weight + TINY * 1e-6, rate)
+        ema_update(s.covariance, (0, k), left * weight, rate)
+        ema_update(s.covariance, (1, k), right * weight, rate)
+        ema_update(s.covariance, (2, k), real * weight + TINY * 1e-6, rate)
+        ema_update(s.covariance, (3, k), imaginary * weight + TINY * 1e-6, rate)
     return log(into_bands(s.surprise) * load(_MEANS, 0))

@@ -8,7 +8,7 @@ from rtloc.dsp.gammatone import power_response
 from rtloc.dsp.stft import bin_power, transform
 from rtloc.grid import BINS, FFT_SIZE, FRAME, HOP, RATE, Floats
 from rtloc.jit.compile import part, record
-from rtloc.jit.simd import WIDTH, Lanes, blend, load, log, maximum, minimum, spread, store, total
+from rtloc.jit.simd import WIDTH, Vector, broadcast, ema_update, load, log, maximum, minimum, reduce_sum, store
 
 # A 20 ms frame cannot resolve a low voice's harmonics. These come from 40 ms at half the rate, up to 2 kHz.
 _FINE_BINS = 128
@@ -39,16 +39,16 @@ STATE = record(
 @part
 def _likeness(s: Any, span: int, rate: float) -> float:
     """The cosine between the pitch scores and their recent mean, which then takes them in."""
-    both = now = before = spread(1e-3)
+    both = now = before = broadcast(1e-3)
     for k in range(0, 2 * WIDTH, WIDTH):
         scores, lately = load(s.scores, k), load(s.lately, (span, k))
         both, now, before = both + scores * lately, now + scores * scores, before + lately * lately
-        blend(s.lately, (span, k), scores + 1e-6, rate)
-    return total(both) / np.sqrt(total(now) * total(before))
+        ema_update(s.lately, (span, k), scores + 1e-6, rate)
+    return reduce_sum(both) / np.sqrt(reduce_sum(now) * reduce_sum(before))
 
 
 @part
-def describe(s: Any, audio: Floats, rate: float, out: Floats) -> Lanes:
+def describe(s: Any, audio: Floats, rate: float, out: Floats) -> Vector:
     """Take a hop of `audio` (2, 160), write 69 values to `out`, and return how harmonic each band is.
 
     The values: 64 log bins less their running means, which move at `rate`; the best pitch's score and place; how like
@@ -60,17 +60,17 @@ def describe(s: Any, audio: Floats, rate: float, out: Floats) -> Lanes:
         for n in range(HOP // 2):
             s.frame[ear, FRAME - HOP // 2 + n] = audio[ear, 2 * n] + audio[ear, 2 * n + 1]
     transform(s.frame, s.fft_work, s.spectrum)
-    excess = spread(0.0)
+    excess = broadcast(0.0)
     for k in range(0, _FINE_BINS, WIDTH):
         level = log(bin_power(s.spectrum, 0, k) + bin_power(s.spectrum, 1, k))
-        contrast = minimum(maximum(level - blend(s.mean, k, level, rate), -8.0), 12.0)
+        contrast = minimum(maximum(level - ema_update(s.mean, k, level, rate), -8.0), 12.0)
         store(s.contrast, k, contrast * 0.4)
         store(s.excess, k, maximum(contrast + 0.5, 0.0))
         excess += load(s.excess, k)
     for k in range(0, _SHOWN_BINS, WIDTH):
         store(out, k, load(s.contrast, _FIRST_SHOWN + k))
 
-    low = high = spread(0.0)
+    low = high = broadcast(0.0)
     for k in range(_FINE_BINS):
         low += load(_COMBS, (k, 0)) * s.excess[k]
         high += load(_COMBS, (k, WIDTH)) * s.excess[k]
@@ -83,9 +83,9 @@ def describe(s: Any, audio: Floats, rate: float, out: Floats) -> Lanes:
     out[_SHOWN_BINS + 1] = (best - WIDTH) / 16
     out[_SHOWN_BINS + 2] = 3 * _likeness(s, 0, 0.4) - 1.5
     out[_SHOWN_BINS + 3] = 3 * _likeness(s, 1, 0.07) - 1
-    out[_SHOWN_BINS + 4] = total(excess) / _FINE_BINS - 1
+    out[_SHOWN_BINS + 4] = reduce_sum(excess) / _FINE_BINS - 1
 
-    harmonic = spread(0.0)
+    harmonic = broadcast(0.0)
     for k in range(_FINE_BINS):
         harmonic += load(_TO_BANDS, k) * (s.excess[k] * _RIPPLES[k, best])
     return harmonic

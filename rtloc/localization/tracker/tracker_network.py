@@ -1,7 +1,7 @@
 """One hop of the tracker's network, which `rtloc.training.tracker.network` defines, trains and exports.
 
 It is a kernel because it is many small steps that depend on the hop before: in ONNX Runtime, whose cost is by the step,
-the same hop takes over three times as long. All weights lie in one table whose rows are lanes.
+the same hop takes over three times as long. All weights lie in one table whose rows are vectors.
 """
 
 from itertools import accumulate
@@ -11,7 +11,7 @@ import numpy as np
 
 from rtloc.grid import BANDS, DIRECTIONS, Floats, Records
 from rtloc.jit.compile import kernel, part, record
-from rtloc.jit.simd import WIDTH, Lanes, blend, exp, load, maximum, minimum, spread, store, total
+from rtloc.jit.simd import WIDTH, Vector, broadcast, ema_update, exp, load, maximum, minimum, reduce_sum, store
 from rtloc.localization.tracker.features import KINDS, OVERVIEW, PER_BAND, PER_HOP
 
 EMBEDDING, MEMORY = 80, 96
@@ -55,7 +55,7 @@ OUTPUTS = record(logits=(DIRECTIONS, 2), mask=(BANDS,), activity=np.float32)
 
 
 @part
-def _layer(weights: Floats, row: int, x: Floats, at: int, count: int) -> Lanes:
+def _layer(weights: Floats, row: int, x: Floats, at: int, count: int) -> Vector:
     """32 outputs for the `count` inputs from `x[at]` on."""
     even, odd = load(weights, row), load(weights, row + count) * (x[np.uint64(at + count - 1)] * (count % 2))
     for k in range(0, count - 1, 2):
@@ -65,9 +65,9 @@ def _layer(weights: Floats, row: int, x: Floats, at: int, count: int) -> Lanes:
 
 
 @part
-def _across_bands(weights: Floats, row: int, output: int, x: Floats, at: int, count: int) -> Lanes:
+def _across_bands(weights: Floats, row: int, output: int, x: Floats, at: int, count: int) -> Vector:
     """One output of a layer that all bands share, for `count` inputs that each have a lane a band."""
-    even, odd = spread(weights[row, output]), spread(0.0)
+    even, odd = broadcast(weights[row, output]), broadcast(0.0)
     for k in range(0, count, 2):
         even += load(x, at + k * WIDTH) * weights[np.uint64(row + 1 + k), output]
         odd += load(x, at + (k + 1) * WIDTH) * weights[np.uint64(row + 2 + k), output]
@@ -75,7 +75,7 @@ def _across_bands(weights: Floats, row: int, output: int, x: Floats, at: int, co
 
 
 @part
-def _sigmoid(x: Lanes) -> Lanes:
+def _sigmoid(x: Vector) -> Vector:
     return 1.0 / (1.0 + exp(minimum(maximum(0.0 - x, -25.0), 25.0)))
 
 
@@ -121,7 +121,7 @@ def _map(w: Floats, x: Floats, evidence: Floats, mask: Floats) -> None:
     for d in range(DIRECTIONS):
         for kind in range(KINDS):
             for k in range(SETS):
-                x[_MAPS + (d + 1) * MAPS + kind * SETS + k] = total(
+                x[_MAPS + (d + 1) * MAPS + kind * SETS + k] = reduce_sum(
                     load(evidence, (d, kind)) * load(x, _SETS + k * WIDTH)
                 )
     for k in range(MAPS):
@@ -131,7 +131,7 @@ def _map(w: Floats, x: Floats, evidence: Floats, mask: Floats) -> None:
 
 @part
 def _highest(x: Floats, at: int, stride: int) -> None:
-    """Put the maximum over the directions in the spare lanes."""
+    """Put the maximum over the directions in the spare vector."""
     highest = load(x, at)
     for d in range(1, DIRECTIONS):
         highest = maximum(highest, load(x, at + d * stride))
@@ -146,18 +146,18 @@ def _accumulate(w: Floats, x: Floats, out: Any) -> None:
     for d in range(DIRECTIONS):
         store(x, _SPARE, maximum(_layer(w, _LOOK, x, _MAPS + d * MAPS, 3 * MAPS) + shared, 0.0))
         gate, value = _layer(w, _GATE, x, _SPARE, DIRECTION_HIDDEN), _layer(w, _VALUE, x, _SPARE, DIRECTION_HIDDEN)
-        blend(x, _DIRECTIONS + d * WIDTH, value + 1e-12, _sigmoid(gate))
+        ema_update(x, _DIRECTIONS + d * WIDTH, value + 1e-12, _sigmoid(gate))
     _highest(x, _DIRECTIONS, WIDTH)
     summary = maximum(
         _layer(w, _SUMMARISE, x, _SPARE, DIRECTION_MEMORY) + load(x, _CONTEXT + (ADVICE + 1) * WIDTH), 0.0
     )
-    out.activity = total(summary * load(w, _VERDICTS + 3)) + w[_VERDICTS, 2]
+    out.activity = reduce_sum(summary * load(w, _VERDICTS + 3)) + w[_VERDICTS, 2]
     store(x, _SPARE, summary)
     shared = _layer(w, _READ_SUMMARY, x, _SPARE, DIRECTION_HIDDEN)
     for d in range(DIRECTIONS):
         read = maximum(_layer(w, _READ, x, _DIRECTIONS + d * WIDTH, DIRECTION_MEMORY) + shared, 0.0)
         for k in range(2):
-            out.logits[d, k] = total(read * load(w, _VERDICTS + 1 + k)) + w[_VERDICTS, k]
+            out.logits[d, k] = reduce_sum(read * load(w, _VERDICTS + 1 + k)) + w[_VERDICTS, k]
 
 
 @kernel

@@ -7,7 +7,7 @@ import numpy as np
 from rtloc.dsp.checks.conditions import gives_direction
 from rtloc.grid import DIRECTIONS, MAX_TALKERS, PLAIN, RISE, Floats, Records
 from rtloc.jit.compile import kernel, part, record
-from rtloc.jit.simd import load, total
+from rtloc.jit.simd import load, reduce_sum
 from rtloc.localization.result import DECISION, calibrated, index_of, mass, pass_on, peak, refine, sigmoid, softmax
 
 _LATELY = 0.02  # the rate of the running means that judge who has been heard most clearly
@@ -78,7 +78,7 @@ def _main_azimuth(s: Any, posterior: Floats, activity: float) -> float:
 def _add_support(s: Any, evidence: Floats, mask: Floats) -> None:
     weights = load(mask, 0) * load(mask, 0)
     for d in range(DIRECTIONS):
-        latest = total(weights * (load(evidence, (d, PLAIN)) + load(evidence, (d, RISE))))
+        latest = reduce_sum(weights * (load(evidence, (d, PLAIN)) + load(evidence, (d, RISE))))
         s.support[d] = _SUPPORT_RETENTION_PER_HOP * s.support[d] + latest + 1e-20
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from rtloc.dsp.checks.conditions import gives_direction
 from rtloc.grid import BANDS, DIRECTIONS, MAX_TALKERS, PLAIN, Floats, Records
 from rtloc.jit.compile import kernel, part, record
-from rtloc.jit.simd import Lanes, load, log, store, total
+from rtloc.jit.simd import Vector, load, log, reduce_sum, store
 from rtloc.localization.result import DECISION, calibrated, index_of, mass, pass_on, peak, refine, softmax
 
 POSTERIOR_RATE = 0.025  # a hop: the posterior spans 0.4 s
@@ -27,7 +27,7 @@ STATE = record(
 
 
 @part
-def _share(target: Lanes, masker: Lanes) -> Lanes:
+def _share(target: Vector, masker: Vector) -> Vector:
     """TMR / (TMR + 1) of Eq. 4 and 5, from magnitudes summed over the ears."""
     return target * target / (target * target + masker * masker + 1e-30)
 
@@ -62,7 +62,7 @@ def combine(state: Records, frames: Records, posteriors: Floats, shares: Floats,
             s.weights[band] = s.in_range[band] * counts * max(shares[t, band] ** np.float32(s.beta), np.float32(1e-20))
         weights = load(s.weights, 0)
         for d in range(DIRECTIONS):
-            out.votes[d] = total(weights * log(load(posteriors, (t, PLAIN, d)) + _FLOOR))
+            out.votes[d] = reduce_sum(weights * log(load(posteriors, (t, PLAIN, d)) + _FLOOR))
         softmax(out.votes)
 
         s.hops += counts

@@ -32,7 +32,7 @@ Lesson = dict[str, np.ndarray]
 
 
 @dataclass(frozen=True)
-class Listener:
+class HeadCondition:
     """Heads, and the per-band networks that they are heard through. Calibrated ones give sharper posteriors."""
 
     heads: Sequence[Head]
@@ -106,8 +106,8 @@ def _inputs(model: Model, life: Life, with_nmf: bool) -> Floats:
 class Lessons:
     """The batch of each step, as a function of the seed and the step alone. A thread prepares the next round."""
 
-    def __init__(self, listeners: Sequence[Listener], sounds: Sounds, seed: int, steps: int) -> None:
-        self._listeners, self._sounds, self._seed, self._steps = listeners, sounds, seed, steps
+    def __init__(self, head_conditions: Sequence[HeadCondition], sounds: Sounds, seed: int, steps: int) -> None:
+        self._head_conditions, self._sounds, self._seed, self._steps = head_conditions, sounds, seed, steps
         self._round = min(ROUND, steps)
         self._worker = ThreadPoolExecutor(1)
         self._deliveries: dict[int, Future[list[Lesson]]] = {}
@@ -126,10 +126,14 @@ class Lessons:
         while spans < STREAMS * self._round / REUSE and not self._closed:
             rng = np.random.default_rng([self._seed, 3, number, len(lessons)])
             count = rng.choice([2, 4, 12], p=[0.66, 0.28, 0.06])
-            listener = self._listeners[rng.choice(len(self._listeners), p=[each.odds for each in self._listeners])]
-            room = SimulatedRoom.draw(listener.heads[int(rng.integers(len(listener.heads)))], rng, anechoic=0.15)
+            head_condition = self._head_conditions[
+                rng.choice(len(self._head_conditions), p=[each.odds for each in self._head_conditions])
+            ]
+            room = SimulatedRoom.draw(
+                head_condition.heads[int(rng.integers(len(head_condition.heads)))], rng, anechoic=0.15
+            )
             life = draw_life(room, count * SPAN, self._sounds.utterance, self._sounds.masker, rng)
-            lessons.append({"inputs": _inputs(listener.model, life, rng.random() >= WITHOUT_NMF)} | _labels(life))
+            lessons.append({"inputs": _inputs(head_condition.model, life, rng.random() >= WITHOUT_NMF)} | _labels(life))
             spans += count
         return lessons
 

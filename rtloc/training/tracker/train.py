@@ -12,7 +12,7 @@ from rtloc.grid import AZIMUTHS, DIRECTIONS, STEP, Floats
 from rtloc.progress import Report
 from rtloc.training.fitting import fit, on_grid
 from rtloc.training.sounds import Sounds
-from rtloc.training.tracker.dataset import ROUND, STREAMS, Lessons, Listener
+from rtloc.training.tracker.dataset import ROUND, STREAMS, HeadCondition, Lessons
 from rtloc.training.tracker.export import export_tracker
 from rtloc.training.tracker.network import STATE_SHAPES, Tracker
 
@@ -42,14 +42,14 @@ def loss(outputs: Sequence[Tensor], labels: dict[str, Tensor]) -> Tensor:
 
 
 def fit_tracker(
-    listeners: Sequence[Listener], sounds: Sounds, steps: int, seed: int, checkpoint: Path, report: Report
+    head_conditions: Sequence[HeadCondition], sounds: Sounds, steps: int, seed: int, checkpoint: Path, report: Report
 ) -> Floats:
     """Train the tracker and return its table of weights."""
     torch.manual_seed(seed)
     tracker = Tracker()
     state = [torch.zeros(STREAMS, *shape) for shape in STATE_SHAPES.values()]
 
-    with closing(Lessons(listeners, sounds, seed, steps)) as lessons:
+    with closing(Lessons(head_conditions, sounds, seed, steps)) as lessons:
 
         def loss_at(step: int) -> Tensor:
             arrays, fresh = lessons.batch(step)
