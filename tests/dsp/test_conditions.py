@@ -202,3 +202,9 @@ def test_zeros_and_clipping_are_reported(tmp_path, caplog, audio, words):
 def test_one_peak_at_full_scale_is_no_clipping(tmp_path):
     soundfile.write(tmp_path / "normalised.wav", clip() / np.abs(clip()).max(), RATE)
     assert run("locate", tmp_path / "normalised.wav").stderr == ""
+
+
+@pytest.mark.parametrize("gain_db", [-16, -10, 10])
+def test_unequal_gains_without_a_room_are_no_mismatch(gain_db):
+    audio = heard(np.resize(sentence(), 5 * RATE), 3) * [1, 10 ** (gain_db / 20)]
+    assert set(locate(audio, RATE, method="nmf").condition) == {"ok"}

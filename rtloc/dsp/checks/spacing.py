@@ -28,6 +28,7 @@ _DIFFUSE = np.sinc(2 * FREQUENCIES * _SPACINGS[:, None] / SPEED_OF_SOUND).astype
 _IN_FIT = ((FREQUENCIES >= _LOWEST_HZ) * _LOWEST_HZ / FREQUENCIES).astype(np.float32)  # each octave counts alike
 # The factors by which the apparent spacing must be off. A solid body makes a pair look up to 45% wider.
 _CLOSER, _WIDER = 1.3, 1.6
+_GAIN_STEP = 0.7  # 3 dB, as the natural logarithm of a power ratio
 _WIDEST = 0.3  # metres; no supported microphones are wider
 # Each judgement that finds a mismatch adds 1 to a score, and each other one takes a little off.
 _MISMATCH_SCORE = 5.0
@@ -40,7 +41,7 @@ STATE = record(
     hop_weight=(CHECKED_BINS,),
     weight=(CHECKED_BINS,),  # how many hops each bin's sums hold
     sums=(4, CHECKED_BINS),  # left power, right power, and the real and imaginary part of the cross-spectrum
-    imbalance=(2, CHECKED_BINS),  # sums of (left - right) / (left + right) of the power, and of its square
+    imbalance=(3, CHECKED_BINS),  # sums of (left - right) / (left + right) of the power, of its square, and of 1
     coherence=(2, CHECKED_BINS),  # real part and magnitude
     expected=np.float64,  # the apparent spacing of the model's microphones in metres, or NaN for no check
     apparent=np.float64,
@@ -76,6 +77,7 @@ def observe(s: Any, floor: Any, spectrum: Floats, power: Floats) -> None:
         imbalance = (left - right) / (left + right)
         accumulate(s.imbalance, (0, k), imbalance * load(s.hop_weight, k), retention)
         accumulate(s.imbalance, (1, k), imbalance * imbalance * load(s.hop_weight, k), retention)
+        accumulate(s.imbalance, (2, k), load(s.hop_weight, k), retention)
 
 
 @part
@@ -110,17 +112,19 @@ class _Band(NamedTuple):
 @part
 def _band(s: Any, lowest_hz: float, highest_hz: float) -> _Band:
     real = magnitude = variance = 0.0
-    left = right = weight = count = 1e-9
+    left = right = weight = variance_weight = count = 1e-9
     for k in range(CHECKED_BINS):
         if max(lowest_hz, _LOWEST_HZ) <= FREQUENCIES[k] <= highest_hz:
             real += s.weight[k] * s.coherence[0, k]
             magnitude += s.weight[k] * s.coherence[1, k]
-            variance += s.imbalance[1, k] - s.imbalance[0, k] ** 2 / (s.weight[k] + 1e-9)
+            variance += s.imbalance[1, k] - s.imbalance[0, k] ** 2 / (s.imbalance[2, k] + 1e-9)
+            variance_weight += s.imbalance[2, k]
             left += s.sums[0, k]
             right += s.sums[1, k]
             weight += s.weight[k]
             count += 1
-    return _Band(1 - real / weight, 1 - magnitude / weight, np.log(left / right), variance / weight, weight / count)
+    variance /= variance_weight
+    return _Band(1 - real / weight, 1 - magnitude / weight, np.log(left / right), variance, weight / count)
 
 
 @part
@@ -146,7 +150,11 @@ def _seems_closer(middle: _Band, high: _Band) -> bool:
 @part
 def judge(s: Any) -> None:
     """Update `s.apparent` and `s.mismatch`. Wrong microphones seem so in most judgements, and a head only in a few."""
-    s.apparent, s.gain_difference = _fit(s), _band(s, _LOWEST_HZ, 400.0).ild
+    s.apparent = _fit(s)
+    gain_difference = _band(s, _LOWEST_HZ, 400.0).ild
+    if abs(gain_difference - s.gain_difference) > _GAIN_STEP:
+        s.imbalance[:] = 0.0  # its sums were made with another gain, and that step would pass for a room's variance
+    s.gain_difference = gain_difference
     full_wave_hz = SPEED_OF_SOUND / s.expected  # its wavelength is the model's spacing
     low = _band(s, 0.06 * full_wave_hz, 0.16 * full_wave_hz)  # the model's microphones are coherent in any sound field
     middle = _band(s, 0.24 * full_wave_hz, 0.6 * full_wave_hz)
