@@ -44,7 +44,7 @@ class SimulatedRobot:
     def __init__(self, talker: float) -> None:
         self.talker, self._rng = talker, np.random.default_rng(0)
         self._room = SimulatedRoom(Head.sphere(), decay=0.4, direct_to_reverberant=6)
-        self._speech = read_sound(Path(__file__).parents[1] / "tests" / "speech" / "0.flac")
+        self._speech = read_sound(Path(__file__).parents[1] / "scripts" / "support" / "speech" / "0.flac")
 
     def turn_left(self, degrees: float) -> None:
         print(f"Turning {degrees:+.0f} degrees")

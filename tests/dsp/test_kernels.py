@@ -1,4 +1,4 @@
-"""Each kernel against its twin in tests/reference.py, or against SciPy."""
+"""Each kernel against its twin in scripts/support/reference.py, or against SciPy."""
 
 import numba
 import numpy as np
