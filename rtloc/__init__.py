@@ -52,6 +52,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("rtloc")
     if name not in _HOMES:
         raise AttributeError(f"module 'rtloc' has no attribute {name!r}")
     globals()[name] = getattr(import_module(f"rtloc.{_HOMES[name]}"), name)

@@ -1,5 +1,7 @@
 """The hearing aid on arrays: both halves in turn."""
 
+from __future__ import annotations
+
 import threading
 
 import numpy as np
@@ -58,6 +60,10 @@ class HearingAid(Controls):
         self._fresh = True
         self._interrupted = False
 
+    def __repr__(self) -> str:
+        steering = "following the talker" if self.hold_azimuth is None else f"holding {self.hold_azimuth:g} degrees"
+        return f"<rtloc.HearingAid: {self.sample_rate} Hz, strength {self.strength:g}, {steering}>"
+
     @property
     def latency(self) -> float:
         """Seconds by which the output is delayed."""
@@ -70,7 +76,7 @@ class HearingAid(Controls):
 
     @property
     def estimates(self) -> Estimates:
-        """The latest hop's."""
+        """The estimates of the latest hop."""
         return self.exchange.estimates(self.exchange.latest)
 
     def reset(self) -> None:

@@ -27,23 +27,37 @@ def aid(
     ] = None,
     output: Annotated[
         Path | None,
-        typer.Option(metavar="OUT", help="Where IN's result goes: .wav or .flac, or a folder for a folder."),
+        typer.Option(
+            metavar="OUT", help="The .wav or .flac file to write, or a folder if IN is a folder of recordings."
+        ),
     ] = None,
     overwrite: options.OverwriteOption = False,
     strength: Annotated[
-        float | None, typer.Option(metavar="X", help="From 0, a delayed pass-through, to 1. [default: 1]")
+        float | None,
+        typer.Option(metavar="X", help="Strength of the enhancement, from 0 (none) to 1 (full). [default: 1]"),
     ] = None,
-    hold: Annotated[float | None, typer.Option(metavar="DEGREES", help="Listen there. [default: follow]")] = None,
+    hold: Annotated[
+        float | None,
+        typer.Option(metavar="DEGREES", help="Keep listening in this direction. [default: follow the talker]"),
+    ] = None,
     audiogram: Annotated[
         str | None,
-        typer.Option(metavar="LEFT[/RIGHT]", help="dB HL at 250,500,1000,2000,4000,6000 Hz, for NAL-R gain."),
+        typer.Option(
+            metavar="LEFT[/RIGHT]",
+            help="Hearing thresholds in dB HL at 250,500,1000,2000,4000,6000 Hz, for NAL-R gain.",
+        ),
     ] = None,
-    ceiling: Annotated[float | None, typer.Option(metavar="DBFS", help="No sample is above it. [default: -12]")] = None,
+    ceiling: Annotated[
+        float | None, typer.Option(metavar="DBFS", help="Limit the output's peaks to this level. [default: -12]")
+    ] = None,
     ceiling_spl: Annotated[
-        float | None, typer.Option(metavar="DB", help="A ceiling in dB SPL. The lower holds.")
+        float | None,
+        typer.Option(
+            metavar="DB", help="A ceiling in dB SPL, which needs --full-scale-spl. Of two ceilings, the lower applies."
+        ),
     ] = None,
     full_scale_spl: Annotated[
-        float | None, typer.Option(metavar="DB", help="The earphones' level at full scale.")
+        float | None, typer.Option(metavar="DB", help="The earphones' level for a full-scale sine, in dB SPL.")
     ] = None,
     channels: options.ChannelsOption = None,
     device: options.DeviceOption = None,
@@ -51,22 +65,35 @@ def aid(
     output_channels: options.ChannelsOption = None,
     host_api: options.HostApiOption = None,
     sample_rate: options.RateOption = None,
-    block_size: Annotated[int | None, typer.Option(metavar="FRAMES", help="[default: 64 at 48 kHz]")] = None,
-    osc_in: Annotated[str | None, typer.Option(metavar="[HOST:]PORT", help="Take controls by OSC there.")] = None,
-    record: Annotated[Path | None, typer.Option(metavar="FOLDER", help="Keep a live session, to repeat it.")] = None,
+    block_size: Annotated[
+        int | None, typer.Option(metavar="FRAMES", help="Frames in each audio block. [default: 64 at 48 kHz]")
+    ] = None,
+    osc_in: Annotated[
+        str | None, typer.Option(metavar="[HOST:]PORT", help="Receive controls by OSC at this address.")
+    ] = None,
+    record: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="Record the live session, so that it can be repeated.")
+    ] = None,
     format: options.LiveFormatOption = None,
     seconds: options.SecondsOption = None,
     model: Annotated[
-        str | None, typer.Option(metavar="NAME|FOLDER", help="A model. [default: a session's own, or default]")
+        str | None,
+        typer.Option(
+            metavar="NAME|FOLDER",
+            help="A shipped model's name, or a model folder. [default: a session's model, else default]",
+        ),
     ] = None,
     invert: options.InvertOption = False,
     delay: options.DelayOption = 0,
     gain: options.GainOption = 0,
     check_channels: options.CheckChannelsOption = True,
 ) -> None:
-    """Make talkers clearer, within 5 ms: in a file, or live from microphones to closed earphones.
+    """Make talkers clearer, as a hearing aid does.
 
+    It works on a file, or live from microphones to closed earphones with under 5 ms of delay of its own.
     This is a research prototype, not a medical device. It has no feedback cancellation.
+
+    Example: rtloc aid noisy.wav --output clear.wav
     """
     from rtloc.dsp.channel_correction import Mend
 

@@ -25,30 +25,50 @@ class Format(StrEnum):
 def bench(
     model: options.ModelOption = "default",
     method: options.MethodOption = "tracker",
-    sample_rate: Annotated[int | None, typer.Option(metavar="HZ", help="[default: 16000, or the device's]")] = None,
-    block_size: Annotated[int | None, typer.Option(min=16, max=8192, metavar="FRAMES", help="[default: a hop]")] = None,
+    sample_rate: Annotated[
+        int | None, typer.Option(metavar="HZ", help="Sample rate of the input. [default: 16000, or the device's rate]")
+    ] = None,
+    block_size: Annotated[
+        int | None, typer.Option(min=16, max=8192, metavar="FRAMES", help="Frames in each block. [default: 10 ms]")
+    ] = None,
     hops: Annotated[
-        int, typer.Option(min=10, max=360_000, metavar="N", help="In each run; paced, 100 a second.")
+        int,
+        typer.Option(
+            min=10, max=360_000, metavar="N", help="Number of hops in each run. A paced run does 100 hops a second."
+        ),
     ] = 500,
-    streams: Annotated[int, typer.Option(min=1, max=256, metavar="N", help="Localizers at once, on threads.")] = 1,
-    device: Annotated[str | None, typer.Option(metavar="NUMBER|NAME", help="Time a real stream from it.")] = None,
+    streams: Annotated[
+        int,
+        typer.Option(min=1, max=256, metavar="N", help="Number of localizers to run at once, each on its own thread."),
+    ] = 1,
+    device: Annotated[
+        str | None, typer.Option(metavar="NUMBER|NAME", help="Time a real stream from this input device.")
+    ] = None,
     host_api: options.HostApiOption = None,
     channels: options.ChannelsOption = None,
     loopback: Annotated[
-        bool, typer.Option("--loopback", help="Also play quiet noise through a cable to --device.")
+        bool,
+        typer.Option("--loopback", help="Also measure the round trip, with quiet noise through a cable to --device."),
     ] = False,
     output_device: options.OutputDeviceOption = None,
     output_channels: options.ChannelsOption = None,
     compare: Annotated[
         tuple[Path, Path] | None,
-        typer.Option(metavar="A.json B.json", help="Compare two results instead.", readable=False),
+        typer.Option(metavar="A.json B.json", help="Compare two saved results, and measure nothing.", readable=False),
     ] = None,
-    output: Annotated[Path | None, typer.Option(metavar="FILE.json", help="Keep the result.")] = None,
-    plot: Annotated[Path | None, typer.Option(metavar="PICTURE", help="Draw the distribution of compute.")] = None,
+    output: Annotated[Path | None, typer.Option(metavar="FILE.json", help="Save the result in this file.")] = None,
+    plot: Annotated[
+        Path | None, typer.Option(metavar="PICTURE", help="Draw the distribution of compute times.")
+    ] = None,
     overwrite: options.OverwriteOption = False,
-    format: Annotated[Format, typer.Option(help="A table, or JSON.")] = Format.text,
+    format: Annotated[Format, typer.Option(help="Print a table (text) or JSON.")] = Format.text,
 ) -> None:
-    """Measure latency on this machine, split into algorithm, buffering and compute."""
+    """Measure the localizer's latency on this machine.
+
+    The latency is split into algorithmic delay, buffering and compute time.
+
+    Example: rtloc bench --output laptop.json
+    """
     from rtloc.benchmark.report import EDGES, Report, is_report
 
     if plot:

@@ -15,14 +15,23 @@ from rtloc.io.output import check_folder
 def calibrate(
     output: Annotated[Path, typer.Option(metavar="FOLDER", help="The new model folder.")],
     head: Annotated[
-        Path | None, typer.Argument(metavar="[HEAD.sofa]", help="Responses of your head or device.")
+        Path | None,
+        typer.Argument(metavar="[HEAD.sofa]", help="A SOFA file with the impulse responses of your head or device."),
     ] = None,
-    spacing: Annotated[float | None, typer.Option(metavar="METRES", help="Between two bare microphones.")] = None,
+    spacing: Annotated[
+        float | None,
+        typer.Option(metavar="METRES", help="Distance between two bare microphones, in place of a SOFA file."),
+    ] = None,
     model: ModelOption = "default",
     seed: SeedOption = 0,
-    effort: Annotated[float, typer.Option(min=0.01, max=4, metavar="X", help="Scales the training's length.")] = 1.0,
+    effort: Annotated[
+        float, typer.Option(min=0.01, max=4, metavar="X", help="Multiply the length of the training by this factor.")
+    ] = 1.0,
 ) -> None:
-    """Fit a model to your own head, or to two bare microphones."""
+    """Fit a model to your own head, or to two bare microphones.
+
+    Example: rtloc calibrate --spacing 0.10 --output my-robot
+    """
     if (head is None) == (spacing is None):
         raise RtlocError("give either a SOFA file of your head, or --spacing METRES for two bare microphones")
     check_folder(output)

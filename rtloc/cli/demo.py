@@ -25,7 +25,12 @@ def demo(
         Path | None, typer.Option(metavar="FOLDER", help="Also write the clip before and after the hearing aid.")
     ] = None,
 ) -> None:
-    """Find a talker under a louder noise in a packaged clip, and show the estimate beside the truth."""
+    """Run the localizer on a packaged clip.
+
+    The clip has a talker under a louder noise. The estimate is shown beside the truth.
+
+    Example: rtloc demo --output listen
+    """
     if output:
         check_folder(output)
     if plot:

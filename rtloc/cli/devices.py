@@ -5,7 +5,10 @@ from rtloc.cli.terminal import hush_libraries, table
 
 
 def devices(host_api: HostApiOption = None) -> None:
-    """List the input devices, then the output devices."""
+    """List the input devices, then the output devices.
+
+    Example: rtloc devices --host-api jack
+    """
     from rtloc.live.devices import choose_device, list_devices
 
     hush_libraries()

@@ -33,35 +33,62 @@ def _folder(text: str) -> Any:
 def evaluate(
     output: Annotated[Path, _folder("For the rows, the summary and the plots. The same command resumes there.")],
     data: DataOption = None,
-    split: Annotated[Split, typer.Option("--set", help="Which of the data folder's sets.")] = Split.test,
+    split: Annotated[
+        Split, typer.Option("--set", help="Use the data folder's test set or its validation set.")
+    ] = Split.test,
     measure: Annotated[
-        Measure, typer.Option(help="An answer a scene, hop by hop, or over an hour; separation; the hearing aid.")
+        Measure,
+        typer.Option(
+            help="What to score: one direction for each scene (localization), every hop (tracking), "
+            "an hour-long stream (endurance), separation, or the hearing aid."
+        ),
     ] = Measure.localization,
     model: ModelOption = "default",
     method: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="NAME", help="Repeatable; also oracle and tracker-without-nmf. [default: all, or tracker]"
+            metavar="NAME",
+            help="A method to score, including oracle and tracker-without-nmf. "
+            "Repeat it for several. [default: all, or tracker]",
         ),
     ] = None,
-    scenes: Annotated[int | None, typer.Option(metavar="N", help="[default: by measure]")] = None,
-    speech: Annotated[Path | None, _folder("Sentences, in place of the data folder's.")] = None,
-    maskers: Annotated[list[Path] | None, _folder("One kind of masker. Repeatable.")] = None,
+    scenes: Annotated[
+        int | None, typer.Option(metavar="N", help="Number of scenes. [default: depends on --measure]")
+    ] = None,
+    speech: Annotated[Path | None, _folder("Use these sentences in place of the data folder's speech.")] = None,
+    maskers: Annotated[list[Path] | None, _folder("Sounds of one kind of masker. Repeat it for several kinds.")] = None,
     rooms: Annotated[Path | None, _folder("SOFA files of measured rooms, or one such file.")] = None,
     heads: Annotated[Path | None, _folder("SOFA files of heads, or one, to put in simulated rooms.")] = None,
     spacing: Annotated[
-        float | None, typer.Option(metavar="METRES", help="Bare microphones in simulated rooms.")
+        float | None, typer.Option(metavar="METRES", help="Simulate two bare microphones this far apart.")
     ] = None,
     ratio: Annotated[
-        list[float] | None, typer.Option(metavar="DB", help="Repeatable. [default: -15 to 15; aid: -5 to 5]")
+        list[float] | None,
+        typer.Option(
+            metavar="DB",
+            help="Target-to-masker ratio. Repeat it for several. [default: -15 to 15, or -5 to 5 for the aid]",
+        ),
     ] = None,
-    talkers: Annotated[int, typer.Option(min=2, max=4, metavar="N", help="In separation's mixtures.")] = 2,
-    shoebox: Annotated[bool, typer.Option("--shoebox", help="Separate in its paper's room, against T60.")] = False,
+    talkers: Annotated[
+        int, typer.Option(min=2, max=4, metavar="N", help="Number of talkers in each mixture to separate.")
+    ] = 2,
+    shoebox: Annotated[
+        bool, typer.Option("--shoebox", help="Score separation against T60, in the room of Alinaghi et al. (2011).")
+    ] = False,
     seed: SeedOption = 0,
-    workers: Annotated[int | None, typer.Option(metavar="N", help="Local processes. [default: one a core]")] = None,
-    cluster: Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to run on instead.")] = None,
+    workers: Annotated[
+        int | None, typer.Option(metavar="N", help="Number of worker processes. [default: one for each core]")
+    ] = None,
+    cluster: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
+    ] = None,
 ) -> None:
-    """Score localization, separation or the hearing aid on seeded scenes."""
+    """Score localization, separation or the hearing aid.
+
+    The scenes are seeded, so the same command gives the same scores.
+
+    Example: rtloc evaluate --data DATA --output runs/default
+    """
     from rtloc import evaluation
     from rtloc.model.model import Model
     from rtloc.scenes import protocol as protocols

@@ -24,30 +24,44 @@ def live(
     host_api: options.HostApiOption = None,
     channels: options.ChannelsOption = None,
     sample_rate: options.RateOption = None,
-    block_size: Annotated[int | None, typer.Option(metavar="FRAMES", help="[default: 10 ms]")] = None,
-    input: Annotated[str | None, typer.Option(metavar="FILE", help="Play a file at its true speed instead.")] = None,
-    check: Annotated[bool, typer.Option("--check", help="Check the wiring with your voice, then end.")] = False,
+    block_size: Annotated[
+        int | None, typer.Option(metavar="FRAMES", help="Frames in each audio block. [default: 10 ms]")
+    ] = None,
+    input: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Read this file in real time, in place of a device.")
+    ] = None,
+    check: Annotated[bool, typer.Option("--check", help="Check the wiring with your voice, then exit.")] = False,
     invert: options.InvertOption = False,
     delay: options.DelayOption = 0,
     gain: options.GainOption = 0,
     format: options.LiveFormatOption = None,
-    web: Annotated[bool, typer.Option("--web", help="Also serve a page, on this machine alone.")] = False,
-    port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="The page's; 0 takes a free one.")] = 8765,
-    osc: Annotated[str | None, typer.Option(metavar="[HOST:]PORT", help="Also send OSC there.")] = None,
+    web: Annotated[bool, typer.Option("--web", help="Also serve a web page, to this machine only.")] = False,
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, metavar="N", help="Port of the web page. Use 0 for any free port.")
+    ] = 8765,
+    osc: Annotated[
+        str | None, typer.Option(metavar="[HOST:]PORT", help="Also send the estimates by OSC to this address.")
+    ] = None,
     osc_table: Annotated[
-        str | None, typer.Option(metavar="FIRST,STEP,COUNT", help="A beamformer's directions, for /rtloc/index.")
+        str | None,
+        typer.Option(
+            metavar="FIRST,STEP,COUNT", help="A beamformer's table of directions. /rtloc/index is an index into it."
+        ),
     ] = None,
     lsl: Annotated[
         str | None, typer.Option(metavar="NAME", help="Also offer an LSL stream, to the whole network.")
     ] = None,
-    record: Annotated[Path | None, typer.Option(metavar="FILE.wav", help="Keep the raw input.")] = None,
+    record: Annotated[Path | None, typer.Option(metavar="FILE.wav", help="Record the raw input to this file.")] = None,
     overwrite: options.OverwriteOption = False,
     seconds: options.SecondsOption = None,
     model: options.ModelOption = "default",
     method: options.MethodOption = "tracker",
     check_channels: options.CheckChannelsOption = True,
 ) -> None:
-    """Follow the talker from two microphones, until Ctrl-C."""
+    """Follow the talker from two microphones, until Ctrl-C.
+
+    Example: rtloc live --device USB --web
+    """
     from rtloc.cli.following import follow
     from rtloc.dsp.channel_correction import Mend
     from rtloc.live.display.view import View

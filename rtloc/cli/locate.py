@@ -32,7 +32,9 @@ def locate(
         list[str],
         typer.Argument(metavar="FILE...", help="Two-ear recordings, folders of them, or - for standard input."),
     ],
-    format: Annotated[Format, typer.Option(help="A summary, or a line every 10 ms.")] = Format.text,
+    format: Annotated[
+        Format, typer.Option(help="Print a summary (text), or a line for every 10 ms (csv, jsonl).")
+    ] = Format.text,
     channels: options.ChannelsOption = None,
     model: options.ModelOption = "default",
     method: options.MethodOption = "tracker",
@@ -46,6 +48,8 @@ def locate(
     """Say where the talker is in recordings.
 
     Azimuth is in degrees: 0 is ahead, and positive is the listener's left.
+
+    Example: rtloc locate talk.flac --format csv
     """
     ears, files = options.parse_channels(channels), recordings_named(inputs)
     if plot:

@@ -11,6 +11,7 @@ from typing import Annotated
 
 import typer
 
+import rtloc
 from rtloc.cli import aid, bench, calibrate, demo, devices, evaluate, live, locate, process, separate, train
 from rtloc.cli.terminal import Messages, describe, say
 from rtloc.errors import RtlocError
@@ -32,12 +33,13 @@ for command in (
 
 
 @app.callback(invoke_without_command=True)
-def overview(context: typer.Context, version: Annotated[bool, typer.Option("--version")] = False) -> None:
+def overview(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Print the version and exit.")] = False,
+) -> None:
     """Say where a talker is, every 10 ms, from two ear microphones. Start with: rtloc demo"""
     if version:
-        from importlib import metadata
-
-        print(f"rtloc {metadata.version('rtloc')}")
+        print(f"rtloc {rtloc.__version__}")
         raise typer.Exit
     if context.invoked_subcommand is None:
         print(context.get_help())

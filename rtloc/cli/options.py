@@ -18,34 +18,54 @@ class Format(StrEnum):
     jsonl = "jsonl"
 
 
-ChannelsOption = Annotated[str | None, typer.Option(metavar="L,R", help="The left and right ear, counted from 1.")]
+ChannelsOption = Annotated[
+    str | None, typer.Option(metavar="L,R", help="Channel numbers of the left and right ear, counted from 1.")
+]
 CheckChannelsOption = Annotated[
     bool, typer.Option(help="Give no direction for channels that are identical, silent, inverted or unrelated.")
 ]
 OverwriteOption = Annotated[bool, typer.Option("--overwrite", help="Let an output replace a file that exists.")]
 InvertOption = Annotated[bool, typer.Option("--invert", help="Flip the right channel's polarity.")]
-DelayOption = Annotated[float, typer.Option(metavar="MS", help="Delay the right channel; if negative, the left.")]
-GainOption = Annotated[float, typer.Option(metavar="DB", help="Raise the right channel; if negative, lower it.")]
+DelayOption = Annotated[
+    float, typer.Option(metavar="MS", help="Delay the right channel. A negative value delays the left channel.")
+]
+GainOption = Annotated[
+    float, typer.Option(metavar="DB", help="Raise the right channel's level. A negative value lowers it.")
+]
 DeviceOption = Annotated[
-    str | None, typer.Option(metavar="NUMBER|NAME", help="From `rtloc devices`; part of a name will do.")
+    str | None,
+    typer.Option(
+        metavar="NUMBER|NAME", help="The input device, as `rtloc devices` lists it. Part of its name is enough."
+    ),
 ]
 OutputDeviceOption = Annotated[
-    str | None, typer.Option(metavar="NUMBER|NAME", help="Where to play. [default: --device, or the system's]")
+    str | None,
+    typer.Option(metavar="NUMBER|NAME", help="The output device. [default: --device, or else the system's output]"),
 ]
-RateOption = Annotated[int | None, typer.Option(metavar="HZ", help="[default: the device's own]")]
-LiveFormatOption = Annotated[Format | None, typer.Option(help="[default: text in a terminal, else jsonl]")]
-SecondsOption = Annotated[float | None, typer.Option(min=0, metavar="S", help="Stop after so long.")]
-HostApiOption = Annotated[str | None, typer.Option(metavar="NAME", help="Part of a host API's name, such as jack.")]
+RateOption = Annotated[
+    int | None, typer.Option(metavar="HZ", help="Sample rate of the stream. [default: the device's own rate]")
+]
+LiveFormatOption = Annotated[
+    Format | None, typer.Option(help="Format of the output. [default: text in a terminal, else jsonl]")
+]
+SecondsOption = Annotated[float | None, typer.Option(min=0, metavar="S", help="Stop after this many seconds.")]
+HostApiOption = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Use only this host API, such as jack. Part of its name is enough.")
+]
 ModelOption = Annotated[str, typer.Option(metavar="NAME|FOLDER", help="A shipped model's name, or a model folder.")]
 MethodOption = Annotated[
-    str, typer.Option(metavar="NAME", help="tracker, nmf, apab, unweighted or, for files, nmf-offline.")
+    str,
+    typer.Option(
+        metavar="NAME", help="Localization method: tracker, nmf, apab, unweighted or, for files, nmf-offline."
+    ),
 ]
 PlotOption = Annotated[
     Path | None, typer.Option(metavar="PICTURE", help="Draw direction over time (.png, .svg, .pdf).")
 ]
-SeedOption = Annotated[int, typer.Option(min=0, max=2**31 - 1, metavar="N", help="Seed of everything random.")]
+SeedOption = Annotated[int, typer.Option(min=0, max=2**31 - 1, metavar="N", help="Seed for all random choices.")]
 DataOption = Annotated[
-    Path | None, typer.Option(envvar="RTLOC_DATA", metavar="FOLDER", help="Speech, maskers, heads and rooms.")
+    Path | None,
+    typer.Option(envvar="RTLOC_DATA", metavar="FOLDER", help="The data folder, with speech, maskers, heads and rooms."),
 ]
 
 

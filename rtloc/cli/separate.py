@@ -30,9 +30,13 @@ def separate(
     ],
     output: Annotated[Path, typer.Option(metavar="FOLDER", help="A new or empty folder for the sources.")],
     sources: Annotated[int, typer.Option(metavar="N", help="How many talkers, 2 to 4.")] = 2,
-    method: Annotated[str, typer.Option(metavar="NAME", help="refined, binaural+bss or binaural.")] = "refined",
-    mode: Annotated[str, typer.Option(metavar="NAME", help="Of the EM: 00, 11 or omega.")] = "omega",
-    garbage: Annotated[bool, typer.Option(help="Give the EM a source for reverberation.")] = True,
+    method: Annotated[
+        str, typer.Option(metavar="NAME", help="Separation method: refined, binaural+bss or binaural.")
+    ] = "refined",
+    mode: Annotated[
+        str, typer.Option(metavar="NAME", help="How the EM algorithm models the binaural cues: 00, 11 or omega.")
+    ] = "omega",
+    garbage: Annotated[bool, typer.Option(help="Model reverberation as an extra source.")] = True,
     plot: Annotated[Path | None, typer.Option(metavar="PICTURE", help="Draw the masks (.png, .svg, .pdf).")] = None,
     overwrite: options.OverwriteOption = False,
     channels: options.ChannelsOption = None,
@@ -42,7 +46,12 @@ def separate(
     gain: options.GainOption = 0,
     check_channels: options.CheckChannelsOption = True,
 ) -> None:
-    """Separate the talkers of a recording, each into a stereo file, from left to right."""
+    """Separate the talkers of a recording.
+
+    Each talker is written to a stereo file, in order from left to right.
+
+    Example: rtloc separate meeting.flac --sources 2 --output talkers
+    """
     ears, path = options.parse_channels(channels), input_path(file)
     check_folder(output)
     if plot and is_folder(path):

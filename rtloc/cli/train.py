@@ -19,13 +19,19 @@ class Recipe(StrEnum):
 def train(
     output: Annotated[Path, typer.Option(metavar="FOLDER", help="The new model folder.")],
     data: DataOption = None,
-    recipe: Annotated[Recipe, typer.Option(help="Our model, or the paper's.")] = Recipe.default,
+    recipe: Annotated[
+        Recipe, typer.Option(help="Train the default model, or the model that reproduces the paper.")
+    ] = Recipe.default,
     seed: SeedOption = 0,
-    effort: Annotated[float, typer.Option(metavar="X", help="Scales all counts of examples, steps and trials.")] = 1.0,
+    effort: Annotated[
+        float, typer.Option(metavar="X", help="Multiply the numbers of examples, steps and trials by this factor.")
+    ] = 1.0,
 ) -> None:
     """Train a model from a data folder.
 
-    After a stop, the same command goes on where it was.
+    If the training is interrupted, the same command resumes it.
+
+    Example: rtloc train --data DATA --output my-model
     """
     folder = needed_data(data)
     require("train")

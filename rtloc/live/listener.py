@@ -1,5 +1,7 @@
 """The live loop: blocks from a source, through the engine, to estimates with the right times."""
 
+from __future__ import annotations
+
 import logging
 import os
 import time

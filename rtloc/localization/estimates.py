@@ -1,5 +1,7 @@
 """The engine's result."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 
 import numpy as np
@@ -25,7 +27,7 @@ class Estimates:
         self._rows = rows
 
     @classmethod
-    def concatenate(cls, parts: Iterable["Estimates"]) -> "Estimates":
+    def concatenate(cls, parts: Iterable[Estimates]) -> Estimates:
         """The hops of several results, one after another."""
         # As bytes: NumPy joins records field by field, which is many times slower.
         pieces = [np.ascontiguousarray(part._rows).view(np.uint8) for part in parts]
@@ -34,7 +36,7 @@ class Estimates:
     def __len__(self) -> int:
         return len(self._rows)
 
-    def __getitem__(self, hops: int | slice | NDArray[np.bool_] | NDArray[np.intp]) -> "Estimates":
+    def __getitem__(self, hops: int | slice | NDArray[np.bool_] | NDArray[np.intp]) -> Estimates:
         return Estimates(self._rows[[hops] if isinstance(hops, int | np.integer) else hops])
 
     def __repr__(self) -> str:

@@ -1,5 +1,7 @@
 """The engine: a front end and a combiner."""
 
+from __future__ import annotations
+
 import os
 import threading
 from collections.abc import Iterator
@@ -75,6 +77,9 @@ class Localizer(_Engine):
         # One hop compiles or loads every kernel now, so that no block has to wait for that.
         _ = self.process(np.eye(self.sample_rate // HOPS_PER_SECOND + 1, 2)).overall_azimuth
         self.reset()
+
+    def __repr__(self) -> str:
+        return f"<rtloc.Localizer: {self.sample_rate} Hz, model {self.model.name!r}, method {self.method!r}>"
 
     @property
     def latency(self) -> float:

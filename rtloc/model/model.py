@@ -1,5 +1,7 @@
 """A model: the stored weights and fitted settings that any number of streams share."""
 
+from __future__ import annotations
+
 import hashlib
 import io
 import json
@@ -61,7 +63,7 @@ class Model:
         return Model, (self.name, dict(self.graphs), dict(self.arrays), dict(self.settings), dict(self.training))
 
     @staticmethod
-    def load(model: "ModelLike" = None) -> "Model":
+    def load(model: ModelLike = None) -> Model:
         """Load a shipped model by name (None is "default") or a model folder. A `Model` is returned as it is."""
         if isinstance(model, Model):
             return model
@@ -108,7 +110,7 @@ class Model:
         atoms /= np.linalg.norm(atoms, axis=1, keepdims=True)
         return nmf.start(atoms, chosen.masker_atoms, chosen.speech_sparsity, chosen.masker_sparsity)
 
-    def updated(self, **parts: Mapping[str, Any]) -> "Model":
+    def updated(self, **parts: Mapping[str, Any]) -> Model:
         """A copy with some entries of `graphs`, `arrays`, `settings` or `training` added or replaced."""
         merged: dict[str, Any] = {name: {**getattr(self, name), **entries} for name, entries in parts.items()}
         return replace(self, **merged)

@@ -1,5 +1,7 @@
 """Separating a recording of any length: a survey, a fit to the survey's sample, then block after block."""
 
+from __future__ import annotations
+
 import logging
 from collections.abc import Generator, Iterable, Iterator
 from copy import copy
@@ -158,6 +160,10 @@ class Separation:
     """(bins,) in Hz."""
     times: Floats
     """(frames,) in seconds."""
+
+    def __repr__(self) -> str:
+        azimuths = ", ".join(f"{azimuth:.0f}" for azimuth in self.azimuths)
+        return f"<rtloc.Separation: {len(self.sources)} sources of {self.sources.shape[1]} frames, azimuths {azimuths}>"
 
 
 def separate(

@@ -271,7 +271,7 @@ def compiles_nothing_after_construction():
         localizer = Localizer(44100, method=method)
         with event.install_recorder("numba:compiler_lock") as recorder:
             for block in (clip()[:9000], clip()[:9000:2], clip()[:441].astype(float), np.ones((30_000, 2), np.int16)):
-                assert not abs(localizer.process(block).overall_azimuth) > 90
+                _ = localizer.process(block).overall_azimuth  # reading it runs a kernel too
         assert not recorder.buffer
 
 

@@ -1,5 +1,7 @@
 """The hearing aid, live: the audio path in the device's callback, and the side chain in another process."""
 
+from __future__ import annotations
+
 import gc
 import logging
 import os
