@@ -11,7 +11,6 @@ from typing import Annotated
 
 import typer
 
-import rtloc
 from rtloc.cli import aid, bench, calibrate, demo, devices, evaluate, live, locate, process, separate, train
 from rtloc.cli.terminal import Messages, describe, say
 from rtloc.errors import RtlocError
@@ -39,7 +38,9 @@ def overview(
 ) -> None:
     """Say where a talker is, every 10 ms, from two ear microphones. Start with: rtloc demo"""
     if version:
-        print(f"rtloc {rtloc.__version__}")
+        from importlib import metadata
+
+        print(f"rtloc {metadata.version('rtloc')}")
         raise typer.Exit
     if context.invoked_subcommand is None:
         print(context.get_help())
