@@ -23,12 +23,15 @@ _UNDER_PEAK = 0.5  # the power ratio from which a bin is decaying
 _ABOVE_FLOOR = 2.0
 _MEMORY_HOPS = 150.0
 _LOWEST_HZ = 150.0
+_HIGH_HZ = 1500.0  # from here up, reverberation is incoherent between any supported microphones
 _SPACINGS = np.geomspace(0.015, 0.45, 64)
 _DIFFUSE = np.sinc(2 * FREQUENCIES * _SPACINGS[:, None] / SPEED_OF_SOUND).astype(np.float32)
 _IN_FIT = ((FREQUENCIES >= _LOWEST_HZ) * _LOWEST_HZ / FREQUENCIES).astype(np.float32)  # each octave counts alike
 # The factors by which the apparent spacing must be off. A solid body makes a pair look up to 45% wider.
 _CLOSER, _WIDER = 1.3, 1.6
 _GAIN_STEP = 0.7  # 3 dB, as the natural logarithm of a power ratio
+_FEWEST_HIGH_HOPS = 3  # in each bin's sums, before a band is trusted
+_FEWEST_MIDDLE_HOPS = 12
 _WIDEST = 0.3  # metres; no supported microphones are wider
 # Each judgement that finds a mismatch adds 1 to a score, and each other one takes a little off.
 _MISMATCH_SCORE = 5.0
@@ -128,23 +131,37 @@ def _band(s: Any, lowest_hz: float, highest_hz: float) -> _Band:
 
 
 @part
-def _seems_closer(middle: _Band, high: _Band) -> bool:
-    """Whether the band in which the model's microphones would lose their coherence keeps it, while high ones do not."""
-    # Reverberation makes the louder channel change from frame to frame. Two sources without a room also lower the
-    # coherence, but they mostly take turns in a bin, and so vary its balance far less.
-    in_a_room = high.imbalance_variance > max(0.155, 0.3 * high.magnitude_loss)
-    if not in_a_room or high.hops < 3 or middle.hops < 12:
+def _is_in_a_room(high: _Band) -> bool:
+    """Reverberation makes the louder channel change from frame to frame.
+
+    Two sources without a room also lower the coherence. But they mostly take turns in a bin, and so vary its balance
+    far less.
+    """
+    return high.imbalance_variance > max(0.155, 0.3 * high.magnitude_loss)
+
+
+@part
+def _seems_closer(middle: _Band, upper: _Band, high: _Band) -> bool:
+    """Whether the middle band keeps the coherence that the model's microphones would lose, while higher bands lose it.
+
+    With much direct sound left, a head may look the same. But it would cast a shadow, which makes the ILD grow with
+    frequency. Each of the four cases below is enough. Their thresholds were chosen together, on validation scenes.
+    """
+    if not _is_in_a_room(high) or high.hops < _FEWEST_HIGH_HOPS or middle.hops < _FEWEST_MIDDLE_HOPS:
         return False
-    # With much direct sound left, a head may look the same. But it would cast a shadow, unless the sound is ahead.
     shadow = abs(high.ild - middle.ild)
-    magnitude_ratio, real_ratio = middle.magnitude_loss / high.magnitude_loss, middle.real_loss / high.real_loss
+    magnitude_ratio = middle.magnitude_loss / high.magnitude_loss
+    real_ratio = middle.real_loss / high.real_loss
+
     mostly_reverberant = high.magnitude_loss > 0.55 and high.imbalance_variance > 0.23
-    if magnitude_ratio < 0.42 and real_ratio < 0.7 and (mostly_reverberant or shadow < 0.14):
-        return True
-    if magnitude_ratio < 0.6 and real_ratio < 0.4 and middle.imbalance_variance > 0.13 and shadow < 0.28:
-        return True
-    one_talker_aside = high.imbalance_variance > 0.8 * high.magnitude_loss and high.real_loss > 0.9  # in a dry room
-    return one_talker_aside and magnitude_ratio < 0.75 and real_ratio < 0.35 and shadow < 0.16
+    magnitude_stays = magnitude_ratio < 0.42 and real_ratio < 0.7 and (mostly_reverberant or shadow < 0.14)
+    phase_stays = magnitude_ratio < 0.6 and real_ratio < 0.4 and middle.imbalance_variance > 0.13 and shadow < 0.28
+    dry_talker_aside = high.imbalance_variance > 0.8 * high.magnitude_loss and high.real_loss > 0.9
+    phase_stays_when_dry = dry_talker_aside and magnitude_ratio < 0.75 and real_ratio < 0.35 and shadow < 0.16
+    # Microphones about half as far apart as the model's lose their coherence in the band just above the middle one.
+    upper_is_diffuse = upper.imbalance_variance > 0.25 and abs(upper.ild - middle.ild) < 0.1
+    falls_an_octave_higher = upper_is_diffuse and middle.real_loss < 0.6 * upper.real_loss
+    return magnitude_stays or phase_stays or phase_stays_when_dry or falls_an_octave_higher
 
 
 @part
@@ -158,9 +175,10 @@ def judge(s: Any) -> None:
     full_wave_hz = SPEED_OF_SOUND / s.expected  # its wavelength is the model's spacing
     low = _band(s, 0.06 * full_wave_hz, 0.16 * full_wave_hz)  # the model's microphones are coherent in any sound field
     middle = _band(s, 0.24 * full_wave_hz, 0.6 * full_wave_hz)
-    high = _band(s, 1500.0, 4000.0)
+    upper = _band(s, 0.6 * full_wave_hz, min(full_wave_hz, _HIGH_HZ))  # empty for a model of close microphones
+    high = _band(s, _HIGH_HZ, 4000.0)
 
-    closer = s.apparent < s.expected / _CLOSER and _seems_closer(middle, high)
+    closer = s.apparent < s.expected / _CLOSER and _seems_closer(middle, upper, high)
     wider = s.expected * _WIDER < min(s.apparent, _WIDEST) and low.real_loss > 0.52 and low.hops > 8
     s.score = min(max(s.score + (1.0 if closer or wider else -_SCORE_DECAY), 0.0), _HIGHEST_SCORE)
     s.mismatch = s.score >= _MISMATCH_SCORE or (s.mismatch and s.score > 0)
