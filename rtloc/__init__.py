@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from rtloc.errors import RtlocError
     from rtloc.grid import AZIMUTHS
     from rtloc.live.aid.live_aid import wear
-    from rtloc.live.listener import listen
+    from rtloc.live.live_localizer import listen
     from rtloc.localization.estimates import Estimates
     from rtloc.localization.localizer import Localizer, locate
     from rtloc.model.model import Model
@@ -44,7 +44,7 @@ _HOMES = {
     "Model": "model.model",
     "RtlocError": "errors",
     "Separation": "separation.separator",
-    "listen": "live.listener",
+    "listen": "live.live_localizer",
     "locate": "localization.localizer",
     "separate": "separation.separator",
     "wear": "live.aid.live_aid",
@@ -53,7 +53,7 @@ _HOMES = {
 
 def __getattr__(name: str) -> Any:
     if name == "__version__":
-        return import_module("importlib.metadata").version("rtloc")
+        return import_module("rtloc.version").version()
     if name not in _HOMES:
         raise AttributeError(f"module 'rtloc' has no attribute {name!r}")
     globals()[name] = getattr(import_module(f"rtloc.{_HOMES[name]}"), name)

@@ -5,7 +5,7 @@ import threading
 from rtloc.errors import RtlocError
 
 
-def free(lock: "threading.Lock", owner: object) -> "threading.Lock":
+def refuse_if_held(lock: "threading.Lock", owner: object) -> "threading.Lock":
     """The lock, to be entered, unless it is held. Two threads in one kernel's state would corrupt memory.
 
     Should two callers find it free at once, the second waits. Entering by `with` cannot leave it held after Ctrl-C.

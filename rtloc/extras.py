@@ -9,7 +9,7 @@ _MODULES = {
     "osc": ["pythonosc"],
     "plot": ["matplotlib"],
     "eval": ["distributed", "joblib", "matplotlib", "optuna", "pyroomacoustics", "pystoi", "sofar"],
-    "train": ["joblib", "onnx", "optuna", "sofar", "torch"],
+    "train": ["joblib", "onnx", "onnxscript", "optuna", "sofar", "torch"],
 }
 
 

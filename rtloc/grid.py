@@ -10,7 +10,7 @@ Records = NDArray[Any]
 
 RATE = 16_000
 HOP = 160
-FRAME = 2 * HOP
+WINDOW_LENGTH = 2 * HOP
 HOPS_PER_SECOND = RATE // HOP
 
 BANDS = 32
@@ -19,7 +19,7 @@ BINS = FFT_SIZE // 2  # bins 1 to 256: DC is left out
 MAX_LAG = 16
 LAGS = 2 * MAX_LAG + 1
 CUES = LAGS + 1  # the cross-correlation, then the level difference
-PLAIN, RISE = 0, 1  # the two views of a band: all of its sound, and what has just risen above the background
+FRAME_CUES, ONSET_CUES = 0, 1  # the two views of a band: all of its sound, and what has just risen above the background
 
 STEP = 5.0
 DIRECTIONS = 37

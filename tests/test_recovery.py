@@ -30,7 +30,7 @@ def interrupted_at(line, call):
         if not frame.f_globals["__name__"].startswith("rtloc"):
             return None
         text = linecache.getline(frame.f_code.co_filename, frame.f_lineno)
-        leaving_the_lock = "with free" in text and frame.f_locals["self"]._lock.locked()
+        leaving_the_lock = "with refuse_if_held" in text and frame.f_locals["self"]._lock.locked()
         if event == "line" and not leaving_the_lock and next(lines) == line:  # Python takes no signal just there
             raise KeyboardInterrupt
         return trace

@@ -14,7 +14,7 @@ import soundfile
 from scipy import signal
 
 from rtloc import HearingAid, Localizer, Model, locate, separate
-from rtloc.io.prefetch import in_turn
+from rtloc.io.prefetch import prefetch
 from rtloc.model.model import SHIPPED
 from scripts.support.helpers import RATE, assert_refused, clip, run, talker, write_sofa
 
@@ -84,7 +84,7 @@ def test_jobs_come_in_order_with_their_faults_and_run_only_so_far_ahead():
         if job == 1:
             raise KeyError
 
-    results = in_turn(work, range(4), 2)
+    results = prefetch(work, range(4), 2)
     assert list(next(results)) == [0, 0, 0]
     with pytest.raises(KeyError):
         list(next(results))

@@ -23,7 +23,7 @@ class AudioPath:
     """Applies the filters that it finds in an `Exchange`. It never waits for them."""
 
     def __init__(self, exchange: Exchange, ceiling_dbfs: float, function: Function | None) -> None:
-        self._exchange, self._function = exchange, None
+        self._exchange, self.function = exchange, None
         self.ceiling_dbfs = ceiling_dbfs
         taps = exchange.slots.shape[1]
         self._filters, self._history = (
@@ -34,7 +34,7 @@ class AudioPath:
         self._limiter = new_state(limiter.STATE)
         self.reset()
         self.process(*np.zeros((2, 1, 2), np.float32))  # so that no block has to wait for a kernel to load
-        self._function = function
+        self.function = function
         self.reset()
 
     def reset(self) -> None:
@@ -67,7 +67,7 @@ class AudioPath:
         """Both are (frames, 2), contiguous and float32."""
         exchange = self._exchange
         fir_filter.filter_block(self.state, exchange.mailbox, exchange.slots, self._filters, self._history, block, out)
-        limiter.limit(self._limiter, self._call(self._function, out) if self._function else out, out, out)
+        limiter.limit(self._limiter, self._call(self.function, out) if self.function else out, out, out)
 
     def _call(self, function: Function, filtered: Floats) -> Floats:
         row = self.state["hop"][0] % HISTORY

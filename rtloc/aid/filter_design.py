@@ -4,21 +4,20 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from rocket_fft import c2r
 
 from rtloc.aid.beam_steering import FIRST_GAIN, FREQUENCIES, POINTS, SECOND_GAIN, between_bands
 from rtloc.dsp import limiter
 from rtloc.dsp.checks.conditions import gives_direction
 from rtloc.grid import Floats, Records
-from rtloc.jit.compile import kernel, part, record
+from rtloc.jit.compile import kernel, record, subkernel
+from rtloc.jit.fft import irfft
 
-DELAY = 0.00475  # seconds, of the filters and the limiter together; rounded down to samples
+DELAY_SECONDS = 0.00475  # seconds, of the filters and the limiter together; rounded down to samples
 AUDIOGRAM_HZ = (250, 500, 1000, 2000, 4000, 6000)
 _KNOTS = len(AUDIOGRAM_HZ)
-_TOP = int(0.85 * POINTS)  # above 8 kHz, the gain is that of this point, which resampling leaves whole
-_ATTACK, _RELEASE, _PAUSE = 0.25, 0.01, 150  # a hop, a hop, and hops: how the aid sets in and lets go
-_STRENGTH_STEP, _DECIBEL_STEP = 0.1, 0.5  # the most that a control moves in a hop
-_AXES = np.ones(1, np.int64)
+_TOP_POINT = int(0.85 * POINTS)  # above 8 kHz, the gain is that of this point, which resampling leaves whole
+_ATTACK_PER_HOP, _RELEASE_PER_HOP, _HOLD_HOPS = 0.25, 0.01, 150  # a hop, a hop, and hops: how the aid sets in and lets go
+_STRENGTH_PER_HOP, _DECIBELS_PER_HOP = 0.1, 0.5  # the most that a control moves in a hop
 
 CONTROLS = record(strength=np.float64, held=np.float64, audiogram=np.dtype((np.float64, (2, _KNOTS))))
 STATE = record(strength=np.float64, engaged=np.float64, decibels=np.dtype((np.float64, (2, _KNOTS))), paused=np.int64)
@@ -29,7 +28,7 @@ _NAL_R = np.array([-17.0, -8.0, 1.0, -1.0, -2.0, -2.0])
 
 def delay_at(rate: int) -> int:
     """The aid's delay in samples. Its filters have twice as many taps, and one."""
-    return int(DELAY * rate)
+    return int(DELAY_SECONDS * rate)
 
 
 def centre_at(rate: int) -> int:
@@ -54,7 +53,7 @@ def grid_at(rate: int, size: int) -> Floats:
     return np.stack([hertz / FREQUENCIES[0] - 1, knots, share], axis=1)
 
 
-@part
+@subkernel
 def prescribed(thresholds: Floats, knot: int) -> float:
     """NAL-R's gain in dB (Byrne and Dillon 1986) from one ear's thresholds in dB HL, from 0 to the cap."""
     if not thresholds.any():  # the formula would give even normal hearing 1 dB at 1 kHz
@@ -63,22 +62,22 @@ def prescribed(thresholds: Floats, knot: int) -> float:
     return min(max(gain, 0.0), MAX_GAIN_DB)
 
 
-@part
+@subkernel
 def _toward(value: float, goal: float, step: float) -> float:
     return min(max(goal, value - step), value + step)
 
 
-@part
-def _follow(s: Any, controls: Any, result: Any, jump: bool) -> None:
+@subkernel
+def _smooth_controls(s: Any, controls: Any, result: Any, jump: bool) -> None:
     """Move toward the controls, and fade in or out with the talk."""
-    s.strength = _toward(s.strength, controls.strength, 1.0 if jump else _STRENGTH_STEP)
+    s.strength = _toward(s.strength, controls.strength, 1.0 if jump else _STRENGTH_PER_HOP)
     for ear in range(2):
         for knot in range(_KNOTS):
             goal = prescribed(controls.audiogram[ear], knot)
-            s.decibels[ear, knot] = _toward(s.decibels[ear, knot], goal, MAX_GAIN_DB if jump else _DECIBEL_STEP)
+            s.decibels[ear, knot] = _toward(s.decibels[ear, knot], goal, MAX_GAIN_DB if jump else _DECIBELS_PER_HOP)
     usable = gives_direction(result.condition)
-    s.paused = _PAUSE if jump or not usable else 0 if result.active else min(s.paused + 1, _PAUSE)
-    s.engaged = _toward(s.engaged, 1.0, _ATTACK) if s.paused < _PAUSE else _toward(s.engaged, 0.0, _RELEASE)
+    s.paused = _HOLD_HOPS if jump or not usable else 0 if result.active else min(s.paused + 1, _HOLD_HOPS)
+    s.engaged = _toward(s.engaged, 1.0, _ATTACK_PER_HOP) if s.paused < _HOLD_HOPS else _toward(s.engaged, 0.0, _RELEASE_PER_HOP)
 
 
 @kernel
@@ -100,9 +99,9 @@ def design(
     With `jump`, the controls take effect at once. `response` (4, bins) and `impulse` (4, size) are room for the FFT.
     """
     s, beams = state[0], steered[0]
-    _follow(s, controls[0], result[0], jump)
+    _smooth_controls(s, controls[0], result[0], jump)
     depth = s.strength * s.engaged
-    top = 0.5 * (between_bands(beams.outputs[FIRST_GAIN], _TOP) + between_bands(beams.outputs[SECOND_GAIN], _TOP))
+    top = 0.5 * (between_bands(beams.outputs[FIRST_GAIN], _TOP_POINT) + between_bands(beams.outputs[SECOND_GAIN], _TOP_POINT))
     for k in range(len(grid)):
         point = int(grid[k, 0] + 0.5)
         first = second = top
@@ -118,10 +117,10 @@ def design(
             gain = np.exp(np.log(10) / 20 * decibels) if decibels else 1.0
             for source in range(2):
                 own = 1 + depth * (second - 1) if source == ear else 0.0
-                beam = depth * (first - second) * beams.projectors[min(point, POINTS - 1), 2 * ear + source]
+                beam = depth * (first - second) * beams.projections[min(point, POINTS - 1), 2 * ear + source]
                 response[2 * ear + source, k] = gain * (own + beam)
-    size, whole = impulse.shape[1], 0.0
-    c2r(response, impulse, _AXES, False, 1 / size, 1)
+    irfft(response, impulse)
+    whole = 0.0
     for n in range(len(taper)):
         for entry in range(4):
             taps[n, entry] = impulse[entry, n - centre] * taper[n]

@@ -6,11 +6,11 @@ import numpy as np
 
 from rtloc.dsp.resample import finite, hop_end
 from rtloc.grid import HOPS_PER_SECOND, Floats, Records
-from rtloc.jit.compile import kernel, part, record
+from rtloc.jit.compile import kernel, record, subkernel
 from rtloc.jit.fence import fence
 from rtloc.jit.simd import WIDTH, Vector, broadcast, load, minimum, store
 
-MARGIN = 0.005  # seconds from a hop's last sample to the first on which its filters act
+MARGIN_SECONDS = 0.005  # seconds from a hop's last sample to the first on which its filters act
 SLOTS = 64  # hops whose filters can wait for their turn
 RUN = 512  # samples that are filtered at a time
 
@@ -28,26 +28,26 @@ STATE = record(
 FRESH = {"ramp": np.arange(WIDTH), "hop": -1}
 
 
-@part
+@subkernel
 def first_sample(hop: int, rate: int) -> int:
     """The frame at which a hop's filters start to fade in."""
-    return hop_end(hop, rate) + int(MARGIN * rate)
+    return hop_end(hop, rate) + int(MARGIN_SECONDS * rate)
 
 
 @kernel
 def post(
-    mailbox: Records, results: Records, applied: Records, hop: int, good: bool, result: Records, controls: Records
+    mailbox: Records, results: Records, applied: Records, hop: int, is_finite: bool, result: Records, controls: Records
 ) -> None:
-    """Keep a hop's `result` and `controls` in their rings, then name it as the latest. Its taps may not be `good`."""
+    """Keep a hop's `result` and `controls` in their rings, then name it as the latest. Its taps may not be `is_finite`."""
     row = hop % len(results)
     results[row], applied[row] = result[0], controls[0]
     results[row].time = hop / HOPS_PER_SECOND  # the engine does not count hops that were skipped
-    mailbox[0].hops[hop % SLOTS] = hop if good else -1
+    mailbox[0].hops[hop % SLOTS] = hop if is_finite else -1
     fence()
     mailbox[0].latest = hop
 
 
-@part
+@subkernel
 def _convolve(history: Floats, start: int, taps: Floats) -> tuple[Vector, Vector]:
     """32 samples of each ear. Every sample is summed in the same order, so blocks of any size give the same bits."""
     left = right = broadcast(0.0)
@@ -58,10 +58,10 @@ def _convolve(history: Floats, start: int, taps: Floats) -> tuple[Vector, Vector
     return left, right
 
 
-@part
-def _take(s: Any, mailbox: Any, slots: Floats, filters: Floats, fade: int) -> int:
+@subkernel
+def _take_due_filters(s: Any, mailbox: Any, slots: Floats, filters: Floats, fade: int) -> int:
     """Start to fade to the newest filters that are due, and return the frame at which the next will be."""
-    due = max(s.frames - int(MARGIN * s.rate), 0) * HOPS_PER_SECOND // s.rate
+    due = max(s.frames - int(MARGIN_SECONDS * s.rate), 0) * HOPS_PER_SECOND // s.rate
     hop = min(due, mailbox.latest)
     fence()
     if due > hop and s.frames == first_sample(due, s.rate):
@@ -88,7 +88,7 @@ def filter_block(
     s, length = state[0], filters.shape[1]
     fade, done = s.rate // HOPS_PER_SECOND, 0
     while done < len(block):
-        count = min(_take(s, mailbox[0], slots, filters, fade) - s.frames, len(block) - done, RUN)
+        count = min(_take_due_filters(s, mailbox[0], slots, filters, fade) - s.frames, len(block) - done, RUN)
         for n in range(count):
             for ear in range(2):
                 sample = finite(block[done + n, ear])

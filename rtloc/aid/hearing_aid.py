@@ -7,19 +7,16 @@ import threading
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rtloc.aid.audio_path import AudioPath, Function
-from rtloc.aid.controls import Audiogram, Controls, ceiling_of
+from rtloc.aid.base import Aid
 from rtloc.aid.exchange import Exchange
-from rtloc.aid.filter_design import delay_at
 from rtloc.aid.side_chain import SideChain
-from rtloc.dsp.samples import as_float, check_layout, checked_rate
-from rtloc.exclusive import free
+from rtloc.dsp.samples import as_float, check_layout
+from rtloc.exclusive import refuse_if_held
 from rtloc.grid import HOPS_PER_SECOND, Floats
 from rtloc.localization.estimates import Estimates
-from rtloc.model.model import Model, ModelLike
 
 
-class HearingAid(Controls):
+class HearingAid(Aid):
     """Two ears in, two out, with talkers made clearer. A research prototype, and not a medical device.
 
     Args:
@@ -34,45 +31,16 @@ class HearingAid(Controls):
         check_channels: as for `Localizer`. While the channels give no direction, the sound stays natural.
     """
 
-    def __init__(
-        self,
-        sample_rate: int = 48000,
-        model: ModelLike = None,
-        strength: float = 1.0,
-        hold_azimuth: float | None = None,
-        audiogram: Audiogram | None = None,
-        ceiling_dbfs: float | None = None,
-        *,
-        ceiling_spl: float | None = None,
-        full_scale_spl: float | None = None,
-        function: Function | None = None,
-        check_channels: bool = True,
-    ) -> None:
-        self.sample_rate = checked_rate(sample_rate)
-        self.exchange = Exchange(self.sample_rate)
-        super().__init__(self.exchange.controls)
-        self.set(strength, hold_azimuth, audiogram)
-        ceiling = ceiling_of(ceiling_dbfs, ceiling_spl, full_scale_spl)
-        self._side_chain = SideChain(Model.load(model), self.exchange, check_channels)
-        self.path = AudioPath(self.exchange, ceiling, function)
-        self._piece = self.sample_rate // HOPS_PER_SECOND if function else self._side_chain.capacity
+    def _set_up_side_chain(self) -> Exchange:
+        exchange = Exchange(self.sample_rate)
+        self._side_chain = SideChain(self.model, exchange, self.check_channels)
         self._lock = threading.Lock()
         self._fresh = True
         self._interrupted = False
+        return exchange
 
-    def __repr__(self) -> str:
-        steering = "following the talker" if self.hold_azimuth is None else f"holding {self.hold_azimuth:g} degrees"
-        return f"<rtloc.HearingAid: {self.sample_rate} Hz, strength {self.strength:g}, {steering}>"
 
-    @property
-    def latency(self) -> float:
-        """Seconds by which the output is delayed."""
-        return delay_at(self.sample_rate) / self.sample_rate
 
-    @property
-    def limiting_db(self) -> float:
-        """By how many dB the limiter lowers the sound at this moment; 0 when it does not."""
-        return self.path.limiting_db
 
     @property
     def estimates(self) -> Estimates:
@@ -81,7 +49,7 @@ class HearingAid(Controls):
 
     def reset(self) -> None:
         """Forget all input, as for a new recording. The controls stay."""
-        with free(self._lock, self):
+        with refuse_if_held(self._lock, self):
             self._fresh = True
             self._side_chain.reset()
             self.path.reset()
@@ -91,16 +59,17 @@ class HearingAid(Controls):
         audio = np.asarray(block)
         check_layout(audio)
         out = np.empty(audio.shape, np.float32)
-        with free(self._lock, self):
+        with refuse_if_held(self._lock, self):
             if self._fresh and len(audio):  # controls that were set before any sound apply from its start
-                self._side_chain.reset()
+                self._side_chain.post_first_filters()
                 self._fresh = False
             if self._interrupted:  # the last call raised, perhaps after only one half had taken its audio
                 self.path.state["frames"] = self._side_chain.resynchronise()
             self._interrupted = True
-            for start in range(0, len(audio), self._piece):
-                piece = as_float(audio[start : start + self._piece])
+            size = self.sample_rate // HOPS_PER_SECOND if self.path.function else self._side_chain.capacity
+            for start in range(0, len(audio), size):
+                piece = as_float(audio[start : start + size])
                 self._side_chain.feed(piece)
-                self.path.process(piece, out[start : start + self._piece])
+                self.path.process(piece, out[start : start + size])
             self._interrupted = False
         return out

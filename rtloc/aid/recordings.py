@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from rtloc.aid.hearing_aid import HearingAid
-from rtloc.dsp.channel_correction import Mend, Mender
+from rtloc.dsp.channel_correction import ChannelCorrector, Mend
 from rtloc.dsp.resample import hop_end
 from rtloc.grid import HOPS_PER_SECOND
 from rtloc.io.audio import Recording
@@ -28,7 +28,7 @@ def aid_recording(
     # A hop takes the controls that it finds as its last frame comes.
     due = [(max(hop_end(round(time * HOPS_PER_SECOND), rate) - 1, 0), each) for time, each in reversed(changes)]
     with new_audio(output, rate) as write:
-        for block in map(Mender(mend, rate).process, recording.blocks(_BLOCK_SECONDS)):
+        for block in map(ChannelCorrector(mend, rate).process, recording.blocks(_BLOCK_SECONDS)):
             while due and due[-1][0] < done + len(block):
                 frame, controls = due.pop()
                 before, block = block[: max(frame - done, 0)], block[max(frame - done, 0) :]

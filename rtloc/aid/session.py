@@ -10,6 +10,7 @@ from itertools import repeat
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from rtloc.aid.base import Aid
 from rtloc.aid.controls import Controls
 from rtloc.aid.filter_design import CONTROLS
 from rtloc.aid.recordings import Changes
@@ -20,7 +21,6 @@ from rtloc.io.output import check_folder
 from rtloc.io.recorder import Recorder
 from rtloc.jit.compile import new_state
 from rtloc.localization.estimates import Estimates
-from rtloc.model.model import Model, shipped_names
 from rtloc.sinks import lines
 
 FORMAT = 2
@@ -31,17 +31,18 @@ ABOUT, INPUT, OUTPUT, ESTIMATES, CHANGES = (
     "estimates.jsonl",
     "controls.jsonl",
 )
-_ROOM = 750  # blocks that wait for a slow disk: a minute
+_QUEUED_BLOCKS = 750  # blocks that wait for a slow disk: a minute
 
 
-def describe_setup(model: Model, ceiling_dbfs: float, check_channels: bool, mend: Mend) -> dict[str, Any]:
+def describe_setup(aid: Aid, mend: Mend) -> dict[str, Any]:
     """What a session must keep, beside its controls, to be repeated."""
-    is_folder = model.name not in shipped_names() and Path(model.name).is_dir()
+    model = aid.model
+    is_folder = not model.is_shipped and Path(model.name).is_dir()
     return {
         "model": str(Path(model.name).resolve()) if is_folder else model.name,
         "model_digest": model.identity,
-        "ceiling_dbfs": ceiling_dbfs,
-        "check_channels": check_channels,
+        "ceiling_dbfs": aid.path.ceiling_dbfs,
+        "check_channels": aid.check_channels,
         "mend": asdict(mend),
     }
 
@@ -58,7 +59,7 @@ class SessionWriter:
             self._stack.enter_context((folder / name).open("x", buffering=1, encoding="utf-8"))
             for name in (ESTIMATES, CHANGES)
         )
-        self._recorders = [Recorder(folder / name, sample_rate, False, _ROOM) for name in (INPUT, OUTPUT)]
+        self._recorders = [Recorder(folder / name, sample_rate, False, _QUEUED_BLOCKS) for name in (INPUT, OUTPUT)]
         for recorder in self._recorders:
             self._stack.callback(recorder.close)
         self._last = b""
@@ -99,33 +100,6 @@ class Session(NamedTuple):
     changes: Changes
     late_hops: int
 
-    def load_model(self, chosen: str | None) -> Model:
-        """The session's own model, or the `chosen` one. Logs each reason why the repeat will differ."""
-        try:
-            model = Model.load(chosen or self.model)
-        except RtlocError as error:
-            if chosen:
-                raise
-            raise RtlocError(f"{self.folder} needs its own model, but {error}. Say where it is with --model") from error
-        warn = logging.getLogger("rtloc").warning
-        if self.model_digest not in (None, model.identity):
-            warn(
-                "%s was recorded with other weights than those of model %s, so the repeat differs",
-                self.folder,
-                model.name,
-            )
-        if self.model_digest is None:
-            warn(
-                "%s was recorded by rtloc 0.1.0, whose filters and limiter differ a little from the repeat's",
-                self.folder,
-            )
-        if self.late_hops:
-            warn(
-                "in %s, filters were late on %d hops. In the repeat they are on time, so it differs",
-                self.folder,
-                self.late_hops,
-            )
-        return model
 
 
 def is_session(path: Path) -> bool:

@@ -4,7 +4,7 @@ import numpy as np
 from rocket_fft import good_size
 
 from rtloc.aid import beam_steering, filter_design, fir_filter
-from rtloc.aid.enhancer import Steering
+from rtloc.aid.enhancer import Enhancer
 from rtloc.aid.exchange import Exchange
 from rtloc.dsp.checks.conditions import BOTH
 from rtloc.grid import DIRECTIONS, HOPS_PER_SECOND, Floats, Records
@@ -21,12 +21,12 @@ class SideChain:
 
     def __init__(self, model: Model, exchange: Exchange, check_channels: bool) -> None:
         rate = exchange.sample_rate
-        self._exchange, self._steering = exchange, Steering(model, rate, check_channels)
-        self.capacity = self._steering.front_end.capacity
+        self._exchange, self._enhancer = exchange, Enhancer(model, rate, check_channels)
+        self.capacity = self._enhancer.front_end.capacity
         size = good_size(int(rate / beam_steering.FREQUENCIES[0]), True)
         centre = filter_design.centre_at(rate)
         self._tables = filter_design.grid_at(rate, size), filter_design.window(exchange.slots.shape[1], centre), centre
-        self._room = np.zeros((4, size // 2 + 1), np.complex64), np.zeros((4, size), np.float32)
+        self._scratch = np.zeros((4, size // 2 + 1), np.complex64), np.zeros((4, size), np.float32)
         self._state, self._controls = new_state(filter_design.STATE), exchange.controls.copy()
         self._held = self._controls["held"]
         self._taken, self._offered = (each.view(np.uint8) for each in (self._controls, exchange.controls))  # copy fast
@@ -36,27 +36,33 @@ class SideChain:
 
     def reset(self) -> None:
         """Forget all input, and post the natural sound's filters as hop 0."""
-        self._steering.reset()
-        self._state[:], self._taken[:], self.hop = 0, self._offered, 0
+        self._enhancer.reset()
+        self.hop = 0
+        self.post_first_filters()
+
+    def post_first_filters(self) -> None:
+        """Before any input, post hop 0's filters for the controls as they are now."""
+        self._state[:] = 0
+        self._taken[:] = self._offered
         self._post(_BEFORE_SOUND)
 
     def feed(self, audio: Floats) -> None:
         """Take at most `capacity` frames."""
         self._taken[:] = self._offered
-        for result in self._steering.hops(audio.clip(-_OVERLOAD, _OVERLOAD), float(self._held[0])):
+        for result in self._enhancer.hops(audio.clip(-_OVERLOAD, _OVERLOAD), float(self._held[0])):
             self.hop += 1
             self._post(result)
 
     def resynchronise(self) -> int:
         """After an interrupt, count the hops as the front end does. Returns the frames that it has taken."""
-        self.hop = self._steering.front_end.hops
-        return self._steering.front_end.frames
+        self.hop = self._enhancer.front_end.hops
+        return self._enhancer.front_end.frames
 
     def _post(self, result: Records) -> None:
         exchange, hop = self._exchange, self.hop
         taps = exchange.slots[hop % fir_filter.SLOTS]
-        settings = self._state, self._steering.state, self._controls, result
-        good = filter_design.design(*settings, not hop, *self._tables, *self._room, taps)
-        fir_filter.post(exchange.mailbox, exchange.results, exchange.applied, hop, good, result, self._controls)
-        if not good:  # the last good filters stay
-            self._steering.forget_beams()
+        settings = self._state, self._enhancer.state, self._controls, result
+        is_finite = filter_design.design(*settings, not hop, *self._tables, *self._scratch, taps)
+        fir_filter.post(exchange.mailbox, exchange.results, exchange.applied, hop, is_finite, result, self._controls)
+        if not is_finite:  # the last good filters stay
+            self._enhancer.reset_beamformer()

@@ -13,11 +13,11 @@ _LEVEL = 0.03  # peak: -30 dBFS
 _CLEAR = 0.4  # correlation of a burst with what came back
 
 
-def delay_of(burst: Floats, heard: Floats) -> int | None:
-    """The sample of `heard` at which `burst` starts, with either polarity; None if it is not there."""
-    products = np.abs(signal.correlate(heard, burst, "valid"))
+def delay_of(burst: Floats, recorded: Floats) -> int | None:
+    """The sample of `recorded` at which `burst` starts, with either polarity; None if it is not there."""
+    products = np.abs(signal.correlate(recorded, burst, "valid"))
     at = int(products.argmax())
-    return at if products[at] > _CLEAR * np.linalg.norm(burst) * np.linalg.norm(heard[at : at + len(burst)]) else None
+    return at if products[at] > _CLEAR * np.linalg.norm(burst) * np.linalg.norm(recorded[at : at + len(burst)]) else None
 
 
 def round_trip(report: Report, source: DuplexSource) -> None:
@@ -28,7 +28,7 @@ def round_trip(report: Report, source: DuplexSource) -> None:
     bursts = noise * np.hanning(length) * (_LEVEL / np.abs(noise).max())
     sound, played = np.pad(bursts, ((1, 1), (0, every - length))).ravel(), 0
 
-    def play(heard: Floats, out: Floats) -> None:
+    def play(recorded: Floats, out: Floats) -> None:
         nonlocal played
         out[:] = sound.take(range(played, played + len(out)), mode="clip")[:, None]
         played += len(out)
@@ -42,8 +42,8 @@ def round_trip(report: Report, source: DuplexSource) -> None:
             break
     both = np.nan_to_num(np.concatenate(blocks)[every : (_BURSTS + 1) * every].astype(float), posinf=0, neginf=0)
     delays: list[int] = []
-    for heard in both.T:  # a mono cable will do
-        found = [delay_of(*pair) for pair in zip(bursts, heard.reshape(_BURSTS, -1), strict=True)]
+    for recorded in both.T:  # a mono cable will do
+        found = [delay_of(*pair) for pair in zip(bursts, recorded.reshape(_BURSTS, -1), strict=True)]
         delays = max(delays, [delay for delay in found if delay is not None], key=len)
     if len(delays) <= _BURSTS // 2:
         raise RtlocError(

@@ -136,34 +136,31 @@ def _aid_files(
     """Run a recording, each recording of a folder, or a kept session with its controls, through the aid."""
     from rtloc.aid import session
     from rtloc.aid.hearing_aid import HearingAid
-    from rtloc.aid.recordings import Changes, aid_recording
+    from rtloc.aid.recordings import aid_recording
+    from rtloc.aid.replay import replay_session
     from rtloc.dsp.channel_correction import Mend
     from rtloc.io.audio import open_recording
     from rtloc.io.writing import check_audio_name
 
-    path = input_path(source)
-    inputs = [path]
-    changes: Changes = []
-    kept = session.read_session(path) if session.is_session(path) else None
-    if kept:
-        if set(settings) - {"model", "check_channels"} or mend != Mend():
-            raise RtlocError(f"{path} has its own controls and ceiling. To use others, name the input.wav in it")
-        inputs = [path / session.INPUT, path / session.OUTPUT]
-        path, mend, changes = inputs[0], kept.mend, kept.changes
-
     def run(file: Path, result: Path) -> None:
         with progress() as report, open_recording(file, ears, settings["check_channels"]) as recording:
-            aid_recording(recording, result, HearingAid(recording.sample_rate, **settings), mend, changes, report)
+            aid_recording(recording, result, HearingAid(recording.sample_rate, **settings), mend, report=report)
 
-    if is_folder(path):
+    path = input_path(source)
+    if session.is_session(path):
+        kept = session.read_session(path)
+        if set(settings) - {"model", "check_channels"} or mend != Mend():
+            raise RtlocError(f"{path} has its own controls and ceiling. To use others, name the input.wav in it")
+        check_audio_name(output)
+        check_file(output, [path / session.INPUT, path / session.OUTPUT], overwrite)
+        with progress() as report:
+            replay_session(kept, output, settings.get("model"), ears, report)
+    elif is_folder(path):
         for_each_recording(path, output, ".wav", run)
-        return
-    check_audio_name(output)
-    check_file(output, inputs, overwrite)
-    if kept:
-        model = kept.load_model(settings.get("model"))
-        settings = {"model": model, "ceiling_dbfs": kept.ceiling_dbfs, "check_channels": kept.check_channels}
-    run(path, output)
+    else:
+        check_audio_name(output)
+        check_file(output, [path], overwrite)
+        run(path, output)
 
 
 def _live(settings: dict[str, Any], osc_in: str | None, format: Format | None, seconds: float | None) -> None:
@@ -181,7 +178,7 @@ def _live(settings: dict[str, Any], osc_in: str | None, format: Format | None, s
         say("a research prototype, not a medical device. Use closed earphones: loudspeakers will howl")
         if stack.enter_context(keyboard.listening()):
             say(remote.KEYS)
-        follow(live_aid, view, format, {}, seconds, keep_going=True)
+        follow(live_aid, view, format, [], seconds, keep_going=True)
     if limiting := live_aid.path.limiting_report():
         say(limiting)
     if live_aid.late or live_aid.source.overflows:

@@ -2,6 +2,7 @@
 
 import json
 import time
+from math import isnan
 from pathlib import Path
 from typing import Annotated
 
@@ -58,8 +59,8 @@ def demo(
     print(f" time  {'left':<16}ahead{'right':>16}  {'truth':>12}  {'estimate':>12}  confidence")
     for hop in range(_STEP - 1, len(estimates), _STEP):
         found = estimates.azimuth[hop] if estimates.active[hop] else np.nan
-        words = [direction(angle) if angle == angle else "-" for angle in (true[hop], found)]
-        sure = f"{estimates.confidence[hop]:.2f}" if found == found else ""
+        words = ["-" if isnan(angle) else direction(angle) for angle in (true[hop], found)]
+        sure = "" if isnan(found) else f"{estimates.confidence[hop]:.2f}"
         line = f"{estimates.time[hop]:5.1f}  {_strip(masker['azimuth'], true[hop], found)}"
         print(f"{line}  {words[0]:>12}  {words[1]:>12}  {sure:>10}".rstrip())
     right = grid_error(estimates.azimuth, true)[np.isfinite(true)] <= 5
@@ -91,7 +92,7 @@ def _strip(masker: float, talker: float, estimate: float) -> str:
     """The frontal half as a row of letters, with the listener's left on the left."""
     row = ["."] * (180 // _DEGREES + 1)
     for azimuth, letter in ((masker, "N"), (talker, "T"), (estimate, "o")):
-        if azimuth == azimuth:
+        if not isnan(azimuth):
             column = round((90 - azimuth) / _DEGREES)
             row[column] = "@" if row[column] == "T" else letter
     return "".join(row)

@@ -65,9 +65,10 @@ def live(
     from rtloc.cli.following import follow
     from rtloc.dsp.channel_correction import Mend
     from rtloc.live.display.view import View
-    from rtloc.live.listener import listen, new_source
-    from rtloc.sinks.lsl import lsl_sink
-    from rtloc.sinks.osc import Table, osc_sink
+    from rtloc.live.live_localizer import listen, new_source
+    from rtloc.sinks.lsl import LslSink
+    from rtloc.sinks.osc import OscSink, Table
+    from rtloc.sinks.sink import Sink
 
     hush_libraries()
     ears, mend = parse_channels(channels), Mend(invert, delay, gain)
@@ -86,11 +87,11 @@ def live(
     if osc_table and not osc:
         raise RtlocError("--osc-table needs somewhere to send the index. Add --osc PORT")
 
-    consumers = {}
+    sinks: list[Sink] = []
     if osc is not None:
-        consumers["OSC"] = osc_sink(osc, Table.parse(osc_table) if osc_table else None)
+        sinks.append(OscSink(osc, Table.parse(osc_table) if osc_table else None))
     if lsl is not None:
-        consumers["LSL"] = lsl_sink(lsl)
+        sinks.append(LslSink(lsl))
     sys.setswitchinterval(0.001)  # drawing must not keep the audio callback waiting for Python's usual 5 ms
 
     engine: dict[str, Any] = {"model": model, "method": method, "mend": mend, "check_channels": check_channels}
@@ -100,11 +101,11 @@ def live(
             from rtloc.live.display.web import serve
 
             address = stack.enter_context(serve(view, port))
-        listener = stack.enter_context(listen(**source, **engine, record=record, overwrite=overwrite))
+        stream = stack.enter_context(listen(**source, **engine, record=record, overwrite=overwrite))
         if web:
             say(f"the page is at {address}")
-        follow(listener, view, format, consumers, seconds, keep_going=bool(web or record))
-    health, overflows = listener.health, listener.source.overflows
+        follow(stream, view, format, sinks, seconds, keep_going=bool(web or record))
+    health, overflows = stream.health, stream.source.overflows
     if health.dropped or health.lost or overflows:
         say(
             f"of {health.seconds:.1f} s, rtloc dropped {health.dropped:.2f} s that had grown too old, and the driver "
@@ -122,13 +123,13 @@ def _check(source: "Source", model: str) -> None:
     blocks = source.blocks()
     for place in ("straight ahead of the microphones", "the microphones' left side"):
         say(f"speak now, for {CHECK_SECONDS} seconds, from {place}")
-        heard, frames = [], 0
+        recorded, frames = [], 0
         while frames < CHECK_SECONDS * rate and (block := next(blocks, None)):
-            heard.append(block.audio)
+            recorded.append(block.audio)
             frames += len(block.audio)
         if frames < (_REACTION + 1) * rate:
             raise RtlocError(f"{source.name} ended too soon. It needs {CHECK_SECONDS} s from ahead, then from the left")
-        parts.append(np.concatenate(heard)[_REACTION * rate :])
+        parts.append(np.concatenate(recorded)[_REACTION * rate :])
     findings = diagnose(parts[0], parts[1], rate, source.channels, model)
     for finding in findings:
         print(f"{finding.name}: {finding.text}" + (f". Mend it with {finding.flag}" if finding.flag else ""))

@@ -16,7 +16,7 @@ from rtloc.cli.options import Format
 from rtloc.cli.terminal import progress, say
 from rtloc.errors import RtlocError
 from rtloc.io.files import name_of, recordings_named
-from rtloc.io.prefetch import cores, in_turn
+from rtloc.io.prefetch import cores, prefetch
 from rtloc.io.text import printable, spreadsheet_text
 
 if TYPE_CHECKING:
@@ -75,7 +75,7 @@ def locate(
 
     with (
         progress(log=False) as report,
-        closing(in_turn(work, files, cores(min(len(files), _MAX_WORKERS)))) as results,
+        closing(prefetch(work, files, cores(min(len(files), _MAX_WORKERS)))) as results,
     ):
         for path, parts in zip(files, results, strict=True):
             trace = Trace(str(path)) if plot else None

@@ -12,8 +12,10 @@ from typing import Annotated
 import typer
 
 from rtloc.cli import aid, bench, calibrate, demo, devices, evaluate, live, locate, process, separate, train
-from rtloc.cli.terminal import Messages, describe, say
+from rtloc.cli.terminal import Messages, say
 from rtloc.errors import RtlocError
+from rtloc.io.os_errors import describe, reader_left
+from rtloc.version import version as installed_version
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]})
 for command in (
@@ -38,9 +40,7 @@ def overview(
 ) -> None:
     """Say where a talker is, every 10 ms, from two ear microphones. Start with: rtloc demo"""
     if version:
-        from importlib import metadata
-
-        print(f"rtloc {metadata.version('rtloc')}")
+        print(f"rtloc {installed_version()}")
         raise typer.Exit
     if context.invoked_subcommand is None:
         print(context.get_help())
@@ -67,7 +67,7 @@ def main() -> None:
         with suppress(OSError):
             sys.stdout.flush()
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python fails again as it flushes at exit
-        if not process.reader_left(error):
+        if not reader_left(error):
             say(describe(error))
             sys.exit(1)
     except typer.TyperException as error:

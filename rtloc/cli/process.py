@@ -1,6 +1,5 @@
 """A command's process: its standard streams, and the signals that end it."""
 
-import errno
 import io
 import os
 import signal
@@ -42,7 +41,3 @@ def prepare() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
 
 
-def reader_left(error: BaseException) -> bool:
-    """Whether an error means that the reader of standard output closed its pipe. On Windows that gives EINVAL."""
-    on_windows = sys.platform == "win32" and isinstance(error, OSError) and error.errno == errno.EINVAL
-    return isinstance(error, BrokenPipeError) or (on_windows and getattr(error, "filename", None) is None)

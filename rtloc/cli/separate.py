@@ -1,7 +1,5 @@
 """`rtloc separate`."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -13,14 +11,11 @@ from rtloc.cli.folders import for_each_recording
 from rtloc.cli.terminal import progress
 from rtloc.errors import RtlocError
 from rtloc.io.files import input_path, is_folder, name_of
-from rtloc.io.output import check_folder, new_folder
-from rtloc.io.prefetch import cores
+from rtloc.io.output import check_folder
 from rtloc.io.text import printable
 
 if TYPE_CHECKING:
     from rtloc.dsp.channel_correction import Mend
-    from rtloc.grid import Floats
-    from rtloc.io.audio import Recording
     from rtloc.separation.separator import Plan
 
 
@@ -73,44 +68,16 @@ def separate(
 def _separate_file(
     plan: "Plan", ears: tuple[int, int] | None, mend: "Mend", plot: Path | None, file: Path, output: Path
 ) -> None:
-    from rtloc.dsp.channel_correction import Mender
-    from rtloc.io.audio import open_recording
-    from rtloc.io.decoder import rereadable
-    from rtloc.io.writing import new_audio
     from rtloc.localization.summary import direction
-    from rtloc.separation.separator import Separator
+    from rtloc.separation.recordings import separate_file, source_names
 
     if plot:
         from rtloc.plots.masks import MaskPicture
-    with ExitStack() as stack:
-        report = stack.enter_context(progress())
-        stored = stack.enter_context(rereadable(file))  # separation reads its input twice
-        first, second = (
-            stack.enter_context(open_recording(stored, ears, check, name_of(file)))
-            for check in (plan.check_channels, False)
-        )
-        rate = first.sample_rate
-
-        def pieces(recording: "Recording", stage: str) -> Iterator["Floats"]:
-            mender = Mender(mend, rate)
-            for second_number, piece in enumerate(recording.blocks(1, quietly=recording is first)):
-                report(stage, second_number, recording.seconds or 0)
-                yield mender.process(piece)
-
-        separator = Separator(plan, pieces(first, "Finding the talkers"), rate, first.name, first.channels)
-        draft = stack.enter_context(new_folder(output))
-        names = [f"source-{number + 1}.wav" for number in range(len(separator.azimuths))]
-        writers = [stack.enter_context(new_audio(draft / name, rate)) for name in names]
-        picture = MaskPicture(separator.stft.count(separator.frames)) if plot else None
-        workers = cores(min(4, 192_000 // rate))  # each holds a block, which grows with the rate
-        for sounds, masks in separator.blocks(pieces(second, "Separating"), workers):
-            for write, sound in zip(writers, sounds, strict=True):
-                write(sound)
-            if picture:
-                picture.add(masks)
-        rows = (f"{name},{azimuth:z.1f}\n" for name, azimuth in zip(names, separator.azimuths, strict=True))
-        (draft / "azimuths.csv").write_text("file,azimuth\n" + "".join(rows), encoding="utf-8")
-    for name, azimuth in zip(names, separator.azimuths, strict=True):
+    picture = MaskPicture() if plot else None
+    with progress() as report:
+        separator = separate_file(plan, file, output, ears, mend, report, picture.add if picture else None)
+    for name, azimuth in zip(source_names(len(separator.azimuths)), separator.azimuths, strict=True):
         print(f"{printable(output / name)}  {direction(azimuth)}")
     if plot and picture:
-        picture.save(first.name, separator.azimuths, separator.frames / rate, separator.stft.frequencies[-1], plot)
+        stft = separator.stft
+        picture.save(name_of(file), separator.azimuths, separator.frames / stft.sample_rate, stft.frequencies[-1], plot)

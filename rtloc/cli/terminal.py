@@ -1,6 +1,5 @@
 """Messages and progress, on standard error."""
 
-import errno
 import logging
 import os
 import sys
@@ -25,13 +24,6 @@ def hush_libraries() -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
 
 
-def describe(error: Exception) -> str:
-    """An error without its number."""
-    if isinstance(error, OSError) and error.errno == errno.EBADF:
-        return "cannot write: standard output is closed"
-    if isinstance(error, OSError) and error.strerror:
-        return f"{error.filename or 'cannot write'}: {error.strerror}"
-    return str(error)
 
 
 class Messages(logging.Handler):

@@ -7,38 +7,39 @@ right. Each beam is heard at both ears, so whatever it holds keeps its interaura
 import numpy as np
 from numpy.typing import NDArray
 
+from rtloc.dsp.covariance import CROSS_IMAGINARY, CROSS_REAL, ENTRIES, LEFT_POWER, RIGHT_POWER, add_observation
 from rtloc.grid import Floats
-from rtloc.jit.compile import kernel, part
+from rtloc.jit.compile import kernel, subkernel
 
 Matrix = tuple[complex, complex, complex, complex]
 """2 by 2, row by row."""
 
 
-@part
+@subkernel
 def power(value: complex) -> float:
     """The squared magnitude."""
     return value.real * value.real + value.imag * value.imag
 
 
-@part
+@subkernel
 def _unit_trace(covariance: Floats, loading: float) -> tuple[float, float, complex]:
-    scale = 1 / (np.float64(covariance[0]) + covariance[1] + 1e-60)
+    scale = 1 / (np.float64(covariance[LEFT_POWER]) + covariance[RIGHT_POWER] + 1e-60)
     return (
-        covariance[0] * scale + loading,
-        covariance[1] * scale + loading,
-        complex(covariance[2], covariance[3]) * scale,
+        covariance[LEFT_POWER] * scale + loading,
+        covariance[RIGHT_POWER] * scale + loading,
+        complex(covariance[CROSS_REAL], covariance[CROSS_IMAGINARY]) * scale,
     )
 
 
-@part
-def projector(wanted: Floats, rest: Floats, loading: float) -> tuple[Matrix, float]:
+@subkernel
+def gev_projection(target: Floats, interference: Floats, loading: float) -> tuple[Matrix, float]:
     """The matrix that gives the first beam, and its ratio of wanted to rest over that of the second.
 
     It projects on the first eigenvector of wanted times the inverse of rest. Where the two covariances are alike, it
     tends to half the identity. `loading` times its trace is added to each one's diagonal.
     """
-    a, b, c = _unit_trace(wanted, loading)
-    d, e, f = _unit_trace(rest, loading)
+    a, b, c = _unit_trace(target, loading)
+    d, e, f = _unit_trace(interference, loading)
     top, bottom = a * e - c * f.conjugate(), b * d - c.conjugate() * f
     middle = 0.5 * (top.real + bottom.real)
     product = (a * b - power(c)) * (d * e - power(f))
@@ -49,28 +50,20 @@ def projector(wanted: Floats, rest: Floats, loading: float) -> tuple[Matrix, flo
     return matrix, (middle + radius) ** 2 / product
 
 
-@part
-def gather(covariance: Floats, left: complex, right: complex, weight: float) -> None:
-    """Add one unit to a covariance."""
-    cross = left * right.conjugate()
-    covariance[0] += weight * power(left)
-    covariance[1] += weight * power(right)
-    covariance[2] += weight * cross.real
-    covariance[3] += weight * cross.imag
 
 
-def first_beam(spectra: NDArray[np.complex64], weights: Floats, loading: float) -> tuple[NDArray[np.complex64], Floats]:
+def gev_beam(spectra: NDArray[np.complex64], weights: Floats, loading: float) -> tuple[NDArray[np.complex64], Floats]:
     """The first beam of `spectra` (2, bins, frames), and each bin's contrast between the two beams.
 
     `weights` (2, bins, frames) say how much each unit counts for the wanted sound's covariance, and for the rest's.
     """
     beam, contrast = np.empty(spectra.shape, np.complex64), np.empty(spectra.shape[1], np.float32)
-    _first_beam(np.ascontiguousarray(spectra), weights, loading, np.empty((2, 4)), beam, contrast)
+    _gev_beam(np.ascontiguousarray(spectra), weights, loading, np.empty((2, ENTRIES)), beam, contrast)
     return beam, contrast
 
 
 @kernel
-def _first_beam(
+def _gev_beam(
     spectra: NDArray[np.complex64],
     weights: Floats,
     loading: float,
@@ -80,11 +73,11 @@ def _first_beam(
 ) -> None:
     for f in range(spectra.shape[1]):
         for which in range(2):
-            for entry in range(4):
+            for entry in range(ENTRIES):
                 covariances[which, entry] = 0
             for t in range(spectra.shape[2]):
-                gather(covariances[which], spectra[0, f, t], spectra[1, f, t], weights[which, f, t])
-        matrix, contrast[f] = projector(covariances[0], covariances[1], loading)
+                add_observation(covariances[which], spectra[0, f, t], spectra[1, f, t], weights[which, f, t])
+        matrix, contrast[f] = gev_projection(covariances[0], covariances[1], loading)
         for t in range(spectra.shape[2]):
             for ear in range(2):
                 beam[ear, f, t] = matrix[2 * ear] * spectra[0, f, t] + matrix[2 * ear + 1] * spectra[1, f, t]

@@ -8,7 +8,7 @@ from rtloc.errors import RtlocError
 from rtloc.grid import Floats
 
 MAX_DELAY_MS, MAX_GAIN_DB = 50.0, 40.0
-_HALF = 8  # taps on each side of the fractional delay
+_HALF_TAPS = 8  # taps on each side of the fractional delay
 
 
 @dataclass(frozen=True)
@@ -31,16 +31,16 @@ class Mend:
             raise RtlocError(f"a gain of {self.gain_db:g} dB is not supported. Give at most {MAX_GAIN_DB:g} either way")
 
 
-class Mender:
+class ChannelCorrector:
     """Applies a `Mend` to one stream. A delay holds both channels back by 8 samples more."""
 
     def __init__(self, mend: Mend, sample_rate: int) -> None:
         self._gains = np.array([1, (-1 if mend.invert else 1) * 10 ** (mend.gain_db / 20)], np.float32)
         self._needed, self._delays = mend != Mend(), mend.delay_ms != 0
         whole, fraction = np.divmod(np.maximum([-mend.delay_ms, mend.delay_ms], 0) * sample_rate / 1000, 1)
-        offset = np.arange(2 * _HALF + 1) - _HALF - fraction[:, None]
-        self._filters = np.sinc(offset) * np.cos(np.pi / 2 * offset / (_HALF + 1)) ** 2 * self._gains[:, None]
-        self._waiting = [np.zeros(2 * _HALF + int(samples)) for samples in whole]
+        offset = np.arange(2 * _HALF_TAPS + 1) - _HALF_TAPS - fraction[:, None]
+        self._filters = np.sinc(offset) * np.cos(np.pi / 2 * offset / (_HALF_TAPS + 1)) ** 2 * self._gains[:, None]
+        self._waiting = [np.zeros(2 * _HALF_TAPS + int(samples)) for samples in whole]
 
     def process(self, block: Floats) -> Floats:
         """The mended block (frames, 2)."""
@@ -48,9 +48,9 @@ class Mender:
             return block
         if not self._delays:
             return block * self._gains
-        mended = np.empty(block.shape, np.float32)
+        corrected = np.empty(block.shape, np.float32)
         for ear, waiting in enumerate(self._waiting):
             samples = np.concatenate([waiting, np.nan_to_num(block[:, ear], posinf=0, neginf=0)])
-            mended[:, ear] = np.convolve(samples[: len(block) + 2 * _HALF], self._filters[ear], "valid")
+            corrected[:, ear] = np.convolve(samples[: len(block) + 2 * _HALF_TAPS], self._filters[ear], "valid")
             self._waiting[ear] = samples[len(block) :]
-        return mended
+        return corrected

@@ -3,7 +3,7 @@
 import numpy as np
 
 from rtloc.grid import BANDS, BINS, FFT_SIZE, HOP, MAX_LAG, RATE, Floats
-from rtloc.jit.compile import part
+from rtloc.jit.compile import subkernel
 from rtloc.jit.simd import broadcast, load, maximum, store
 
 ORDER = 4
@@ -30,7 +30,7 @@ def power_response(frequencies: Floats) -> Floats:
 BIN_WEIGHTS = power_response(np.arange(1, BINS + 1) * RATE / FFT_SIZE)
 
 
-@part
+@subkernel
 def filter_hop(samples: Floats, state: Floats, work: Floats, out: Floats) -> None:
     """Filter one ear's hop through four complex one-pole stages (Hohmann 2002), and half-wave rectify.
 

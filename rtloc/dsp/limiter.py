@@ -11,7 +11,7 @@ import numpy as np
 
 from rtloc.dsp.resample import MAX_RATE, finite
 from rtloc.grid import Floats, Records
-from rtloc.jit.compile import kernel, new_state, part, record
+from rtloc.jit.compile import kernel, new_state, record, subkernel
 
 _ATTACK_SECONDS = 0.00075
 _HOLD_SECONDS = 0.02
@@ -64,7 +64,7 @@ def start(rate: int, ceiling_dbfs: float) -> Records:
     return new_state(STATE, rate=rate, attack=attack, window=window, ceiling=ceiling, gain=1.0, lowest_gain=1.0)
 
 
-@part
+@subkernel
 def _true_peak(s: Any, newest: int) -> float:
     """The largest magnitude from the sample that lies half the interpolators back, up to the next sample."""
     peak = 0.0
@@ -80,7 +80,7 @@ def _true_peak(s: Any, newest: int) -> float:
     return peak
 
 
-@part
+@subkernel
 def _next_envelope(s: Any, envelope: float, peak: float) -> float:
     """The envelope falls at once to what `peak` needs, and stays at least so low for the whole attack."""
     step = _RELEASE_PER_SECOND / s.rate
@@ -95,11 +95,11 @@ def _next_envelope(s: Any, envelope: float, peak: float) -> float:
 
 
 @kernel
-def limit(state: Records, block: Floats, spare: Floats, out: Floats) -> None:
-    """Hold `block` (frames, 2) under the ceiling. Where `block` is not finite, the frame of `spare` stands in."""
+def limit(state: Records, block: Floats, fallback: Floats, out: Floats) -> None:
+    """Hold `block` (frames, 2) under the ceiling. Where `block` is not finite, the frame of `fallback` stands in."""
     s = state[0]
     for n in range(len(block)):
-        source = block if math.isfinite(block[n, 0]) and math.isfinite(block[n, 1]) else spare
+        source = block if math.isfinite(block[n, 0]) and math.isfinite(block[n, 1]) else fallback
         place = s.frames % _RING
         newest = place + _RING
         s.loud_for = max(s.loud_for - 1, 0)

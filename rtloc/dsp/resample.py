@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from rtloc.grid import HOP, HOPS_PER_SECOND, RATE, Floats
-from rtloc.jit.compile import part
+from rtloc.jit.compile import subkernel
 from rtloc.jit.simd import WIDTH, broadcast, load, reduce_sum
 
 MIN_RATE, MAX_RATE = 8_000, 192_000
@@ -37,13 +37,13 @@ def delay(rate: int) -> float:
     return max(design(rate).shape[1] / 2 - 1, 0) / rate
 
 
-@part
+@subkernel
 def finite(sample: float) -> float:
     """A sample that is safe to compute with: NaN and infinity are 0."""
     return min(max(np.float64(sample), -LOUDEST), LOUDEST) if math.isfinite(sample) else 0.0
 
 
-@part
+@subkernel
 def remove_dc(block: Floats, start: int, count: int, rate: int, fresh: bool, offset: Floats, out: Floats) -> bool:
     """High-pass `count` frames of `block` (frames, 2) into `out` (2, samples), after its 512 samples of history.
 
@@ -65,19 +65,19 @@ def remove_dc(block: Floats, start: int, count: int, rate: int, fresh: bool, off
     return varies
 
 
-@part
+@subkernel
 def frames_until(sample: int, rate: int) -> int:
     """How many input frames have arrived when this many 16 kHz samples are due."""
     return (sample * rate + RATE - 1) // RATE
 
 
-@part
+@subkernel
 def hop_end(hop: Any, rate: int) -> Any:
     """How many input frames complete this many hops. From Python, `hop` may be an array."""
     return frames_until(hop * HOP, rate)
 
 
-@part
+@subkernel
 def resample_hop(history: Floats, hop: int, rate: int, filters: Floats, out: Floats) -> None:
     """Write hop number `hop` to `out` (2, 160) from what `remove_dc` put in `history`, then move the history on."""
     phases, taps = filters.shape[0] - 1, filters.shape[1]

@@ -2,43 +2,42 @@
 
 import numpy as np
 from numpy.typing import NDArray
-from rocket_fft import c2c
 
 from rtloc.dsp.gammatone import BIN_WEIGHTS
-from rtloc.grid import BANDS, BINS, FFT_SIZE, FRAME, HOP, Floats
-from rtloc.jit.compile import kernel, part
+from rtloc.grid import BANDS, BINS, FFT_SIZE, HOP, WINDOW_LENGTH, Floats
+from rtloc.jit.compile import kernel, subkernel
+from rtloc.jit.fft import fft
 from rtloc.jit.simd import WIDTH, broadcast, load, sqrt, store
 
-WINDOW = np.hanning(FRAME + 1)[:-1].astype(np.float32)
+WINDOW = np.hanning(WINDOW_LENGTH + 1)[:-1].astype(np.float32)
 TINY = 1e-18  # the power of a bin far below any recording
-_AXES = np.zeros(1, np.int64)
 
 
-@part
-def transform(frame: Floats, work: NDArray[np.complex64], spectrum: Floats) -> None:
-    """Hann-window a `frame` (2, 320) and write bins 1 to 256 of its FFT to `spectrum` (ear, real or imaginary, bins).
+@subkernel
+def transform(samples: Floats, work: NDArray[np.complex64], spectrum: Floats) -> None:
+    """Hann-window a `samples` (2, 320) and write bins 1 to 256 of its FFT to `spectrum` (ear, real or imaginary, bins).
 
     The ears go through one complex FFT, as its real and imaginary part. `work` is (2, 512), and zero at first.
     """
-    for n in range(FRAME):
-        work[0, n] = complex(frame[0, n] * WINDOW[n], frame[1, n] * WINDOW[n])
-    c2c(work[0], work[1], _AXES, True, 0.5, 1)
+    for n in range(WINDOW_LENGTH):
+        work[0, n] = complex(samples[0, n] * WINDOW[n], samples[1, n] * WINDOW[n])
+    fft(work[0], work[1], 0.5)
     for k in range(BINS):
-        rising, falling = work[1, k + 1], work[1, FFT_SIZE - 1 - k]
-        spectrum[0, 0, k] = rising.real + falling.real
-        spectrum[0, 1, k] = rising.imag - falling.imag
-        spectrum[1, 0, k] = rising.imag + falling.imag
-        spectrum[1, 1, k] = falling.real - rising.real
+        positive, negative = work[1, k + 1], work[1, FFT_SIZE - 1 - k]
+        spectrum[0, 0, k] = positive.real + negative.real
+        spectrum[0, 1, k] = positive.imag - negative.imag
+        spectrum[1, 0, k] = positive.imag + negative.imag
+        spectrum[1, 1, k] = negative.real - positive.real
 
 
-@part
+@subkernel
 def bin_power(spectrum: Floats, ear: int, first: int) -> Floats:
     """The power of one ear's 32 bins from `first` on."""
     real, imaginary = load(spectrum, (ear, 0, first)), load(spectrum, (ear, 1, first))
     return real * real + imaginary * imaginary + TINY
 
 
-@part
+@subkernel
 def into_bands(values: Floats) -> Floats:
     """Sum `values` (bins,) through each band's power response."""
     even = odd = broadcast(0.0)
@@ -48,7 +47,7 @@ def into_bands(values: Floats) -> Floats:
     return even + odd
 
 
-@part
+@subkernel
 def band_magnitudes(spectrum: Floats, power: Floats, out: Floats) -> None:
     """Write each ear's `power` (2, bins) and its band magnitudes, `out` (2, bands)."""
     for ear in range(2):
@@ -60,7 +59,7 @@ def band_magnitudes(spectrum: Floats, power: Floats, out: Floats) -> None:
 @kernel
 def _magnitudes(padded: Floats, work: NDArray[np.complex64], spectrum: Floats, power: Floats, out: Floats) -> None:
     for t in range(len(out)):
-        transform(padded[:, t * HOP : t * HOP + FRAME], work, spectrum)
+        transform(padded[:, t * HOP : t * HOP + WINDOW_LENGTH], work, spectrum)
         band_magnitudes(spectrum, power, out[t])
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from rtloc.aid import enhancer
 from rtloc.aid.hearing_aid import HearingAid
 from rtloc.errors import RtlocError
 from rtloc.evaluation import beamformers
@@ -132,7 +133,7 @@ def evaluate_aid(
 ) -> list[Row]:
     """Score the aid beside two beamformers, on sentences of over 2 s. Returns the rows of summary.csv."""
     loaded, folder = Model.load(model), Path(output)
-    loaded.require("aid", "the hearing aid")
+    enhancer.SPEC.require(loaded, "the hearing aid")
     identity = protocol.identity | {"measure": "aid", "model": loaded.identity}
     summary = _summarise(run(_Job(protocol, loaded), identity, scenes, folder, workers or Workers()))
     write_csv(summary, folder / "summary.csv")

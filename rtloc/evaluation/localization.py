@@ -11,11 +11,12 @@ from rtloc.dsp.stft import magnitudes_of
 from rtloc.errors import RtlocError
 from rtloc.evaluation.runner import Row, Workers, run, write_csv
 from rtloc.evaluation.scores import summarise
-from rtloc.frontend.frontend import Evidence, gather
+from rtloc.frontend.evidence import Evidence
+from rtloc.frontend.frontend import evidence_of
 from rtloc.grid import RATE, Floats
 from rtloc.localization.estimates import Estimates
 from rtloc.localization.methods import check_method, methods_of, new_combiner
-from rtloc.localization.weighted.combiners import Weighted, shares_of
+from rtloc.localization.weighted.combiners import Weighted, ratio_masks
 from rtloc.model.model import Model, ModelLike
 from rtloc.plots.results import plot_results
 from rtloc.scenes.protocol import Protocol, Scene
@@ -39,19 +40,19 @@ class _Job:
         scene = self.protocol.scene(number)
         answers = {name: function(scene.audio.copy(), RATE) for name, function in self.localizers.items()}
         if self.methods:
-            views = 2 if {"tracker", WITHOUT_NMF} & set(self.methods) else 1
-            evidence = gather(self.model, scene.audio, check_channels=False, views=views)  # once for all methods
+            cue_sets = 2 if {"tracker", WITHOUT_NMF} & set(self.methods) else 1
+            evidence = evidence_of(self.model, scene.audio, check_channels=False, cue_sets=cue_sets)  # once for all methods
             answers |= {method: self._estimate(method, scene, evidence).overall_azimuth for method in self.methods}
         return scene.facts | {name: round(float(x), 3) if np.isfinite(x) else None for name, x in answers.items()}
 
     def _estimate(self, method: str, scene: Scene, evidence: Evidence) -> Estimates:
         if method == "oracle":
-            shares = shares_of(magnitudes_of(scene.target), magnitudes_of(scene.masker))
-            return Estimates(Weighted(self.model, method).combine_shares(evidence, shares))
+            masks = ratio_masks(magnitudes_of(scene.target), magnitudes_of(scene.masker))
+            return Estimates(Weighted(self.model, method).combine_masks(evidence, masks))
         if method == WITHOUT_NMF:
-            frames = evidence.frames.copy()
-            frames["target"] = frames["masker"] = 0
-            method, evidence = "tracker", Evidence(frames, evidence.cues, evidence.posterior)
+            hops = evidence.hops.copy()
+            hops["target"] = hops["masker"] = 0
+            method, evidence = "tracker", Evidence(hops, evidence.cues, evidence.posterior)
         return Estimates(new_combiner(self.model, method).combine(evidence))
 
 

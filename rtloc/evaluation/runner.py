@@ -9,7 +9,6 @@ from concurrent.futures import CancelledError
 from contextlib import closing
 from dataclasses import dataclass
 from functools import lru_cache
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +19,7 @@ from rtloc.errors import RtlocError
 from rtloc.io.output import claim_folder, new_file
 from rtloc.io.text import spreadsheet_text
 from rtloc.progress import Report, quiet
+from rtloc.version import version
 
 MAX_SCENES, MAX_WORKERS = 1_000_000, 1024
 BATCH = 10  # scenes that a worker takes at a time
@@ -50,7 +50,7 @@ def run(job: Job, identity: Mapping[str, Any], scenes: int, folder: Path, worker
         raise RtlocError(f"cannot run {scenes} scenes. Ask for 1 to {MAX_SCENES:,}")
     if workers.count is not None and not 1 <= workers.count <= MAX_WORKERS:
         raise RtlocError(f"cannot run {workers.count} workers. Ask for 1 to {MAX_WORKERS}")
-    claim_folder(folder, {**identity, "rtloc": metadata.version("rtloc")})
+    claim_folder(folder, {**identity, "rtloc": version()})
     journal = folder / "journal.jsonl"
     rows = _recover(journal)
     missing = [number for number in range(scenes) if number not in rows]

@@ -112,14 +112,14 @@ class Trials:
         dry = self._sentence(rng)[: _SECONDS * RATE]
         walk = SPEED * np.arange(len(dry)) / RATE
         path = rng.choice([-1, 1]) * (rng.uniform(-90, 90 - walk[-1]) + walk)
-        heard = np.zeros((2, len(dry)), np.float32)
+        binaural = np.zeros((2, len(dry)), np.float32)
         for azimuth in room.azimuths:  # the sound fades from each direction's response into the next
             share = np.maximum(1 - np.abs(path - azimuth) / STEP, 0)
             if len(near := np.flatnonzero(share)):
                 part = signal.fftconvolve((dry * share)[None, near], room.impulse(azimuth, rng), axes=1)
-                heard[:, near[0] : near[0] + part.shape[1]] += part[:, : len(dry) - near[0]]
-        heard, row = at_level(heard, LEVEL), dict[str, object](room=name, masker=kind)
-        for case, audio in (("alone", heard), ("masked", heard + self._masker(kind, room, [], len(dry), rng))):
+                binaural[:, near[0] : near[0] + part.shape[1]] += part[:, : len(dry) - near[0]]
+        binaural, row = at_level(binaural, LEVEL), dict[str, object](room=name, masker=kind)
+        for case, audio in (("alone", binaural), ("masked", binaural + self._masker(kind, room, [], len(dry), rng))):
             result = self.locate(audio.T)
             close = grid_error(result.azimuth, path[HOP - 1 :: HOP]) <= 10
             row |= {case: result.active.sum(), f"{case}_close": close[result.active].sum()}

@@ -4,35 +4,35 @@ A frame is two hops, so every sum is taken once a hop and used twice. Row 16 + d
 by d samples, and row 16 - d the right: nothing looks ahead, and a talker on the left peaks above row 16.
 """
 
-from rtloc.grid import BANDS, FRAME, HOP, LAGS, MAX_LAG, Floats
-from rtloc.jit.compile import part
+from rtloc.grid import BANDS, HOP, LAGS, MAX_LAG, WINDOW_LENGTH, Floats
+from rtloc.jit.compile import subkernel
 from rtloc.jit.simd import Vector, broadcast, load, log, maximum, sqrt, store
 
 # One hop's sums, by ear and by that ear's delay: of its samples, their squares, and their products with the other ear.
 SUMS_SHAPE = (3, 2, MAX_LAG + 2, BANDS)
-_PLAIN, _SQUARES, _PRODUCTS = range(3)
+_SAMPLES, _SQUARES, _PRODUCTS = range(3)
 TINY = 1e-18  # the energy of a frame far below any recording
 
 
-@part
+@subkernel
 def sum_hop(bands: Floats, sums: Floats) -> None:
     """Take one hop's sums from `bands`, which is (2, 16 + hop, bands)."""
     for ear in range(2):
         # The delayed windows share a middle; their ends are added to it, since subtracting would cancel at an onset.
-        plain = squares = broadcast(0.0)
+        total = squares = broadcast(0.0)
         for n in range(MAX_LAG, HOP):
             x = load(bands, (ear, n))
-            plain, squares = plain + x, squares + x * x
+            total, squares = total + x, squares + x * x
         for delay in range(MAX_LAG + 1):
-            store(sums, (_PLAIN, ear, delay), plain)
+            store(sums, (_SAMPLES, ear, delay), total)
             store(sums, (_SQUARES, ear, delay), squares)
             x = load(bands, (ear, max(MAX_LAG - 1 - delay, 0)))
-            plain, squares = plain + x, squares + x * x
-        plain = squares = broadcast(0.0)
+            total, squares = total + x, squares + x * x
+        total = squares = broadcast(0.0)
         for delay in range(MAX_LAG - 1, -1, -1):
             x = load(bands, (ear, HOP + MAX_LAG - 1 - delay))
-            plain, squares = plain + x, squares + x * x
-            store(sums, (_PLAIN, ear, delay), load(sums, (_PLAIN, ear, delay)) + plain)
+            total, squares = total + x, squares + x * x
+            store(sums, (_SAMPLES, ear, delay), load(sums, (_SAMPLES, ear, delay)) + total)
             store(sums, (_SQUARES, ear, delay), load(sums, (_SQUARES, ear, delay)) + squares)
 
         # Two delays at a time fill the registers. Both ears' delay 0 is the same sum, so the right ear starts at 1.
@@ -47,18 +47,18 @@ def sum_hop(bands: Floats, sums: Floats) -> None:
             store(sums, (_PRODUCTS, ear, delay + 1), second)
 
 
-@part
+@subkernel
 def _frame_sum(halves: Floats, kind: int, ear: int, delay: int) -> Floats:
     return load(halves, (0, kind, ear, delay)) + load(halves, (1, kind, ear, delay))
 
 
-@part
+@subkernel
 def _variance(halves: Floats, ear: int, delay: int) -> Floats:
-    plain = _frame_sum(halves, _PLAIN, ear, delay)
-    return maximum(_frame_sum(halves, _SQUARES, ear, delay) - plain * plain * (1 / FRAME), 0.0) + TINY
+    total = _frame_sum(halves, _SAMPLES, ear, delay)
+    return maximum(_frame_sum(halves, _SQUARES, ear, delay) - total * total * (1 / WINDOW_LENGTH), 0.0) + TINY
 
 
-@part
+@subkernel
 def frame_cues(halves: Floats, cues: Floats, energy: Floats) -> None:
     """From two hops' sums, write `cues` (34, bands) and each ear's mean-removed `energy` (2, bands).
 
@@ -67,15 +67,15 @@ def frame_cues(halves: Floats, cues: Floats, energy: Floats) -> None:
     for ear in range(2):
         other_energy = _variance(halves, 1 - ear, 0)
         store(energy, 1 - ear, other_energy)
-        other_mean, other_norm = _frame_sum(halves, _PLAIN, 1 - ear, 0) * (1 / FRAME), sqrt(other_energy)
+        other_mean, other_norm = _frame_sum(halves, _SAMPLES, 1 - ear, 0) * (1 / WINDOW_LENGTH), sqrt(other_energy)
         for delay in range(ear, MAX_LAG + 1):
-            covariance = _frame_sum(halves, _PRODUCTS, ear, delay) - _frame_sum(halves, _PLAIN, ear, delay) * other_mean
+            covariance = _frame_sum(halves, _PRODUCTS, ear, delay) - _frame_sum(halves, _SAMPLES, ear, delay) * other_mean
             row = MAX_LAG - delay if ear else MAX_LAG + delay
             store(cues, row, covariance / (sqrt(_variance(halves, ear, delay)) * other_norm))
     store(cues, LAGS, log(_frame_sum(halves, _SQUARES, 0, 0) + TINY) - log(_frame_sum(halves, _SQUARES, 1, 0) + TINY))
 
 
-@part
+@subkernel
 def coherence(cues: Floats) -> Vector:
     """Each band's highest correlation, from its `cues` (34, bands)."""
     peak = broadcast(0.0)

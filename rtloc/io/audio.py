@@ -72,7 +72,7 @@ class Recording:
                 self.check.add(block)
             yield block
         if self.check:
-            self.check.judge([], self.name, self.channels)
+            self.check.refuse_if_faulty([], self.name, self.channels)
         levels.warn(self.name)
 
 
@@ -88,7 +88,7 @@ def open_recording(
     if check_channels and not is_pipe(path):
         with open_audio(path, name) as decoder:
             ahead = Recording(decoder, channels)
-            ChannelCheck().judge(ahead.blocks(_CHECKED_SECONDS, quietly=True), ahead.name, ahead.channels)
+            ChannelCheck().refuse_if_faulty(ahead.blocks(_CHECKED_SECONDS, quietly=True), ahead.name, ahead.channels)
     with open_audio(path, name) as decoder:
         recording = Recording(decoder, channels)
         if check_channels and is_pipe(path):

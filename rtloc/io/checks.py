@@ -10,7 +10,7 @@ from rtloc.dsp.checks.conditions import IDENTICAL, OK, SILENT
 from rtloc.errors import RtlocError
 from rtloc.grid import Floats
 
-_CLEARLY_HEARD = 1e-5  # mean square: -50 dBFS. Below that, two channels may differ by their own noise alone
+_CLEAR_LEVEL = 1e-5  # mean square: -50 dBFS. Below that, two channels may differ by their own noise alone
 _FULL_SCALE = 0.99
 _CLIPPED_SHARE = 0.001  # of a window's samples
 _WINDOW_SECONDS = 2.0
@@ -75,25 +75,25 @@ class ChannelCheck:
             samples -= samples.mean(axis=1, keepdims=True)
             sums = samples @ samples.T
             self._sums += sums
-            self.passed = sums.trace() > _CLEARLY_HEARD * samples.size and self._judge() == OK
+            self.passed = sums.trace() > _CLEAR_LEVEL * samples.size and self._condition() == OK
 
-    def _judge(self) -> int:
+    def _condition(self) -> int:
         (left, cross), (_, right) = self._sums
-        return channels.judge(left, right, cross, channels.DEAD, channels.COPY)
+        return channels.judge_levels(left, right, cross, channels.DEAD, channels.COPY)
 
-    def judge(self, pieces: Iterable[Floats], name: str, numbers: tuple[int, int]) -> None:
+    def refuse_if_faulty(self, pieces: Iterable[Floats], name: str, numbers: tuple[int, int]) -> None:
         """Look at as many more `pieces` as it takes, and refuse channels that hold no direction."""
         for piece in pieces:
             self.add(piece)
             if self.passed:
                 return
-        if self._judge() == IDENTICAL:
+        if self._condition() == IDENTICAL:
             raise RtlocError(
                 f"{name} has identical channels, {numbers[0]} and {numbers[1]}, as from a mono source, so it holds no "
                 "direction. Record each ear on its own channel; for a simulated symmetric head, use "
                 "--no-check-channels or check_channels=False"
             )
-        if self._judge() == SILENT:
+        if self._condition() == SILENT:
             side = int(self._sums.diagonal().argmin())
             raise RtlocError(
                 f"{name} has a silent channel, number {numbers[side]} (the {('left', 'right')[side]} ear). "

@@ -181,8 +181,8 @@ def open_audio(path: Path, name: str | None = None) -> Iterator[Decoder]:
         file, head = stack.enter_context(_open_bytes(path)), b""
         while len(head) < containers.HEAD_BYTES and (more := file.read(containers.HEAD_BYTES - len(head))):
             head += more
-        mended = containers.with_open_length(head)
-        pipe = _Pipe(mended, file) if is_pipe(path) or mended != head else None
+        patched = containers.with_open_length(head)
+        pipe = _Pipe(patched, file) if is_pipe(path) or patched != head else None
         if containers.is_mp4(head):
             if pipe:
                 path = _spooled(pipe, stack)

@@ -2,42 +2,32 @@
 
 import threading
 from collections.abc import Callable
-from contextlib import suppress
-from queue import Empty, SimpleQueue
-from typing import Generic, TypeVar
 
-Item = TypeVar("Item")
+from rtloc.io.bounded_queue import BoundedQueue, Item
 
 
-class QueueWorker(Generic[Item]):
-    """Feeds `consume` in order. When more than `room` items wait, the oldest is skipped and counted."""
+class QueueWorker(BoundedQueue[Item]):
+    """Calls `consume` with each item that it is offered, in order, and `finish` at the end or after an error."""
 
-    def __init__(self, name: str, consume: Callable[[Item], object], room: int) -> None:
-        self.name, self._consume, self._room = name, consume, room
-        self.skipped = 0
+    def __init__(self, consume: Callable[[Item], object], capacity: int, finish: Callable[[], object]) -> None:
+        super().__init__(capacity)
         self.error: Exception | None = None
-        """What `consume` raised. It gets nothing after that."""
-        self._queue: SimpleQueue[Item | None] = SimpleQueue()
-        self._thread = threading.Thread(target=self._run, name=name, daemon=True)
+        """What `consume` or `finish` raised. Nothing is consumed after that."""
+        self._thread = threading.Thread(target=self._run, args=(consume, finish), daemon=True)
         self._thread.start()
 
-    def offer(self, item: Item) -> None:
-        """Never waits."""
-        if self._queue.qsize() >= self._room:
-            with suppress(Empty):
-                self._queue.get_nowait()
-                self.skipped += 1
-        self._queue.put(item)
-
-    def close(self, patience: float) -> bool:
-        """Let it finish what waits, for at most `patience` seconds. Returns whether it did."""
-        self._queue.put(None)
-        self._thread.join(patience)
+    def close(self, timeout: float) -> bool:
+        """Wait at most `timeout` seconds for the waiting items to be consumed, and return whether they were."""
+        self.end()
+        self._thread.join(timeout)
         return not self._thread.is_alive()
 
-    def _run(self) -> None:
+    def _run(self, consume: Callable[[Item], object], finish: Callable[[], object]) -> None:
         try:
-            while (item := self._queue.get()) is not None:
-                self._consume(item)
+            try:
+                for item in self:
+                    consume(item)
+            finally:
+                finish()
         except Exception as error:
             self.error = error

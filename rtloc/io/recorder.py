@@ -23,13 +23,11 @@ def check_recording(path: Path, overwrite: bool, inputs: list[Path]) -> None:
 class Recorder:
     """Writes on a thread of its own. Audio that was lost on the way becomes silence, so times stay right."""
 
-    def __init__(self, path: Path, sample_rate: int, overwrite: bool, room: int) -> None:
+    def __init__(self, path: Path, sample_rate: int, overwrite: bool, capacity: int) -> None:
         self._path, self._rate = path, sample_rate
-        self._file = path.open("wb" if overwrite else "xb", buffering=0)
-        self._writer = WavWriter(self._file, sample_rate)
-        self._worker: QueueWorker[tuple[Floats, int]] = QueueWorker(
-            "recording", lambda item: self._writer.write(*item), room
-        )
+        file = path.open("wb" if overwrite else "xb", buffering=0)
+        self._writer = WavWriter(file, sample_rate)
+        self._worker = QueueWorker[tuple[Floats, int]](lambda item: self._writer.write(*item), capacity, file.close)
         self.offer(np.zeros((0, 2), np.float32), 0)
 
     def offer(self, audio: Floats, start: int) -> None:
@@ -41,7 +39,6 @@ class Recorder:
         """Finish the file."""
         if not self._worker.close(_PATIENCE) or self._worker.skipped:
             raise RtlocError(f"the disk was too slow for {self._path}, which lacks some audio. Record to another")
-        self._file.close()
         self._check()
 
     def _check(self) -> None:

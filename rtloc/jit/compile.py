@@ -21,10 +21,17 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # numba renews a cached kernel when its own file changes, but not when a kernel or constant that it uses does.
 # With a digest of the source in its name, an edited checkout never runs stale code.
 # A kernel may lie in any module, and use a constant from any other, so the digest is of the whole package.
-_SOURCES = sorted(Path(__file__).parents[1].rglob("*.py"))
-_DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:8]
+# It also tells kernels with bounds checks from those without, which numba's own key does not.
+_DIGEST = hashlib.sha256(
+    b"".join(path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
+    + bytes([bool(numba.config.BOUNDSCHECK)])
+).hexdigest()[:8]
 
-_LINE = 64  # bytes
+INTERPRETED = bool(numba.config.DISABLE_JIT)
+"""Whether NUMBA_DISABLE_JIT=1 is set. Kernels then run as plain Python, for a debugger, and far too slowly for use."""
+WIDTH = 32  # float32 values in a SIMD vector
+_CACHE_LINE_BYTES = 64
+_LAYOUTS: dict[np.dtype[Any], np.dtype[Any]] = {}
 
 # Everything in fastmath but "nnan" and "ninf": kernels test for NaN and write it.
 # Kernels allocate nothing, so they do without numba's runtime and its counting of references.
@@ -57,9 +64,24 @@ def kernel(function: Function) -> Function:
     return compiled
 
 
-def part(function: Function) -> Function:
+def subkernel(function: Function) -> Function:
     """Mark a function that kernels call. It is compiled into them; called from Python, it stays Python."""
     return register_jitable(**_OPTIONS)(function)
+
+
+def inlined(function: Function) -> Function:
+    """Mark a subkernel that is copied into each call, so that its loops are compiled for that call's sizes."""
+    return register_jitable(forceinline=True, **_OPTIONS)(function)
+
+
+class _InterpretedRecord(np.void):  # type: ignore[misc]  # NumPy allows it, as its own `record` shows
+    """A record whose fields are attributes, as they are in compiled kernels."""
+
+    def __getattribute__(self, name: str) -> Any:
+        return self[name] if name in super().__getattribute__("dtype").names else super().__getattribute__(name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        self[name] = value
 
 
 def record(**fields: Any) -> np.dtype[Any]:
@@ -67,17 +89,19 @@ def record(**fields: Any) -> np.dtype[Any]:
 
     One record crosses from Python into a kernel faster than several arrays, and its sizes are compile-time constants.
     """
-    return np.dtype(
+    layout = np.dtype(
         [(name, np.float32, kind) if isinstance(kind, tuple) else (name, kind) for name, kind in fields.items()],
         align=True,
     )
+    # Equal layouts are one object. Otherwise numba would compare them field by field at every call of a kernel.
+    return _LAYOUTS.setdefault(layout, np.dtype((_InterpretedRecord, layout)) if INTERPRETED else layout)
 
 
 def aligned(shape: int | tuple[int, ...], kind: DTypeLike) -> NDArray[Any]:
     """Zeros that start on a cache line. NumPy promises 16 bytes, and a vector that straddles two lines loads twice."""
     size = int(np.prod(shape)) * np.dtype(kind).itemsize
-    memory = np.zeros(size + _LINE, np.uint8)
-    return np.ndarray(shape, kind, memory, -memory.ctypes.data % _LINE)
+    memory = np.zeros(size + _CACHE_LINE_BYTES, np.uint8)
+    return np.ndarray(shape, kind, memory, -memory.ctypes.data % _CACHE_LINE_BYTES)
 
 
 def new_state(layout: np.dtype[Any], **values: Any) -> Records:

@@ -10,17 +10,20 @@ from numba import types
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from rtloc.jit.compile import kernel
+from rtloc.jit.compile import INTERPRETED, kernel
 
 
 @intrinsic
-def fence(_: Any) -> Any:
+def _fence(_: Any) -> Any:
     """No read or write moves across this point."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         builder.fence("seq_cst")
 
     return types.void(), generate
+
+
+fence: Any = (lambda: None) if INTERPRETED else _fence
 
 
 @kernel

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rtloc.dsp.channel_correction import MAX_DELAY_MS, MAX_GAIN_DB, Mend, Mender
+from rtloc.dsp.channel_correction import MAX_DELAY_MS, MAX_GAIN_DB, ChannelCorrector, Mend
 from rtloc.dsp.checks.conditions import BOTH
 from rtloc.grid import Floats
 from rtloc.io.checks import LevelCheck
@@ -19,7 +19,7 @@ UNEQUAL_DB = 4.0
 _ASIDE_MS = 0.06  # what two microphones 3 cm apart still show for a talker at 45 degrees
 _SPEECH_DB = 8.0  # above the quiet parts
 _CLEAR_PEAK = 8.0  # times the correlation's standard deviation
-_FRAME = 0.2  # seconds, well over the longest delay
+_WINDOW_SECONDS = 0.2  # seconds, well over the longest delay
 _UPSAMPLING = 8
 
 
@@ -32,17 +32,17 @@ class Finding:
     flag: str = ""
 
 
-class _Heard(NamedTuple):
+class _Cues(NamedTuple):
     lead_ms: float  # of the left channel
     left_over_right_db: float
 
 
-def _hear(audio: Floats, rate: int) -> _Heard | None:
+def _measure_cues(audio: Floats, rate: int) -> _Cues | None:
     """The loud parts' delay (by GCC-PHAT) and level difference; None if nobody spoke."""
     short = audio[: len(audio) // (rate // 50) * (rate // 50)].reshape(-1, rate // 50, 2).var(axis=1).sum(axis=1)
     if np.percentile(short, 95) <= np.percentile(short, 5) * 10 ** (_SPEECH_DB / 10):
         return None
-    size = int(_FRAME * rate)
+    size = int(_WINDOW_SECONDS * rate)
     frames = np.lib.stride_tricks.sliding_window_view(audio, size, axis=0)[:: size // 4]
     frequencies = np.fft.rfftfreq(size, 1 / rate)
     spectra = np.fft.rfft(frames * np.hanning(size)) * ((frequencies > 150) & (frequencies < 5000))
@@ -54,12 +54,12 @@ def _hear(audio: Floats, rate: int) -> _Heard | None:
     if abs(correlation[peak]) < _CLEAR_PEAK * correlation.std():
         return None
     left, right = np.square(np.abs(spectra)).sum(axis=(0, 2))
-    return _Heard(1000 * (peak - reach) / _UPSAMPLING / rate, 10 * math.log10(left / right))
+    return _Cues(1000 * (peak - reach) / _UPSAMPLING / rate, 10 * math.log10(left / right))
 
 
 def _conditions(audio: Floats, rate: int, numbers: tuple[int, int], model: ModelLike, mend: Mend) -> dict[str, Finding]:
     """The engine's own conditions for the mended audio, so that the check and a run cannot disagree."""
-    estimates, log = locate(Mender(mend, rate).process(audio), rate, model, "nmf"), ConditionLog(numbers)
+    estimates, log = locate(ChannelCorrector(mend, rate).process(audio), rate, model, "nmf"), ConditionLog(numbers)
     log.add(estimates[len(estimates) // 2 :])  # by then it has heard enough
     dead = estimates.faulty_channel[-1] != BOTH
     names = {"silent": "dead", "unrelated": "dead" if dead else "unrelated"}
@@ -81,7 +81,7 @@ def diagnose(
     if without_direction := [each for each in conditions.values() if each.name in ("dead", "identical")]:
         return findings + without_direction[:1]
 
-    front, side = _hear(ahead, rate), _hear(left, rate)
+    front, side = _measure_cues(ahead, rate), _measure_cues(left, rate)
     if front and side and abs(front.lead_ms) > DELAYED_MS:  # what is left once the delay is undone
         conditions = _conditions(both, rate, numbers, model, Mend(delay_ms=-front.lead_ms))
     if "unrelated" in conditions:

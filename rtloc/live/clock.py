@@ -3,9 +3,9 @@
 from rtloc.grid import HOPS_PER_SECOND
 
 _DRIFT = 1e-3  # how much slower than the machine's a device's clock may run
-_LATE = 0.02  # seconds of lateness that are more than jitter
-_PROOF = 0.3  # seconds for which blocks must stay that late
-_STALL, _PROOF_AFTER_STALL = 0.1, 0.06  # so much lateness is no jitter, and is judged sooner
+_JITTER_SECONDS = 0.02  # seconds of lateness that are more than jitter
+_PROOF_SECONDS = 0.3  # seconds for which blocks must stay that late
+_STALL_SECONDS, _PROOF_AFTER_STALL_SECONDS = 0.1, 0.06  # so much lateness is no jitter, and is judged sooner
 
 
 class Clock:
@@ -35,14 +35,14 @@ class Clock:
             self._origin += min(lateness, _DRIFT * min(arrival - self._last, 0.2))
         self._last = arrival
 
-        if lateness < _LATE:
+        if lateness < _JITTER_SECONDS:
             self._late_since = self._first_lateness = float("inf")
-        elif abs(lateness - self._first_lateness) > 0.1 or lateness < self._first_lateness - _LATE:
+        elif abs(lateness - self._first_lateness) > 0.1 or lateness < self._first_lateness - _JITTER_SECONDS:
             self._late_since, self._first_lateness, self._least_lateness = arrival, lateness, lateness
         else:
             self._least_lateness = min(self._least_lateness, lateness)
-            if arrival - self._late_since > (_PROOF_AFTER_STALL if lateness > _STALL else _PROOF):
+            if arrival - self._late_since > (_PROOF_AFTER_STALL_SECONDS if lateness > _STALL_SECONDS else _PROOF_SECONDS):
                 self.lost += int(self._least_lateness * HOPS_PER_SECOND) * self._rate // HOPS_PER_SECOND
                 self._late_since = self._first_lateness = float("inf")
                 return True
-        return lateness <= _STALL
+        return lateness <= _STALL_SECONDS

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from queue import Empty, SimpleQueue
+from queue import Empty
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,11 +15,12 @@ from rtloc.dsp.samples import checked_rate
 from rtloc.errors import RtlocError
 from rtloc.grid import HOPS_PER_SECOND, Floats
 from rtloc.io.audio import in_blocks, open_recording
+from rtloc.io.bounded_queue import BoundedQueue
 from rtloc.live.devices import Device, portaudio
 
 MIN_BLOCK, MAX_BLOCK = 16, 8192
-BACKLOG = 30  # seconds of audio that wait for a stalled reader; beyond that, even a recording loses some
-_POLL = 0.1
+BACKLOG_SECONDS = 30  # seconds of audio that wait for a stalled reader; beyond that, even a recording loses some
+_POLL_SECONDS = 0.1
 _FIRST_PATIENCE, _PATIENCE = 5.0, 1.5  # seconds without audio after which the device is gone
 _CLOSING = 0.5
 
@@ -44,13 +45,20 @@ class Source:
             raise RtlocError(f"a block size of {block_size} is not supported. Give {MIN_BLOCK} to {MAX_BLOCK} frames")
         self.overflows = 0
         """How often the driver said that it had lost input."""
-        self._queue: SimpleQueue[Block | BaseException | None] = SimpleQueue()
+        self._queue = BoundedQueue[Block](BACKLOG_SECONDS * self.sample_rate // self.delivery_size)
         self._frames, self._stopping = 0, False
 
-    def hand_on(self, audio: Floats) -> None:
+    def __str__(self) -> str:
+        return f"{self.name!r} at {self.sample_rate} Hz"
+
+    @property
+    def delivery_size(self) -> int:
+        """The frames in each of the blocks that the reader gets."""
+        return self.block_size
+
+    def deliver(self, audio: Floats) -> None:
         """Called on the source's thread. It never waits."""
-        if self._queue.qsize() * len(audio) < BACKLOG * self.sample_rate:
-            self._queue.put(Block(audio, self._frames, time.perf_counter()))
+        self._queue.offer(Block(audio, self._frames, time.perf_counter()))
         self._frames += len(audio)
 
     def blocks(self) -> Iterator[Block]:
@@ -58,21 +66,21 @@ class Source:
         waited = 0.0  # counted in polls, so that a machine that slept does not take its device for gone
         while not self._stopping:
             try:
-                item = self._queue.get(timeout=_POLL)
+                block = self._queue.take(_POLL_SECONDS)
             except Empty:
-                waited += _POLL
+                waited += _POLL_SECONDS
                 if waited > (_PATIENCE if self._frames else _FIRST_PATIENCE):
                     raise RtlocError(f"{self.name} gives no more audio. Check its cable and the sound server") from None
                 continue
+            except RtlocError:
+                raise
+            except Exception as error:
+                raise RtlocError(f"the audio thread failed: {error!r}") from error
             waited = 0.0
-            if item is None:
+            if block is None:
                 self._stopping = True
-            elif isinstance(item, RtlocError):
-                raise item
-            elif isinstance(item, BaseException):
-                raise RtlocError(f"the audio thread failed: {item!r}") from item
             else:
-                yield item
+                yield block
 
     def stop(self) -> None:
         """End `blocks`. Safe from any thread and from a signal handler."""
@@ -102,9 +110,9 @@ class DeviceSource(Source):
     def _callback(self, audio: Floats, frames: int, times: object, status: Any) -> None:
         try:
             self.overflows += status.input_overflow
-            self.hand_on(audio[:, self._columns].copy())
+            self.deliver(audio[:, self._columns].copy())
         except BaseException as error:  # PortAudio would print it, and the reader would never know
-            self._queue.put(error)
+            self._queue.end(error)
 
     @property
     def latency(self) -> float:
@@ -159,10 +167,10 @@ class FileSource(Source):
                 time.sleep(max(begun + (self._frames + len(piece)) / self.sample_rate - time.perf_counter(), 0))
                 if self._stopping:
                     break
-                self.hand_on(piece)
-            self._queue.put(None)
+                self.deliver(piece)
+            self._queue.end()
         except BaseException as error:
-            self._queue.put(error)
+            self._queue.end(error)
 
     def start(self) -> None:
         self._thread.start()

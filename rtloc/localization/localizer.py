@@ -12,10 +12,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from rtloc.dsp import resample
-from rtloc.dsp.channel_correction import Mend, Mender
+from rtloc.dsp.channel_correction import ChannelCorrector, Mend
 from rtloc.dsp.samples import check_layout, checked_rate
 from rtloc.errors import RtlocError
-from rtloc.exclusive import free
+from rtloc.exclusive import refuse_if_held
 from rtloc.frontend.frontend import CHUNK, FrontEnd
 from rtloc.grid import HOPS_PER_SECOND
 from rtloc.io.audio import Recording, open_recording
@@ -24,19 +24,22 @@ from rtloc.localization.estimates import Estimates
 from rtloc.localization.methods import OFFLINE, new_combiner
 from rtloc.localization.result import RESULT
 from rtloc.model.model import Model, ModelLike
+from rtloc.timing import StageTimer, untimed
 
 OFFLINE_SECONDS = 10  # the offline methods factorise this much at a time, which bounds their memory
 _BLOCK_SECONDS = 1.6
 _NO_HOPS = Estimates(np.empty(0, RESULT))
 
 
-class _Engine:
-    def __init__(self, sample_rate: int, model: ModelLike, method: str, check_channels: bool) -> None:
+class Engine:
+    """A front end and a combiner. Unlike a `Localizer`, it also runs the offline methods, and can be timed by stage."""
+
+    def __init__(self, sample_rate: int, model: ModelLike, method: str, check_channels: bool, timer: StageTimer = untimed) -> None:
         self.model, self.method = Model.load(model), method
         chunk = OFFLINE_SECONDS * HOPS_PER_SECOND if method in OFFLINE else CHUNK
         self.sample_rate = checked_rate(sample_rate)
-        self._combiner = new_combiner(self.model, method, self.sample_rate)
-        self._front_end = FrontEnd(self.model, sample_rate, check_channels, self._combiner.views, chunk)
+        self._combiner = new_combiner(self.model, method, self.sample_rate, timer)
+        self._front_end = FrontEnd(self.model, sample_rate, check_channels, self._combiner.cue_sets, chunk, timer)
         self._lock = threading.Lock()
 
     def process(self, block: ArrayLike) -> Estimates:
@@ -46,18 +49,18 @@ class _Engine:
         """
         audio = np.asarray(block)
         check_layout(audio)
-        with free(self._lock, self):
+        with refuse_if_held(self._lock, self):
             if len(audio) > (most := self._front_end.capacity):
                 starts = range(0, len(audio), most)
-                return Estimates.concatenate(self._take(audio[start : start + most]) for start in starts)
-            return self._take(audio)
+                return Estimates.concatenate(self._process_chunk(audio[start : start + most]) for start in starts)
+            return self._process_chunk(audio)
 
-    def _take(self, audio: NDArray[Any]) -> Estimates:
+    def _process_chunk(self, audio: NDArray[Any]) -> Estimates:
         evidence = self._front_end.feed(audio)
         return Estimates(self._combiner.combine(evidence)) if evidence else _NO_HOPS
 
 
-class Localizer(_Engine):
+class Localizer(Engine):
     """Says every 10 ms where the talker is, in one stream of two-ear audio. Use it from one thread at a time.
 
     Args:
@@ -88,7 +91,7 @@ class Localizer(_Engine):
 
     def reset(self) -> None:
         """Forget all input, as for a new recording."""
-        with free(self._lock, self):
+        with refuse_if_held(self._lock, self):
             self._front_end.reset()
             self._combiner.reset()
 
@@ -98,8 +101,8 @@ def locate_recording(
 ) -> Iterator[Estimates]:
     """Stream a recording through any method, in constant memory."""
     blocks = recording.blocks(OFFLINE_SECONDS if method in OFFLINE else _BLOCK_SECONDS)
-    mended = map(Mender(mend, recording.sample_rate).process, blocks)
-    return map(_Engine(recording.sample_rate, model, method, check_channels).process, mended)
+    corrected = map(ChannelCorrector(mend, recording.sample_rate).process, blocks)
+    return map(Engine(recording.sample_rate, model, method, check_channels).process, corrected)
 
 
 def locate(
@@ -133,4 +136,4 @@ def locate(
         raise RtlocError("an array needs its sample rate. Call locate(audio, sample_rate)")
     if channels is not None or mend is not None:
         raise RtlocError("channels and mend are for files. With an array, pick and change the columns yourself")
-    return _Engine(sample_rate, model, method, check_channels).process(audio)
+    return Engine(sample_rate, model, method, check_channels).process(audio)

@@ -5,6 +5,7 @@ from rtloc.grid import RATE
 from rtloc.localization.tracker.tracker import Tracker
 from rtloc.localization.weighted.combiners import Apab, OfflineNmf, OnlineNmf, Weighted
 from rtloc.model.model import Model
+from rtloc.timing import StageTimer, untimed
 
 Combiner = Tracker | Weighted
 
@@ -24,7 +25,7 @@ def check_method(model: Model, method: str) -> None:
         raise RtlocError(f"model {model.name} has no method {method!r}. Choose one of: {', '.join(methods_of(model))}")
 
 
-def new_combiner(model: Model, method: str, sample_rate: int = RATE) -> Combiner:
+def new_combiner(model: Model, method: str, sample_rate: int = RATE, timer: StageTimer = untimed) -> Combiner:
     """A fresh combiner."""
     check_method(model, method)
-    return (CAUSAL | OFFLINE)[method](model, method, sample_rate)
+    return (CAUSAL | OFFLINE)[method](model, method, sample_rate, timer)

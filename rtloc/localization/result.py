@@ -5,18 +5,14 @@ from typing import Any
 import numpy as np
 
 from rtloc.dsp.checks.conditions import CONDITION, MISMATCH
-from rtloc.grid import DIRECTIONS, MAX_TALKERS, STEP, Floats
-from rtloc.jit.compile import kernel, part, record
+from rtloc.grid import DIRECTIONS, STEP, Floats
+from rtloc.jit.compile import kernel, record, subkernel
+from rtloc.localization.schema import FIELDS
 
 RESULT = record(
-    time=np.float64,
-    azimuth=np.float64,
-    confidence=np.float64,
-    talkers=np.dtype((np.float64, (MAX_TALKERS,))),
+    **{field.name: field.dtype for field in FIELDS} | CONDITION,
     posterior=(DIRECTIONS,),
     votes=(DIRECTIONS,),  # summed over hops, their peak is the overall azimuth
-    active=np.bool_,
-    **CONDITION,
 )
 # The fields of a combiner's state that hold its azimuth and its fitted `Settings.decision`.
 DECISION = dict.fromkeys(
@@ -26,18 +22,18 @@ _NEIGHBOURS = 0.85  # a peak is judged by its own height and this share of its t
 _MISMATCH_CONFIDENCE = 0.2
 
 
-@part
+@subkernel
 def mass(values: Floats, d: int) -> float:
     """The sum at direction `d` and within 5 degrees of it."""
     return values[d] + (values[d - 1] if d > 0 else 0.0) + (values[d + 1] if d < DIRECTIONS - 1 else 0.0)
 
 
-@part
+@subkernel
 def _score(values: Floats, d: int) -> float:
     return _NEIGHBOURS * mass(values, d) + (1 - _NEIGHBOURS) * values[d]
 
 
-@part
+@subkernel
 def peak(values: Floats, first: int, last: int) -> int:
     """The best direction from `first` to `last`, both included and clipped to the grid."""
     best, height = 0, -1.0
@@ -47,7 +43,7 @@ def peak(values: Floats, first: int, last: int) -> int:
     return best
 
 
-@part
+@subkernel
 def refine(values: Floats, d: int) -> float:
     """The azimuth at the top of a parabola through the scores around direction `d`, kept nearest to that direction."""
     offset = 0.0
@@ -57,19 +53,19 @@ def refine(values: Floats, d: int) -> float:
     return STEP * (d - DIRECTIONS // 2 + min(max(offset, -0.48), 0.48))
 
 
-@part
+@subkernel
 def index_of(azimuth: float) -> int:
     """The nearest direction on the grid."""
     return int(azimuth / STEP + DIRECTIONS / 2)
 
 
-@part
+@subkernel
 def sigmoid(logit: float) -> float:
     """A probability from its log odds."""
     return 1 / (1 + np.exp(-logit if logit > -40 else 40.0))
 
 
-@part
+@subkernel
 def softmax(values: Floats) -> None:
     """Turn logits (37,) into probabilities, in place."""
     highest, total = values[0], 0.0
@@ -82,7 +78,7 @@ def softmax(values: Floats) -> None:
         values[d] /= total
 
 
-@part
+@subkernel
 def calibrated(s: Any, probability: float) -> float:
     """The confidence in the state's azimuth: `probability`, with its log odds mapped by the fitted settings."""
     p = min(max(probability, 1e-6), 1 - 1e-6)
@@ -90,12 +86,12 @@ def calibrated(s: Any, probability: float) -> float:
     return 1 / (1 + np.exp(-odds))
 
 
-@part
-def pass_on(frame: Any, result: Any) -> None:
+@subkernel
+def copy_condition(hop: Any, result: Any) -> None:
     """Give a result its frame's time and condition, and limit its confidence under a mismatch."""
-    result.time, result.condition = frame.time, frame.condition
-    result.faulty_channel, result.spacing = frame.faulty_channel, frame.spacing
-    if frame.condition == MISMATCH:
+    result.time, result.condition = hop.time, hop.condition
+    result.faulty_channel, result.spacing = hop.faulty_channel, hop.spacing
+    if hop.condition == MISMATCH:
         result.confidence = min(result.confidence, _MISMATCH_CONFIDENCE)
 
 

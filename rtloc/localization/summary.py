@@ -10,10 +10,10 @@ from rtloc.localization.advice import MISWIRED, ConditionLog
 from rtloc.localization.estimates import Estimates
 from rtloc.localization.result import best_azimuth
 
-_SPREAD = 12.0  # degrees from its mean that end a stretch
-_GAP = 1.0  # seconds of pause that end it
-_SHORTEST = 20  # hops
-_UNCHECKED = 3.0  # seconds of talk that may pass before faulty wiring is found
+_SPREAD_DEGREES = 12.0  # degrees from its mean that end a stretch
+_GAP_SECONDS = 1.0  # seconds of pause that end it
+_SHORTEST_HOPS = 20  # hops
+_UNCHECKED_SECONDS = 3.0  # seconds of talk that may pass before faulty wiring is found
 
 
 def direction(azimuth: float) -> str:
@@ -32,9 +32,9 @@ class Stretch:
     confidence: float
     hops: int = 1
 
-    def takes(self, time: float, azimuth: float, confidence: float) -> bool:
+    def try_to_add(self, time: float, azimuth: float, confidence: float) -> bool:
         """Add a hop, if it belongs here."""
-        if time - self.end > _GAP or abs(azimuth - self.azimuth) > _SPREAD:
+        if time - self.end > _GAP_SECONDS or abs(azimuth - self.azimuth) > _SPREAD_DEGREES:
             return False
         self.end, self.hops = time, self.hops + 1
         self.azimuth += (azimuth - self.azimuth) / self.hops
@@ -71,17 +71,17 @@ class Summary:
         self._votes += estimates.votes
         columns = (estimates.time, estimates.azimuth, estimates.confidence)
         for time, azimuth, confidence in zip(*(column[active].tolist() for column in columns), strict=True):
-            if self._stretch and self._stretch.takes(time, azimuth, confidence):
+            if self._stretch and self._stretch.try_to_add(time, azimuth, confidence):
                 self._rival = None
-            elif not (self._rival and self._rival.takes(time, azimuth, confidence)):
+            elif not (self._rival and self._rival.try_to_add(time, azimuth, confidence)):
                 self._rival = Stretch(time - 1 / HOPS_PER_SECOND, time, azimuth, confidence)
-            elif self._rival.hops >= _SHORTEST:
+            elif self._rival.hops >= _SHORTEST_HOPS:
                 self._end_stretch()
                 self._stretch, self._rival = self._rival, None
         if len(faulty := estimates.time[np.isin(estimates.condition, MISWIRED)]):
             self._end_stretch()
-            self._ended = [each for each in self._ended if not faulty[0] - _UNCHECKED < each.start < faulty[0]]
-        while self._ended and self._ended[0].start + _UNCHECKED < self.hops / HOPS_PER_SECOND:
+            self._ended = [each for each in self._ended if not faulty[0] - _UNCHECKED_SECONDS < each.start < faulty[0]]
+        while self._ended and self._ended[0].start + _UNCHECKED_SECONDS < self.hops / HOPS_PER_SECOND:
             yield self._ended.pop(0)
 
     def _end_stretch(self) -> None:

@@ -2,65 +2,65 @@
 
 from __future__ import annotations
 
-import hashlib
-import io
-import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from rtloc.dsp import nmf
 from rtloc.errors import RtlocError
-from rtloc.grid import BANDS, CUES, Floats, Records
+from rtloc.grid import Floats
 from rtloc.io.digest import digest
-from rtloc.io.output import new_folder
-from rtloc.jit.compile import aligned
+from rtloc.model import format_1
+from rtloc.model.folder import MANIFEST, Contents, read_folder, write_folder
 from rtloc.model.onnx_session import Session, open_session
 from rtloc.model.settings import Settings
 
-FORMAT = 1
-MANIFEST = "manifest.json"
-ARRAYS = "arrays.npz"
-MAX_FILE_BYTES = 64 * 2**20
-_BAND_INPUTS: list[list[int | str]] = [["hops", CUES, BANDS]]
 _PACKAGE = Path(__file__).parents[1]
 SHIPPED = _PACKAGE / "models" if (_PACKAGE / "models").is_dir() else _PACKAGE.parent / "models"  # wheel, checkout
+_PARTS = ("graphs", "tensors", "networks", "settings", "training")
+
+Value = TypeVar("Value")
+Shape = Sequence[int | None]
+"""The length of each axis; None allows any."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
-    """Immutable. Get one from `Model.load`; docs/models.md gives the folder's format."""
+    """The weights and settings of rtloc's networks and methods. It is immutable. Get one from `Model.load`."""
 
     name: str
-    graphs: Mapping[str, bytes]
-    """ONNX graphs: "bands" always, and maybe "separator" and "aid"."""
-    arrays: Mapping[str, Floats]
-    """Each NMF method's speech dictionary (atoms, bands), under the method's name, and "tracker"."""
-    settings: Mapping[str, Settings]
-    training: Mapping[str, Any]
-    """The data and the command that made it."""
-    _sessions: dict[str, Session] = field(default_factory=dict, init=False)
+    graphs: Mapping[str, bytes] = field(default_factory=dict)
+    """The ONNX graphs, by the name of their network."""
+    tensors: Mapping[str, Floats] = field(default_factory=dict)
+    """The weights that kernels run with, by names such as "tracker.embed.weight"."""
+    networks: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    """Each network's features, sizes and test vector, which `rtloc.model.spec` writes and checks."""
+    settings: Mapping[str, Settings] = field(default_factory=dict)
+    """The fitted settings of each method."""
+    training: Mapping[str, Any] = field(default_factory=dict)
+    """The data and the command that made the model."""
+    base: str | None = None
+    """The shipped model that this one is a calibration of. `save` then stores only what differs from it."""
+    _cache: dict[str, Any] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
-        arrays = {name: aligned(np.shape(array), np.float32) for name, array in self.arrays.items()}
-        for name, array in arrays.items():
-            array[...] = self.arrays[name]
-            array.flags.writeable = False
-        object.__setattr__(self, "arrays", arrays)
-        for name in ("graphs", "arrays", "settings", "training"):
-            object.__setattr__(self, name, MappingProxyType(dict(getattr(self, name))))
+        tensors = {name: np.array(tensor, np.float32, order="C") for name, tensor in self.tensors.items()}
+        for tensor in tensors.values():
+            tensor.flags.writeable = False
+        object.__setattr__(self, "tensors", tensors)
+        for part in _PARTS:
+            object.__setattr__(self, part, MappingProxyType(dict(getattr(self, part))))
 
     def __repr__(self) -> str:
-        return f"<rtloc.Model {self.name!r}>"
+        return f"<rtloc.Model {self.name!r}{f', calibrated from {self.base!r}' if self.base else ''}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Model, (self.name, dict(self.graphs), dict(self.arrays), dict(self.settings), dict(self.training))
+        return Model, (self.name, *(dict(getattr(self, part)) for part in _PARTS), self.base)
 
     @staticmethod
     def load(model: ModelLike = None) -> Model:
@@ -74,70 +74,86 @@ class Model:
     @property
     def identity(self) -> str:
         """A digest of all that the model's results depend on."""
-        arrays = (array.tobytes() for _, array in sorted(self.arrays.items()))
-        return digest(
-            *(g for _, g in sorted(self.graphs.items())), *arrays, repr(sorted(self.settings.items())).encode()
-        )
-
-    def session(self, graph: str, input_shapes: Sequence[Sequence[int | str]]) -> Session:
-        """The ONNX Runtime session of one graph, whose inputs must have the shapes that its user states."""
-        if graph not in self._sessions:
-            content = self.graphs[graph]
-            try:
-                session = open_session(content)
-            except Exception:  # ONNX Runtime's kinds have no base of their own
-                session = None
-            if not session or [given.shape for given in session.get_inputs()] != input_shapes:
-                raise damaged(self.name, f"{graph}.onnx is not that network")
-            self._sessions[graph] = session
-        return self._sessions[graph]
+        graphs = (graph for _, graph in sorted(self.graphs.items()))
+        tensors = (tensor.tobytes() for _, tensor in sorted(self.tensors.items()))
+        return digest(*graphs, *tensors, repr(sorted(self.settings.items())).encode())
 
     @property
-    def band_session(self) -> Session:
-        """The session of the per-band network, which every model has."""
-        return self.session("bands", _BAND_INPUTS)
+    def is_shipped(self) -> bool:
+        """Whether this is one of the models that come with rtloc, unchanged."""
+        return self.name in shipped_names() and self is _load_shipped(self.name)
 
-    def require(self, network: str, purpose: str) -> None:
-        """Refuse a model that lacks a network for some purpose. Every other network works behind the tracker."""
-        if network not in {*self.graphs, "tracker"} or "tracker" not in self.settings:
-            raise RtlocError(
-                f"model {self.name} has no {network} network, which {purpose} needs. Use the default model"
-            )
+    def cached(self, key: str, compute: Callable[[], Value]) -> Value:
+        """Compute something from this model once, for all the streams that share it."""
+        if key not in self._cache:
+            self._cache[key] = compute()
+        return self._cache[key]
 
-    def start_nmf(self, method: str, gains: Floats | float = 1.0) -> Records:
-        """A fresh NMF state with one method's dictionary and settings, for bands that are scaled by `gains`."""
-        chosen, atoms = self.settings[method], self.arrays[method] * gains
-        atoms /= np.linalg.norm(atoms, axis=1, keepdims=True)
-        return nmf.start(atoms, chosen.masker_atoms, chosen.speech_sparsity, chosen.masker_sparsity)
+    def damaged(self, cause: str) -> RtlocError:
+        """Make the error for a part of this model that cannot be used."""
+        return _damaged(self.name, cause)
+
+    def tensor(self, name: str, shape: Shape) -> Floats:
+        """Return a tensor, which must be finite and of the given shape. Kernels rely on this check."""
+        if name not in self.tensors:
+            raise self.damaged(f"it lacks the tensor {name}")
+        tensor = self.tensors[name]
+        if not _has_shape(tensor.shape, shape):
+            raise self.damaged(f"the tensor {name} has the shape {tensor.shape}, not {tuple(shape)}")
+        if not np.isfinite(tensor).all():
+            raise self.damaged(f"the tensor {name} holds values that are not finite")
+        return tensor
+
+    def session(self, graph: str, inputs: Mapping[str, Shape]) -> Session:
+        """Return the ONNX Runtime session of a graph, which must have the given inputs."""
+
+        def open_checked() -> Session:
+            try:
+                session = open_session(self.graphs[graph])
+            except Exception as error:  # ONNX Runtime's exceptions have no base class of their own
+                raise self.damaged(f"{graph}.onnx is missing, or is not an ONNX graph") from error
+            shapes = {given.name: given.shape for given in session.get_inputs()}
+            if shapes.keys() != inputs.keys() or not all(_has_shape(shapes[name], inputs[name]) for name in inputs):
+                raise self.damaged(f"{graph}.onnx is not that network")
+            return session
+
+        return self.cached(f"{graph}.onnx", open_checked)
 
     def updated(self, **parts: Mapping[str, Any]) -> Model:
-        """A copy with some entries of `graphs`, `arrays`, `settings` or `training` added or replaced."""
-        merged: dict[str, Any] = {name: {**getattr(self, name), **entries} for name, entries in parts.items()}
+        """Return a copy with entries of `graphs`, `tensors`, `networks`, `settings` or `training` added or replaced."""
+        merged: dict[str, Any] = {part: {**getattr(self, part), **entries} for part, entries in parts.items()}
         return replace(self, **merged)
 
-    def save(self, folder: Path) -> None:
+    def save(self, folder: str | os.PathLike[str]) -> None:
         """Write a new model folder."""
-        packed = io.BytesIO()
-        arrays: dict[str, Any] = dict(self.arrays)
-        np.savez(packed, **arrays)
-        files = {f"{name}.onnx": graph for name, graph in self.graphs.items()} | {ARRAYS: packed.getvalue()}
-        manifest = {
-            "format": FORMAT,
-            "sha256": {name: hashlib.sha256(content).hexdigest() for name, content in sorted(files.items())},
-            "settings": {method: asdict(settings) for method, settings in sorted(self.settings.items())},
-            "training": dict(self.training),
-        }
-        with new_folder(folder) as draft:
-            for name, content in files.items():
-                (draft / name).write_bytes(content)
-            (draft / MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n", encoding="utf-8")
+        base = _load_shipped(self.base) if self.base else Model("")
+        changed = {part: _changes(getattr(self, part), getattr(base, part)) for part in _PARTS}
+        for method, settings in changed["settings"].items():
+            before = asdict(base.settings[method]) if method in base.settings else {}
+            changed["settings"][method] = _changes(asdict(settings), before)
+        write_folder(Path(folder), Contents(**changed, base=self.base))
 
 
 ModelLike = Model | str | os.PathLike[str] | None
 
 
+def _has_shape(actual: Sequence[Any], shape: Shape) -> bool:
+    return len(actual) == len(shape) and all(wanted in (None, n) for n, wanted in zip(actual, shape, strict=True))
+
+
+def _changes(entries: Mapping[str, Any], before: Mapping[str, Any]) -> dict[str, Any]:
+    def is_same(value: Any, old: Any) -> bool:
+        return np.array_equal(value, old) if isinstance(value, np.ndarray) else value == old
+
+    return {name: value for name, value in entries.items() if name not in before or not is_same(value, before[name])}
+
+
+def _damaged(name: str, cause: str) -> RtlocError:
+    return RtlocError(f"model {name} is damaged: {cause}. Copy or train it again")
+
+
 def shipped_names() -> list[str]:
-    """The models that come with rtloc."""
+    """List the models that come with rtloc."""
     return sorted(path.parent.name for path in SHIPPED.glob(f"*/{MANIFEST}"))
 
 
@@ -146,55 +162,26 @@ def _load_shipped(name: str) -> Model:
     return _load(SHIPPED / name, name)
 
 
-def damaged(name: str, cause: str) -> RtlocError:
-    """The error for a model of which some part cannot be used."""
-    return RtlocError(f"model {name} is damaged: {cause}. Copy or train it again")
-
-
 def _load(folder: Path, name: str) -> Model:
     if not (folder / MANIFEST).is_file():
         raise RtlocError(f"model {name} is neither a folder with a {MANIFEST} nor one of: {', '.join(shipped_names())}")
     try:
-        manifest = json.loads(_read(folder / MANIFEST))
-        if manifest["format"] > FORMAT:
-            raise RtlocError(f"model {name} has format {manifest['format']}; this rtloc reads {FORMAT}. Upgrade rtloc")
-        files = {file: _read(folder / Path(file).name) for file in manifest["sha256"]}
-        for file, content in files.items():
-            if hashlib.sha256(content).hexdigest() != manifest["sha256"][file]:
-                raise ValueError(f"{file} does not match its checksum")
-        with np.load(io.BytesIO(files.pop(ARRAYS)), allow_pickle=False) as arrays:
-            if sum(entry.file_size for entry in arrays.zip.infolist()) > MAX_FILE_BYTES:
-                raise ValueError(f"{ARRAYS} unpacks to over {MAX_FILE_BYTES // 2**20} MB")
-            settings = {method: Settings(**values) for method, values in manifest["settings"].items()}
-            graphs = {Path(file).stem: content for file, content in files.items()}
-            # With NumPy before 2.2, rtloc 0.1.0 stored an option of `savez` among the arrays.
-            tables = {key: array for key, array in arrays.items() if key != "allow_pickle"}
-            model = Model(name, graphs, tables, settings, manifest["training"])
-        _check(model)
+        format, stored = read_folder(folder, name)
+        return _assemble(format_1.migrate(stored) if format == 1 else stored, name)
     except RtlocError:
         raise
-    except Exception as error:  # json, zipfile, NumPy and ONNX Runtime each raise kinds of their own
+    except Exception as error:  # json, zipfile and NumPy each raise exceptions of their own
         cause = f"it lacks {error}" if isinstance(error, KeyError) else " ".join(str(error).split())
-        if isinstance(error, json.JSONDecodeError | UnicodeDecodeError):
-            cause = f"{MANIFEST} is not JSON ({cause})"
-        raise damaged(name, cause) from error
-    return model
+        raise _damaged(name, cause) from error
 
 
-def _read(path: Path) -> bytes:
-    if not path.is_file():
-        raise ValueError(f"{path.name} is missing")
-    if path.stat().st_size > MAX_FILE_BYTES:
-        raise ValueError(f"{path.name} is over {MAX_FILE_BYTES // 2**20} MB")
-    return path.read_bytes()
-
-
-def _check(model: Model) -> None:
-    """Kernels do not check indices, so sizes are checked: here, or by the feature that an array is for."""
-    for name, array in model.arrays.items():
-        if array.ndim != 2 or array.shape[1] != BANDS or not np.isfinite(array).all():
-            raise ValueError(f"the array {name} is not a finite table of {BANDS} bands")
-    for method in {"nmf", *(method for method in model.settings if method.startswith("nmf"))}:
-        if len(model.arrays[method]) + model.settings[method].masker_atoms > nmf.MAX_ATOMS:
-            raise ValueError(f"{method} has more than {nmf.MAX_ATOMS} atoms")
-    model.session("bands", _BAND_INPUTS)
+def _assemble(stored: Contents, name: str) -> Model:
+    """Lay a folder's contents over those of its base, if it has one."""
+    if stored.base not in (None, *shipped_names()):
+        raise RtlocError(f"model {name} is a calibration of {stored.base!r}, which this rtloc lacks. Upgrade rtloc")
+    base = _load_shipped(stored.base) if stored.base else Model("")
+    settings = {
+        method: replace(base.settings.get(method, Settings()), **values) for method, values in stored.settings.items()
+    }
+    parts = {part: getattr(stored, part) for part in _PARTS} | {"settings": settings}
+    return replace(base, name=name, base=stored.base).updated(**parts)

@@ -4,7 +4,7 @@ import numpy as np
 import onnxruntime
 from onnxruntime import InferenceSession as Session
 
-from rtloc.grid import BANDS, DIRECTIONS, Floats
+from rtloc.grid import Floats
 
 # Importing rtloc sets ORT_DISABLE_TELEMETRY. This covers rtloc's sessions where ONNX Runtime was imported before that.
 onnxruntime.disable_telemetry_events()
@@ -32,16 +32,3 @@ class BoundGraph:
     def run(self) -> None:
         """Run the graph once."""
         self._session.run_with_iobinding(self._binding)
-
-
-def bind_bands(session: Session, cues: Floats, posterior: Floats) -> BoundGraph:
-    """Tie a per-band network to `cues` (..., 34, bands) and `posterior` (..., 37, bands)."""
-    flat_cues, flat_posterior = (array.reshape(-1, *array.shape[-2:]) for array in (cues, posterior))
-    return BoundGraph(session, {"cues": flat_cues}, {"posterior": flat_posterior})
-
-
-def band_posteriors(session: Session, cues: Floats) -> Floats:
-    """Run a per-band network once."""
-    posterior = np.empty((len(cues), DIRECTIONS, BANDS), np.float32)
-    bind_bands(session, np.ascontiguousarray(cues, np.float32), posterior).run()
-    return posterior

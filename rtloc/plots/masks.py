@@ -8,14 +8,18 @@ from rtloc.grid import Floats
 from rtloc.localization.summary import direction
 from rtloc.plots.figure import label, new_figure, save
 
-_COLUMNS = 1500
+_COLUMNS = 2000
+
+
+def _averaged(masks: Floats, columns: int, step: int) -> Floats:
+    return masks[..., : columns * step].reshape(*masks.shape[:2], columns, step).mean(axis=3)
 
 
 class MaskPicture:
     """Gathers masks block by block, averaged down to a bounded number of columns."""
 
-    def __init__(self, frames: int) -> None:
-        self._step = -(-frames // _COLUMNS)
+    def __init__(self) -> None:
+        self._step = 1  # STFT frames in a column
         self._columns: list[Floats] = []
         self._waiting: list[Floats] = []
 
@@ -23,8 +27,14 @@ class MaskPicture:
         """Take the next masks (sources, bins, frames)."""
         masks = np.concatenate([*self._waiting, masks], axis=2)
         whole = masks.shape[2] // self._step
-        self._columns.append(masks[..., : whole * self._step].reshape(*masks.shape[:2], whole, self._step).mean(axis=3))
         self._waiting = [masks[..., whole * self._step :]]
+        columns = np.concatenate([*self._columns, _averaged(masks, whole, self._step)], axis=2)
+        if columns.shape[2] > _COLUMNS:
+            if columns.shape[2] % 2:  # the odd column waits for its partner
+                self._waiting.insert(0, np.repeat(columns[..., -1:], self._step, axis=2))
+            columns = _averaged(columns, columns.shape[2] // 2, 2)
+            self._step *= 2
+        self._columns = [columns]
 
     def save(self, title: str, azimuths: Floats, seconds: float, hertz: float, path: Path) -> None:
         """Draw a panel for each source."""

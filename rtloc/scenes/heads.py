@@ -115,7 +115,7 @@ class Head:
         spectra = (fft.rfft(self.diffuse_filters, size) * fft.rfft(noises, size)).sum(axis=1)
         return fft.irfft(spectra, size)[:, _SIZE // 2 : _SIZE // 2 + length]
 
-    def hear(self, sound: Floats, path: Floats) -> Floats:
+    def spatialize(self, sound: Floats, path: Floats) -> Floats:
         """What the ears (2, samples) hear of `sound` (samples,) along a `path` of one azimuth a sample."""
         # Half-overlapping pieces each go through the response of their middle, between the two nearest stored ones.
         padded = np.pad(sound, (_PIECE // 2, _PIECE))
@@ -125,9 +125,9 @@ class Head:
         spectra = fft.rfft(self.impulses, 3 * _PIECE // 2)
         between = (1 - share) * spectra[below % len(CIRCLE)] + share * spectra[(below + 1) % len(CIRCLE)]
         thirds = fft.irfft(between * fft.rfft(pieces, 3 * _PIECE // 2)[:, None]).reshape(len(pieces), 2, 3, -1)
-        heard = thirds[1:, :, 0] + thirds[:-1, :, 1]
-        heard[1:] += thirds[:-2, :, 2]
-        return heard.transpose(1, 0, 2).reshape(2, -1)[:, : len(sound)]
+        binaural = thirds[1:, :, 0] + thirds[:-1, :, 1]
+        binaural[1:] += thirds[:-2, :, 2]
+        return binaural.transpose(1, 0, 2).reshape(2, -1)[:, : len(sound)]
 
 
 def _around(azimuths: Floats, whole_circle: bool) -> tuple[Floats, Floats]:

@@ -6,10 +6,10 @@ from scipy import fft
 from rtloc.grid import RATE, Floats
 
 
-def wander(rng: np.random.Generator, length: int, rate: float) -> Floats:
-    """A random curve of unit variance that changes about `rate` times a second."""
-    knots = rng.standard_normal(int(length * rate / RATE) + 3)
-    return np.interp(np.arange(length) * (rate / RATE) + rng.random(), np.arange(len(knots)), knots).astype(np.float32)
+def wander(rng: np.random.Generator, length: int, changes_per_second: float) -> Floats:
+    """A random curve of unit variance that changes about `changes_per_second` times a second."""
+    knots = rng.standard_normal(int(length * changes_per_second / RATE) + 3)
+    return np.interp(np.arange(length) * (changes_per_second / RATE) + rng.random(), np.arange(len(knots)), knots).astype(np.float32)
 
 
 def _octaves(size: int) -> Floats:
@@ -37,11 +37,11 @@ def modulated_noise(rng: np.random.Generator, length: int) -> Floats:
     size = fft.next_fast_len(length, real=True)
     spectrum = fft.rfft(coloured_noise(rng, length), size)
     band = np.digitize(_octaves(size), np.sort(rng.uniform(-1.5, 3.5, rng.integers(0, 6))))
-    rate, depth, together = np.exp(rng.uniform(np.log(2), np.log(25))), rng.uniform(0.2, 2.0), rng.random()
-    common, ceiling = wander(rng, length, rate * rng.uniform(0.4, 1)), rng.uniform(0.3, 2.5)
+    changes_per_second, depth, together = np.exp(rng.uniform(np.log(2), np.log(25))), rng.uniform(0.2, 2.0), rng.random()
+    common, ceiling = wander(rng, length, changes_per_second * rng.uniform(0.4, 1)), rng.uniform(0.3, 2.5)
     sound = np.zeros(length, np.float32)
     for number in np.unique(band):
-        level = np.sqrt(together) * common + np.sqrt(1 - together) * wander(rng, length, rate)
+        level = np.sqrt(together) * common + np.sqrt(1 - together) * wander(rng, length, changes_per_second)
         sound += fft.irfft(spectrum * (band == number), size)[:length] * np.exp(depth * np.minimum(level, ceiling))
     return sound
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from rtloc.dsp.peaks import local_maxima
 from rtloc.grid import RATE, Floats
 from rtloc.jit.simd import WIDTH
 from rtloc.separation import em
@@ -20,8 +21,8 @@ def _directions(spectra: Spectra) -> tuple[Spectra, Floats, Floats]:
     """The units as vectors of length 1, each ear's power, and which units hold any sound."""
     power = squared(spectra)
     both = power[0] + power[1]
-    heard = both > max(_FAINTEST * both.mean(), _TINY)
-    return spectra * (heard / np.sqrt(both + _TINY)), power + (both * np.float32(1e-6) + _TINY), heard
+    has_signal = both > max(_FAINTEST * both.mean(), _TINY)
+    return spectra * (has_signal / np.sqrt(both + _TINY)), power + (both * np.float32(1e-6) + _TINY), has_signal
 
 
 def whitening(spectra: Spectra) -> Spectra:
@@ -68,8 +69,7 @@ def phat_peaks(cues: Floats, frequencies: Floats, least: int, most: int = 0, kno
     Frames count by how clear their own peaks are.
     """
     votes = (np.maximum(phat(cues, frequencies), 0).astype(float) ** 3).sum(axis=1)
-    padded, clear, found = np.pad(votes, 1), _CLEAR * votes.max(), list(known)
-    votes *= (votes >= padded[:-2]) & (votes >= padded[2:])
+    clear, found, votes = _CLEAR * votes.max(), list(known), local_maxima(votes)
     while True:
         votes[(np.abs(DELAYS[:, None] - found) <= 2).any(axis=1)] = -1
         if len(found) >= (max(least, most) if votes.max() > clear else least):

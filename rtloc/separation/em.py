@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rtloc.grid import Floats
-from rtloc.jit.compile import aligned, kernel, part
+from rtloc.jit.compile import aligned, kernel, subkernel
 from rtloc.jit.simd import WIDTH, Vector, broadcast, exp, load, log, maximum, nearest, reduce_sum, store
 
 # A unit's cues. With x its whitened vector of length 1, the last three are |left|^2 and left times conjugate right.
@@ -20,13 +20,13 @@ SHIFT = 3
 Counts = NDArray[np.int64]
 
 
-@part
+@subkernel
 def _residual(phase: Vector, shift: float) -> Vector:
     difference = phase - shift
     return difference - (2 * np.pi) * nearest(difference * (0.5 / np.pi))
 
 
-@part
+@subkernel
 def _log_densities(cues: Floats, t: int, sources: Floats, delays: Floats, used: Counts, work: Floats) -> Vector:
     """Write each source's and delay's log density and residual to `work`, and return the highest density."""
     highest, phase = broadcast(-1e30), load(cues, (PHASE, t))
@@ -45,12 +45,12 @@ def _log_densities(cues: Floats, t: int, sources: Floats, delays: Floats, used: 
     return highest
 
 
-@part
+@subkernel
 def _add(sums: Floats, index: tuple[int, ...], value: Vector) -> None:
     store(sums, index, load(sums, index) + value)
 
 
-def new_room(sources: int, delays: int) -> tuple[Floats, ...]:
+def new_scratch(sources: int, delays: int) -> tuple[Floats, ...]:
     """What `expect` works in."""
     shapes = (sources, delays, 2), (sources, UNIT_CUES), (sources, delays, 3)
     return tuple(aligned((*shape, WIDTH), np.float32) for shape in shapes)
@@ -65,7 +65,7 @@ def expect(
     masks: Floats,
     by_source: Floats,
     by_delay: Floats,
-    room: tuple[Floats, ...],
+    scratch: tuple[Floats, ...],
 ) -> float:
     """Write each unit's posteriors and the sums that the M-step needs, and return the log likelihood.
 
@@ -77,10 +77,10 @@ def expect(
         masks: (sources, bins, frames), written.
         by_source: (bins, sources, 6), written.
         by_delay: (bins, sources, delays, 3), written: sums of the posterior times 1, the residual and its square.
-        room: from `new_room`.
+        room: from `new_scratch`.
     """
     bins, count = delays.shape[:2]
-    work, source_sums, delay_sums = room
+    work, source_sums, delay_sums = scratch
     likelihood = 0.0
     for f in range(bins):
         for t in range(0, cues.shape[2], WIDTH):

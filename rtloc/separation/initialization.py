@@ -6,31 +6,34 @@ from rtloc.dsp.gammatone import power_response
 from rtloc.grid import AZIMUTHS, HOPS_PER_SECOND, Floats
 from rtloc.localization.result import best_azimuth
 from rtloc.separation.cues import DELAYS, phat
-from rtloc.separation.source_detection import Survey
+from rtloc.separation.source_detection import Detection
 from rtloc.separation.stft import Stft
 
 
-def _bridge(found: Survey, stft: Stft, frames: int) -> tuple[Floats, Floats]:
-    """How much each band counts for each bin (bins, bands), and each hop for each frame (hops, frames)."""
-    bands = power_response(stft.frequencies)
-    distance = np.arange(len(found.posterior))[:, None] / HOPS_PER_SECOND - stft.times(frames)
-    hops = np.maximum(1 - np.abs(distance) * 3 * stft.sample_rate / stft.size, 0).astype(np.float32)
-    return bands / bands.sum(axis=1, keepdims=True), hops / (hops.sum(axis=0) + 1e-9)
+class Initialization:
+    """Maps the per-band posteriors of a detection's sample onto that sample's STFT, which has so many `frames`."""
 
+    def __init__(self, detection: Detection, stft: Stft, frames: int) -> None:
+        self._detection = detection
+        self._frequencies = stft.frequencies
+        bands = power_response(stft.frequencies)
+        self._band_weights = bands / bands.sum(axis=1, keepdims=True)  # (bins, bands)
+        distance = np.arange(len(detection.posterior))[:, None] / HOPS_PER_SECOND - stft.times(frames)
+        hops = np.maximum(1 - np.abs(distance) * 3 * stft.sample_rate / stft.size, 0).astype(np.float32)
+        self._hop_weights = hops / (hops.sum(axis=0) + 1e-9)  # (hops, frames)
 
-def delays_at(found: Survey, stft: Stft, cues: Floats) -> Floats:
-    """Each direction's delay: the PHAT peak of the units that the per-band posteriors give to that direction."""
-    bands, hops = _bridge(found, stft, cues.shape[2])
-    near = (np.abs(found.azimuths[:, None] - AZIMUTHS) <= 10).astype(np.float32)
-    weights = (near @ found.posterior).transpose(1, 2, 0) @ hops
-    weights /= weights.mean(axis=(0, 2), keepdims=True) + 1e-9
-    weights *= weights / (weights.sum(axis=0) + 1e-9)  # what several share counts for less
-    return DELAYS[np.maximum(phat(cues, stft.frequencies, bands @ weights), 0).sum(axis=2).argmax(axis=1)]
+    def delays(self, cues: Floats) -> Floats:
+        """Find each detected source's delay: the GCC-PHAT peak of the units that the posteriors give to it."""
+        near = (np.abs(self._detection.azimuths[:, None] - AZIMUTHS) <= 10).astype(np.float32)
+        weights = (near @ self._detection.posterior).transpose(1, 2, 0) @ self._hop_weights
+        weights /= weights.mean(axis=(0, 2), keepdims=True) + 1e-9
+        weights *= weights / (weights.sum(axis=0) + 1e-9)  # a unit that several sources share counts for less
+        correlations = phat(cues, self._frequencies, self._band_weights @ weights)
+        return DELAYS[np.maximum(correlations, 0).sum(axis=2).argmax(axis=1)]
 
-
-def azimuths_of(found: Survey, stft: Stft, masks: Floats) -> Floats:
-    """Where the per-band posteriors place what each of the sample's `masks` (sources, bins, frames) holds."""
-    bands, hops = _bridge(found, stft, masks.shape[2])
-    weights = np.square(np.square((bands / bands.sum(axis=0)).T @ masks @ hops.T))
-    votes = np.tensordot(weights, np.log(found.posterior + 1e-3), ((1, 2), (2, 0)))
-    return np.nan_to_num([best_azimuth(each) for each in votes])
+    def azimuths(self, masks: Floats) -> Floats:
+        """Find where the posteriors place the sound that each of the `masks` (sources, bins, frames) holds."""
+        into_bands = (self._band_weights / self._band_weights.sum(axis=0)).T
+        weights = np.square(np.square(into_bands @ masks @ self._hop_weights.T))
+        votes = np.tensordot(weights, np.log(self._detection.posterior + 1e-3), ((1, 2), (2, 0)))
+        return np.nan_to_num([best_azimuth(each) for each in votes])

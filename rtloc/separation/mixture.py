@@ -114,7 +114,7 @@ class Mixture:
 
         masks = np.empty((count, bins, cues.shape[2]), np.float32)
         sums = Sums(np.empty_like(sources), np.zeros((bins, count, each, 3), np.float32))
-        likelihood = em.expect(cues, sources, delays, self._used, masks, *sums, em.new_room(count, each))
+        likelihood = em.expect(cues, sources, delays, self._used, masks, *sums, em.new_scratch(count, each))
         return Expectation(masks, sums, likelihood)
 
     def maximise(self, sums: Sums, bands: int | None) -> None:

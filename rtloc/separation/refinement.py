@@ -1,18 +1,31 @@
 """The method `refined`: the EM's masks steer two beams for each source, and a network says how much of each to take.
 
 In a dry room the first beam alone holds the source. In a reverberant one, what the network knows of speech and decay
-does most of the work. The constants of `describe` are part of a trained network: changing one needs a new model format.
+does most of the work. The constants of `compute_features` are part of a trained network: changing one needs a new model format.
 """
 
 import numpy as np
 
-from rtloc.dsp.beamformer import first_beam
-from rtloc.grid import Floats
+from rtloc.dsp.beamformer import gev_beam
+from rtloc.frontend.probe import probe_audio
+from rtloc.grid import RATE, Floats
+from rtloc.model.model import Model
 from rtloc.model.onnx_session import Session
-from rtloc.separation.stft import Spectra, power_of
+from rtloc.model.spec import Features, NetworkSpec
+from rtloc.separation.stft import Spectra, Stft, power_of, squared
 
-FEATURES = 10
-INPUT_SHAPES: list[list[int | str]] = [[1, FEATURES, "bins", "frames"]]
+FEATURES = Features()
+_LEVEL = FEATURES.add("level")
+_CONTRAST = FEATURES.add("contrast")  # the level against the bin's mean
+_FIRST_BEAM_SHARE = FEATURES.add("first_beam_share")  # of the unit's power
+_SECOND_BEAM_SHARE = FEATURES.add("second_beam_share")
+_OWN_MASK = FEATURES.add("own_mask")  # from the EM
+_OTHERS_MASK = FEATURES.add("others_mask")
+_RATIO_MASK = FEATURES.add("ratio_mask")
+_BEAM_CONTRAST = FEATURES.add("beam_contrast")  # how well the beamformer separates in this bin
+_FREQUENCY = FEATURES.add("frequency")
+_SECOND_PASS = FEATURES.add("second_pass")
+
 SIZE = 1536  # samples of a window at 16 kHz
 BANDS_BY_ITERATION = (1, 1, 4, 16, 64, 128, 128)  # the network gains nothing from a longer EM
 PATCH = 4  # the network reads the bins in fours
@@ -21,8 +34,8 @@ _LOADING = 1e-5
 _QUIET = np.float32(1e-6)  # of the mean power
 
 
-def describe(
-    spectra: Spectra, frequencies: Floats, masks: Floats, share: Floats, again: bool
+def compute_features(
+    spectra: Spectra, frequencies: Floats, masks: Floats, ratio_mask: Floats, second_pass: bool
 ) -> tuple[Spectra, Floats]:
     """One source's first beam, and the network's features (10, bins, frames).
 
@@ -31,36 +44,36 @@ def describe(
         frequencies: (bins,) in Hz.
         masks: (2, bins, frames) from the EM: the source's, and the other sources' together.
         share: (bins, frames) the source's share of the power, as far as it is known.
-        again: whether `share` comes from the network.
+        again: whether `ratio_mask` comes from the network.
     """
     power = power_of(spectra) + _QUIET
-    beam, contrast = first_beam(spectra, np.square([share, 1 - share]) / np.sqrt(power), _LOADING)
-    features = np.empty((FEATURES, *power.shape), np.float32)
+    beam, contrast = gev_beam(spectra, np.square([ratio_mask, 1 - ratio_mask]) / np.sqrt(power), _LOADING)
+    features = np.empty((FEATURES.size, *power.shape), np.float32)
     level = np.log(power)
-    features[0] = 0.25 * level + 0.7
-    features[1] = 0.4 * (level - np.log(power.mean(axis=1, keepdims=True))) + 1
-    features[2] = 0.6 * np.log(power_of(beam) / power + np.float32(3e-3)) + 0.7
-    features[3] = 0.6 * np.log(power_of(spectra - beam) / power + np.float32(3e-3)) + 0.7
-    features[4:6] = 2 * masks - 1
-    features[6] = 0.5 * np.log((share + np.float32(0.01)) / (np.float32(1.01) - share))
-    features[7] = 0.4 * np.log(contrast)[:, None] - 1.2
-    features[8] = np.log(frequencies[:, None] / 1000 + 0.1)
-    features[9] = again - 0.5
+    features[_LEVEL] = 0.25 * level + 0.7
+    features[_CONTRAST] = 0.4 * (level - np.log(power.mean(axis=1, keepdims=True))) + 1
+    features[_FIRST_BEAM_SHARE] = 0.6 * np.log(power_of(beam) / power + np.float32(3e-3)) + 0.7
+    features[_SECOND_BEAM_SHARE] = 0.6 * np.log(power_of(spectra - beam) / power + np.float32(3e-3)) + 0.7
+    features[_OWN_MASK], features[_OTHERS_MASK] = 2 * masks - 1
+    features[_RATIO_MASK] = 0.5 * np.log((ratio_mask + np.float32(0.01)) / (np.float32(1.01) - ratio_mask))
+    features[_BEAM_CONTRAST] = 0.4 * np.log(contrast)[:, None] - 1.2
+    features[_FREQUENCY] = np.log(frequencies[:, None] / 1000 + 0.1)
+    features[_SECOND_PASS] = second_pass - 0.5
     return beam, features
 
 
-def first_shares(masks: Floats, talkers: int) -> tuple[Floats, Floats]:
-    """From the EM's masks, each talker's `masks` and `share` for `describe`. What garbage took is shared evenly."""
+def initial_masks(masks: Floats, talkers: int) -> tuple[Floats, Floats]:
+    """From the EM's masks, each talker's `masks` and `ratio_mask` for `compute_features`. What garbage took is shared evenly."""
     own, claimed = masks[:talkers], masks[:talkers].sum(axis=0)
     return np.stack([own, claimed - own], axis=1), np.clip(own + (1 - claimed) / talkers, 0, 1)
 
 
-def blend(spectra: Spectra, beam: Spectra, gains: Floats) -> Spectra:
+def mix_beams(spectra: Spectra, beam: Spectra, gains: Floats) -> Spectra:
     """So much of the first beam and so much of the second, by `gains` (2, bins, frames)."""
     return gains[1] * spectra + (gains[0] - gains[1]) * beam
 
 
-def share_of(spectra: Spectra, estimate: Spectra) -> Floats:
+def ratio_mask_of(spectra: Spectra, estimate: Spectra) -> Floats:
     """An estimate's share of the power in each unit."""
     own = power_of(estimate)
     return own / (own + power_of(spectra - estimate) + np.float32(1e-12))
@@ -74,24 +87,41 @@ def network_gains(session: Session, features: Floats) -> Floats:
     return gains.reshape(2, PATCH, -1, features.shape[2]).swapaxes(1, 2).reshape(2, -1, features.shape[2])[:, :bins]
 
 
+def _session_of(model: Model) -> Session:
+    return model.session("separator", {"features": (1, FEATURES.size, None, None)})
+
+
+def _probe(model: Model) -> dict[str, Floats]:
+    """The left ear's share of the power stands in for the EM's masks."""
+    stft = Stft(SIZE, RATE)
+    spectra = stft.analyse(probe_audio())[:, 1:65]
+    left = squared(spectra[0]) / (power_of(spectra) + _QUIET)
+    pairs, ratio_masks = initial_masks(np.array([0.9 * left, 0.6 * (1 - left)]), 2)
+    features = compute_features(spectra, stft.frequencies[1:65], pairs[0], ratio_masks[0], second_pass=True)[1]
+    return FEATURES.split(features, 0) | {"gains": network_gains(_session_of(model), features)}
+
+
+SPEC = NetworkSpec("separator", list(FEATURES.rows), _probe)
+
+
 def refine(
-    session: Session, spectra: Spectra, frequencies: Floats, masks: Floats, talkers: int
+    model: Model, spectra: Spectra, frequencies: Floats, masks: Floats, talkers: int
 ) -> tuple[Spectra, Floats]:
     """Each talker's spectra, which add up to `spectra`, and their shares of the power (talkers, bins, frames)."""
     scale = np.float32(np.sqrt(power_of(spectra).mean()) + 1e-20)
     spectra = spectra / scale
-    pairs, shares = first_shares(masks, talkers)
+    pairs, ratio_masks = initial_masks(masks, talkers)
     estimates = np.empty((talkers, *spectra.shape), np.complex64)
     for number in range(PASSES):
         # Of two talkers, each is the other's rest. That is good enough to steer the next pass.
         pair = talkers == 2 and number < PASSES - 1
         for i in range(talkers - pair):
-            beam, features = describe(spectra, frequencies, pairs[i], shares[i], number > 0)
-            estimates[i] = blend(spectra, beam, network_gains(session, features))
+            beam, features = compute_features(spectra, frequencies, pairs[i], ratio_masks[i], number > 0)
+            estimates[i] = mix_beams(spectra, beam, network_gains(_session_of(model), features))
         if pair:
             estimates[1] = spectra - estimates[0]
         # What is left over, or taken twice, goes to the talkers by their magnitudes.
         weights = np.sqrt(power_of(estimates)) + np.float32(1e-9)
         estimates += (weights / weights.sum(axis=0))[:, None] * (spectra - estimates.sum(axis=0))
-        shares = np.array([share_of(spectra, estimate) for estimate in estimates])
-    return estimates * scale, shares / np.maximum(shares.sum(axis=0), 1)
+        ratio_masks = np.array([ratio_mask_of(spectra, estimate) for estimate in estimates])
+    return estimates * scale, ratio_masks / np.maximum(ratio_masks.sum(axis=0), 1)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from copy import copy
 from dataclasses import dataclass
@@ -16,14 +17,15 @@ from rtloc.dsp.samples import as_float, check_layout, checked_rate
 from rtloc.errors import RtlocError
 from rtloc.grid import Floats
 from rtloc.io.checks import ALL_ZEROS, ChannelCheck, LevelCheck
-from rtloc.io.prefetch import in_turn
+from rtloc.io.prefetch import prefetch
 from rtloc.localization.advice import ConditionLog
+from rtloc.localization.tracker import tracker
 from rtloc.model.model import Model, ModelLike
 from rtloc.separation import refinement
 from rtloc.separation.cues import phat_peaks, unit_cues, whitening
-from rtloc.separation.initialization import azimuths_of, delays_at
+from rtloc.separation.initialization import Initialization
 from rtloc.separation.mixture import BANDS_BY_ITERATION, MODES, Mixture, Options, Sums
-from rtloc.separation.source_detection import survey
+from rtloc.separation.source_detection import detect_sources
 from rtloc.separation.stft import Spectra, Stft, Synthesis, power_of
 
 METHODS = ("refined", "binaural+bss", "binaural")
@@ -53,7 +55,8 @@ class Plan:
         for name, value, known in (("method", self.method, METHODS), ("mode", self.mode, MODES)):
             if value not in known:
                 raise RtlocError(f"there is no separation {name} {value!r}. Choose one of: {', '.join(known)}")
-        self.model.require("separator" if self.method == "refined" else "tracker", f"separation by {self.method}")
+        network = refinement.SPEC if self.method == "refined" else tracker.SPEC
+        network.require(self.model, f"separation by {self.method}")
 
 
 def _safe(piece: Floats) -> Floats:
@@ -73,26 +76,27 @@ class Separator:
     ) -> None:
         self._plan, refined = plan, plan.method == "refined"
         conditions = ConditionLog(channels)
-        found = survey(map(_safe, pieces), sample_rate, plan.model, plan.n_sources, plan.check_channels, conditions)
-        if found.frames < SHORTEST * sample_rate:
-            raise RtlocError(f"{name} lasts {found.frames / sample_rate:.2f} s. Separation needs at least {SHORTEST} s")
-        if not len(found.azimuths):
+        detection = detect_sources(map(_safe, pieces), sample_rate, plan.model, plan.n_sources, plan.check_channels, conditions)
+        if detection.frames < SHORTEST * sample_rate:
+            raise RtlocError(f"{name} lasts {detection.frames / sample_rate:.2f} s. Separation needs at least {SHORTEST} s")
+        if not len(detection.azimuths):
             raise RtlocError(f"{name} is silent, so there is nothing to separate: {ALL_ZEROS}")
         if conditions.miswiring:
             raise RtlocError(f"{name} cannot be separated: {conditions.miswiring}")
         conditions.warn(name)
-        self.frames, self.stft = found.frames, Stft(refinement.SIZE if refined else _PAPER_SIZE, sample_rate)
+        self.frames, self.stft = detection.frames, Stft(refinement.SIZE if refined else _PAPER_SIZE, sample_rate)
         frequencies = self.stft.frequencies
-        spectra = self.stft.analyse(found.sample - found.offset)[:, : len(frequencies)]
-        self._whiten = whitening(spectra)
-        cues = unit_cues(spectra, self._whiten)
+        spectra = self.stft.analyse(detection.sample - detection.offset)
+        self._whiten = whitening(spectra[:, : len(frequencies)])
+        cues = unit_cues(spectra[:, : len(frequencies)], self._whiten)
+        initialization = Initialization(detection, self.stft, cues.shape[2])
         # The localizer says how many sources there are. PHAT, which needs no model of the head, may know of more.
-        placed = dict(zip(delays_at(found, self.stft, cues), found.azimuths, strict=True)) if refined else {}
-        delays = phat_peaks(cues, frequencies, len(found.azimuths), plan.n_sources, placed)
+        placed = dict(zip(initialization.delays(cues), detection.azimuths, strict=True)) if refined else {}
+        delays = phat_peaks(cues, frequencies, len(detection.azimuths), plan.n_sources, placed)
         bands = refinement.BANDS_BY_ITERATION if refined else BANDS_BY_ITERATION
         self._mixture = Mixture(frequencies, delays, Options(plan.mode, plan.method != "binaural", plan.garbage, bands))
         masks, self._anchor, _ = self._mixture.fit(cues)
-        azimuths = np.array([*placed.values(), *azimuths_of(found, self.stft, masks[len(placed) : len(delays)])])
+        azimuths = np.array([*placed.values(), *initialization.azimuths(masks[len(placed) : len(delays)])])
         if len(delays) < plan.n_sources:
             logging.getLogger("rtloc").warning(
                 "%s: found %d of the %d directions that were asked for", name, len(delays), plan.n_sources
@@ -100,7 +104,9 @@ class Separator:
         self._order = np.argsort(-azimuths, kind="stable")
         self.azimuths: Floats = azimuths[self._order]
         """From left to right."""
-        self._masks, self._offset = masks, found.offset
+        self._offset = detection.offset
+        # A recording of one block is its own sample, so its spectra and masks are there already.
+        self._only_block = (spectra, masks) if self.frames < self.stft.samples_for_two_blocks(_BLOCK, _MARGIN) else None
 
     def blocks(self, pieces: Iterable[Floats], workers: int = 1) -> Iterator[tuple[Floats, Floats]]:
         """Block after block, the sources' sound (sources, frames, 2) and masks (sources, bins up to 8 kHz, frames).
@@ -110,12 +116,16 @@ class Separator:
 
         def work(block: tuple[Spectra, slice]) -> Generator[tuple[Spectra, Floats], None, None]:
             spectra, new = block
-            whole = new == slice(0, None)  # a recording of one block is its own sample
-            yield self._split(spectra, self._masks if whole else self._adapted(spectra), new)
+            yield self._split(spectra, self._adapted(spectra), new)
 
         synthesis = Synthesis(self.stft, self.frames)
+        if self._only_block:
+            deque(pieces, maxlen=0)  # reading them is what reports a file's faults
+            separated, masks = self._split(*self._only_block, slice(None))
+            yield synthesis.add(separated), masks
+            return
         blocks = self.stft.blocks((_safe(piece) - self._offset for piece in pieces), _BLOCK, _MARGIN)
-        for ((separated, masks),) in in_turn(work, blocks, workers):
+        for ((separated, masks),) in prefetch(work, blocks, workers):
             yield synthesis.add(separated), masks
 
     def _adapted(self, spectra: Spectra) -> Floats:
@@ -133,8 +143,7 @@ class Separator:
         if talkers == 1:
             masks, separated = np.ones_like(masks[:1]), low[None]
         elif self._plan.method == "refined":
-            network = self._plan.model.session("separator", refinement.INPUT_SHAPES)
-            separated, masks = refinement.refine(network, low, frequencies, masks, talkers)
+            separated, masks = refinement.refine(self._plan.model, low, frequencies, masks, talkers)
         else:
             masks = np.minimum(masks[:talkers], 1)
             separated = masks[:, None] * low
@@ -193,7 +202,7 @@ def separate(
         return (as_float(samples[start : start + rate]) for start in range(0, len(samples), rate))
 
     if check_channels and len(samples) >= SHORTEST * rate:
-        ChannelCheck().judge(pieces(), _ARRAY, (1, 2))
+        ChannelCheck().refuse_if_faulty(pieces(), _ARRAY, (1, 2))
     separator, levels = Separator(plan, pieces(), rate), LevelCheck(rate, (1, 2))
     for piece in pieces():
         levels.add(piece)

@@ -4,9 +4,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import special
 
-from rtloc.frontend.frontend import Evidence, FrontEnd
-from rtloc.grid import AZIMUTHS, BANDS, DIRECTIONS, PLAIN, Floats
+from rtloc.dsp.peaks import local_maxima
+from rtloc.frontend.evidence import Evidence
+from rtloc.frontend.frontend import FrontEnd
+from rtloc.grid import AZIMUTHS, BANDS, DIRECTIONS, FRAME_CUES, Floats
 from rtloc.localization.advice import ConditionLog
 from rtloc.localization.estimates import Estimates
 from rtloc.localization.result import best_azimuth
@@ -35,7 +38,7 @@ class Piece:
 
 
 @dataclass(frozen=True)
-class Survey:
+class Detection:
     """What the first pass found."""
 
     azimuths: Floats
@@ -52,39 +55,39 @@ class Survey:
 
 def _support(evidence: Evidence, presence: Floats) -> Floats:
     """The tracker's word on where talkers are, plus the bands' on where any sound clearly comes from."""
-    logits = 3 * np.log(evidence.posterior[:, PLAIN] + 1e-3).mean(axis=2)
-    posterior = np.exp(logits - logits.max(axis=1, keepdims=True))
-    posterior /= posterior.sum(axis=1, keepdims=True)
+    logits = 3 * np.log(evidence.posterior[:, FRAME_CUES] + 1e-3).mean(axis=2)
+    posterior = special.softmax(logits, axis=1)
     clarity = (posterior @ _NEIGHBOURS).max(axis=1) ** 4
-    return evidence.frames["heard"] @ (np.square(presence) + 2 * (clarity[:, None] * posterior) @ _NEIGHBOURS)
+    return evidence.hops["has_signal"] @ (np.square(presence) + 2 * (clarity[:, None] * posterior) @ _NEIGHBOURS)
 
 
-def _listen(pieces: Iterable[Floats], front_end: FrontEnd, tracker: Tracker, log: ConditionLog) -> Iterable[Piece]:
+def _analyse(pieces: Iterable[Floats], front_end: FrontEnd, tracker: Tracker, log: ConditionLog) -> Iterable[Piece]:
     for number, audio in enumerate(pieces):
         support, posteriors = np.zeros(DIRECTIONS), [np.zeros((0, DIRECTIONS, BANDS), np.float32)]
         for evidence in front_end.push(audio):
-            log.add(Estimates(tracker.combine(evidence)))
-            support += _support(evidence, tracker.presence(len(evidence.frames)))
-            posteriors.append(evidence.posterior[:, PLAIN].copy())
+            tracked = tracker.track(evidence)
+            log.add(Estimates(tracked.results))
+            support += _support(evidence, tracked.presence)
+            posteriors.append(evidence.posterior[:, FRAME_CUES].copy())
         yield Piece(number, audio, np.concatenate(posteriors), support)
 
 
 def _peaks(support: Floats, strongest: Floats, count: int) -> list[int]:
     """Up to `count` directions, by their `support` in all pieces, of those that stand out in their `strongest` ones."""
-    padded, found = np.pad(support, 1), list[int]()
-    left = support * ((support >= padded[:-2]) & (support >= padded[2:]))
+    found: list[int] = []
+    candidates = local_maxima(support)
     while (
-        len(found) < count and (clear := left * (strongest >= _FAINTEST / max(len(found), 1) * strongest.max())).any()
+        len(found) < count and (clear := candidates * (strongest >= _FAINTEST / max(len(found), 1) * strongest.max())).any()
     ):
         found.append(int(clear.argmax()))
         distance = np.abs(_SINES - _SINES[found[-1]])
-        left *= (distance >= _APART) * np.clip((distance / _SURELY_APART) ** 3, 0.25, 1)
+        candidates *= (distance >= _APART) * np.clip((distance / _SURELY_APART) ** 3, 0.25, 1)
     return sorted(found, reverse=True)
 
 
-def survey(
+def detect_sources(
     pieces: Iterable[Floats], sample_rate: int, model: Model, count: int, check_channels: bool, log: ConditionLog
-) -> Survey:
+) -> Detection:
     """Find up to `count` sources in audio that comes in pieces (frames, 2) of a second. Memory stays bounded.
 
     The input's conditions go to `log`.
@@ -92,7 +95,7 @@ def survey(
     support, frames, total = np.zeros(DIRECTIONS), 0, np.zeros(2)
     first: list[Piece] = []
     best: list[list[Piece]] = [[] for _ in range(DIRECTIONS)]
-    for piece in _listen(pieces, FrontEnd(model, sample_rate, check_channels), Tracker(model), log):
+    for piece in _analyse(pieces, FrontEnd(model, sample_rate, check_channels), Tracker(model), log):
         support, frames = support + piece.support, frames + len(piece.audio)
         total += np.ones(len(piece.audio)) @ piece.audio
         first = [*first, piece] if piece.number < WHOLE else []
@@ -100,7 +103,7 @@ def survey(
             kept[:] = sorted([*kept, piece], key=lambda each: -each.support[d])[:_KEPT]
     found = _peaks(support, np.array([sum(each.support[d] for each in kept) for d, kept in enumerate(best)]), count)
     chosen = first or [piece for _, piece in sorted({each.number: each for d in found for each in best[d]}.items())]
-    return Survey(
+    return Detection(
         np.array([best_azimuth(support * (np.abs(AZIMUTHS - AZIMUTHS[d]) <= 10)) for d in found]),
         np.concatenate([np.zeros((0, 2), np.float32), *(piece.audio for piece in chosen)]),
         np.concatenate([np.zeros((0, DIRECTIONS, BANDS), np.float32), *(piece.posterior for piece in chosen)]),

@@ -42,6 +42,10 @@ class Stft:
         """The spectra of a whole sound (frames, 2)."""
         return next(self.blocks([audio], len(audio) + OVERLAP, 0))[0]
 
+    def samples_for_two_blocks(self, frames: int, margin: int) -> int:
+        """Find the length of the shortest sound that `blocks` splits."""
+        return (frames + max(frames // 2, margin)) * self.hop
+
     def blocks(self, pieces: Iterable[Floats], frames: int, margin: int) -> Iterator[tuple[Spectra, slice]]:
         """Spectra of a stream of audio (frames, 2), and which of their frames are new: `frames`, but for the last.
 
@@ -51,7 +55,7 @@ class Stft:
         for piece in pieces:
             waiting.append(piece.T)
             count += len(piece)
-            while count >= (before + frames + max(frames // 2, margin)) * self.hop:
+            while count >= before * self.hop + self.samples_for_two_blocks(frames, margin):
                 samples = np.concatenate(waiting, axis=1) if len(waiting) > 1 else waiting[0]
                 end = before + frames
                 yield self._frames(samples[:, : self.lead + (end + margin) * self.hop]), slice(before, end)

@@ -1,33 +1,55 @@
-"""Estimates as lines of CSV or JSON, one a hop."""
+"""Estimates as lines of CSV or JSON, one for each hop."""
 
+import json
 from collections.abc import Iterable, Iterator
+from math import isnan
+from typing import Any
+
+import numpy as np
 
 from rtloc.localization.estimates import Estimates
+from rtloc.localization.schema import COLUMNS, FIELDS, Field
 
 
-def _rows(hops: Estimates, nothing: str) -> Iterator[tuple[str, str, str, str, str, str]]:
-    columns = (hops.time, hops.azimuth, hops.confidence, hops.active, hops.talkers, hops.condition)
-    for time, azimuth, confidence, active, talkers, condition in zip(*(c.tolist() for c in columns), strict=True):
-        angle, *others = (f"{value:z.1f}" if value == value else nothing for value in (azimuth, *talkers))
-        yield f"{time:.2f}", angle, f"{confidence:.3f}", "true" if active else "false", ",".join(others), condition
+def _texts(field: Field, values: list[Any], nothing: str) -> list[str]:
+    if field.labels:
+        return [field.labels[code] for code in values]
+    if field.kind is np.bool_:
+        return ["true" if value else "false" for value in values]
+    style = f"z.{field.decimals}f"
+    return [nothing if isnan(value) else format(value, style) for value in values]
+
+
+def _cells(hops: Estimates, nothing: str, extras: Iterable[str]) -> Iterator[tuple[str, ...]]:
+    """Give each hop's cells: one for each of the schema's columns, and then its extra."""
+    columns = (_texts(field, values, nothing) for field in FIELDS for values in field.values(hops.records).T.tolist())
+    return zip(*columns, extras, strict=False)
+
+
+def _json_template(field: Field) -> str:
+    value = ",".join(['"%s"' if field.labels else "%s"] * field.count)
+    return f'"{field.name}":[{value}]' if field.item else f'"{field.name}":{value}'
+
+
+_JSON_FIELDS = ",".join(map(_json_template, FIELDS))
 
 
 def csv_header(extra: str) -> str:
-    """The line of names. Each command adds one column of its own."""
-    return f"time,azimuth,confidence,active,talker_1,talker_2,talker_3,condition,{extra}\n"
+    """Make the line of column names. Each command adds one column of its own."""
+    return ",".join([*COLUMNS, extra]) + "\n"
 
 
 def csv_lines(hops: Estimates, extras: Iterable[str]) -> str:
-    """Lines under the header, given the extra cells as CSV. NaN is an empty cell."""
-    return "".join(f"{','.join(row)},{extra}\n" for row, extra in zip(_rows(hops, ""), extras, strict=False))
+    """Make the lines under the header. `extras` are the last cells, already quoted. NaN is an empty cell."""
+    return "".join(",".join(cells) + "\n" for cells in _cells(hops, "", extras))
 
 
 def json_lines(hops: Estimates, key: str, extras: Iterable[str]) -> str:
-    """One object a line, given the extra key's values as JSON. NaN is null."""
-    return "".join(
-        f'{{"time":{time},"azimuth":{azimuth},"confidence":{confidence},"active":{active},"talkers":[{talkers}],'
-        f'"condition":"{condition}","{key}":{extra}}}\n'
-        for (time, azimuth, confidence, active, talkers, condition), extra in zip(
-            _rows(hops, "null"), extras, strict=False
-        )
-    )
+    """Make a line with one object for each hop. `extras` are the values of `key`, already JSON. NaN is null."""
+    template = f'{{{_JSON_FIELDS},"{key}":%s}}\n'
+    return "".join(template % cells for cells in _cells(hops, "null", extras))
+
+
+def json_object(hop: Estimates, key: str, extra: Any) -> dict[str, Any]:
+    """Give one hop's line as a dictionary."""
+    return json.loads(json_lines(hop, key, [json.dumps(extra)]))

@@ -1,41 +1,42 @@
-"""Estimates as a Lab Streaming Layer stream."""
+"""Estimates as a Lab Streaming Layer (LSL) stream."""
 
 import logging
 import time
 
-import numpy as np
-
-from rtloc.dsp.checks.conditions import CONDITIONS
 from rtloc.errors import RtlocError
 from rtloc.extras import require
 from rtloc.grid import HOPS_PER_SECOND
 from rtloc.io.wall_clock import WallClock
-from rtloc.sinks.update import Consumer, Update
+from rtloc.localization.schema import COLUMNS, as_numbers
+from rtloc.sinks.sink import Sink, Update
 
-LSL_CHANNELS = ("time", "azimuth", "confidence", "active", "talker_1", "talker_2", "talker_3", "condition")
 
+class LslSink(Sink):
+    """Offers each hop as a sample, stamped with the LSL time at which it was captured."""
 
-def lsl_sink(name: str) -> Consumer:
-    """Offer the hops as a Lab Streaming Layer stream, each stamped with the LSL time at which it was captured."""
-    require("lsl")
-    try:
-        import pylsl
-    except RuntimeError as error:
-        raise RtlocError("pylsl cannot find liblsl. Install that library, or set PYLSL_LIB to it") from error
-    if not name:
-        raise RtlocError("--lsl needs a name for the stream, for example --lsl rtloc")
-    info = pylsl.StreamInfo(name, "Azimuth", len(LSL_CHANNELS), HOPS_PER_SECOND, pylsl.cf_double64, f"rtloc {name}")
-    info.set_channel_labels(list(LSL_CHANNELS))
-    outlet = pylsl.StreamOutlet(info, max_buffered=10)
-    logging.getLogger("rtloc").warning(
-        "the LSL stream %s listens on every network interface, open to anyone there", name
-    )
-    wall_clock = WallClock()
+    name = "LSL"
 
-    def push(update: Update) -> None:
-        hops, epoch = update.estimates, update.epoch - wall_clock.at(time.perf_counter()) + pylsl.local_clock()
-        codes = [CONDITIONS.index(condition) for condition in hops.condition]
-        for sample in np.column_stack([hops.time, hops.azimuth, hops.confidence, hops.active, hops.talkers, codes]):
-            outlet.push_sample(sample.tolist(), epoch + sample[0])
+    def __init__(self, stream_name: str) -> None:
+        require("lsl")
+        try:
+            import pylsl
+        except RuntimeError as error:
+            raise RtlocError("pylsl cannot find liblsl. Install that library, or set PYLSL_LIB to it") from error
+        if not stream_name:
+            raise RtlocError("--lsl needs a name for the stream, for example --lsl rtloc")
+        source = f"rtloc {stream_name}"
+        info = pylsl.StreamInfo(stream_name, "Azimuth", len(COLUMNS), HOPS_PER_SECOND, pylsl.cf_double64, source)
+        info.set_channel_labels(COLUMNS)
+        self._outlet = pylsl.StreamOutlet(info, max_buffered=10)
+        self._lsl_clock = pylsl.local_clock
+        self._wall_clock = WallClock()
+        message = "the LSL stream %s listens on every network interface, open to anyone there"
+        logging.getLogger("rtloc").warning(message, stream_name)
 
-    return push
+    def write(self, update: Update) -> None:
+        epoch = update.epoch - self._wall_clock.at(time.perf_counter()) + self._lsl_clock()
+        for sample, seconds in zip(as_numbers(update.estimates.records).tolist(), update.estimates.time, strict=True):
+            self._outlet.push_sample(sample, epoch + seconds)
+
+    def close(self) -> None:
+        del self._outlet  # pylsl has no other way to end a stream

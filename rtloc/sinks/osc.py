@@ -2,15 +2,18 @@
 
 import math
 import socket
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
-from rtloc.dsp.checks.conditions import CONDITIONS
 from rtloc.errors import RtlocError
 from rtloc.extras import require
-from rtloc.grid import MAX_TALKERS
-from rtloc.sinks.update import Consumer, Update
+from rtloc.localization.estimates import Estimates
+from rtloc.localization.schema import FIELDS
+from rtloc.sinks.sink import Sink, Update
+
+_LAST_MESSAGES = ("condition", "time")  # of each hop, so that a receiver can tell where it ends
 
 
 @dataclass(frozen=True)
@@ -46,32 +49,43 @@ def host_and_port(address: str, option: str) -> tuple[str, int]:
     return host.strip("[]") or "127.0.0.1", int(port)
 
 
-def osc_sink(address: str, table: Table | None) -> Consumer:
-    """Send each hop to "PORT" on this machine or to "HOST:PORT": messages of one finite float each."""
-    require("osc")
-    from pythonosc.udp_client import SimpleUDPClient
+class OscSink(Sink):
+    """Sends each hop to "PORT" on this machine, or to "HOST:PORT", as messages of one finite float each."""
 
-    try:
-        client = SimpleUDPClient(*host_and_port(address, "--osc"))
-    except (socket.gaierror, UnicodeError) as error:
-        raise RtlocError(f"--osc {address}: the host is unknown. Check its name") from error
+    name = "OSC"
 
-    def send(update: Update) -> None:
-        hops = update.estimates
-        for hop in range(len(hops)):
-            azimuth = hops.azimuth[hop]
-            values = {"azimuth": azimuth, "confidence": hops.confidence[hop], "active": hops.active[hop]}
-            for column in range(MAX_TALKERS):
-                talker = hops.talkers[hop, column]
-                values |= {f"talker{column + 1}/azimuth": talker, f"talker{column + 1}/present": talker == talker}
+    def __init__(self, address: str, table: Table | None) -> None:
+        require("osc")
+        from pythonosc.udp_client import SimpleUDPClient
+
+        self._table = table
+        try:
+            self._client = SimpleUDPClient(*host_and_port(address, "--osc"))
+        except (socket.gaierror, UnicodeError) as error:
+            raise RtlocError(f"--osc {address}: the host is unknown. Check its name") from error
+
+    def _messages(self, hop: Estimates) -> dict[str, float]:
+        messages: dict[str, float] = {}
+        for field in FIELDS:
+            for number, value in enumerate(field.values(hop.records)[0].tolist(), 1):
+                if field.item:
+                    messages[f"{field.item}{number}/azimuth"] = value
+                    messages[f"{field.item}{number}/present"] = not math.isnan(value)
+                else:
+                    messages[field.name] = value
+        if self._table:
             # Until it gets an index, a beamformer uses its first direction, which in openMHA's table is behind.
-            values |= {"index": table.index(0.0 if math.isnan(azimuth) else azimuth)} if table else {}
-            values |= {"condition": CONDITIONS.index(hops.condition[hop]), "time": hops.time[hop]}
-            try:
-                for name, value in values.items():
-                    if math.isfinite(value):
-                        client.send_message(f"/rtloc/{name}", float(value))
-            except OSError:  # the network is down or its buffer is full; the next hop tries again
-                return
+            messages["index"] = self._table.index(0.0 if math.isnan(messages["azimuth"]) else messages["azimuth"])
+        for name in _LAST_MESSAGES:
+            messages[name] = messages.pop(name)
+        return messages
 
-    return send
+    def write(self, update: Update) -> None:
+        with suppress(OSError):  # the network is down or its buffer is full; the next update tries again
+            for hop in range(len(update.estimates)):
+                for name, value in self._messages(update.estimates[hop : hop + 1]).items():
+                    if math.isfinite(value):
+                        self._client.send_message(f"/rtloc/{name}", float(value))
+
+    def close(self) -> None:
+        self._client.close()

@@ -3,24 +3,33 @@
 import os
 import sys
 
+from rtloc.io.os_errors import reader_left
 from rtloc.sinks import lines
-from rtloc.sinks.update import Consumer, Update
+from rtloc.sinks.sink import ReaderLeft, Sink, Update
 
 
-def stdout_sink(csv: bool) -> Consumer:
-    """Write each hop to standard output at once, with its wall-clock time."""
-    header = lines.csv_header("wall_time") if csv else ""
+class StdoutSink(Sink):
+    """Writes each hop at once, with its wall-clock time, as CSV or as JSON."""
 
-    def write(update: Update) -> None:
-        nonlocal header
-        stamps = [f"{update.epoch + seconds:.3f}" for seconds in update.estimates.time.tolist()]
-        text = (
-            lines.csv_lines(update.estimates, stamps)
-            if csv
-            else lines.json_lines(update.estimates, "wall_time", stamps)
-        )
-        content, header = (header + text).encode(), ""
-        while content:  # not through sys.stdout, whose lock a stuck write would still hold at exit
-            content = content[os.write(sys.stdout.fileno(), content) :]
+    name = "standard output"
 
-    return write
+    def __init__(self, csv: bool) -> None:
+        self._csv = csv
+        self._header = lines.csv_header("wall_time") if csv else ""
+
+    def write(self, update: Update) -> None:
+        hops = update.estimates
+        stamps = [f"{update.epoch + seconds:.3f}" for seconds in hops.time.tolist()]
+        text = lines.csv_lines(hops, stamps) if self._csv else lines.json_lines(hops, "wall_time", stamps)
+        content = (self._header + text).encode()
+        self._header = ""
+        try:
+            while content:  # not through sys.stdout, whose lock a stuck write would still hold at exit
+                content = content[os.write(sys.stdout.fileno(), content) :]
+        except OSError as error:
+            if reader_left(error):
+                raise ReaderLeft from error
+            raise
+
+    def close(self) -> None:
+        """Standard output stays open, and nothing is buffered."""

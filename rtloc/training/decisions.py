@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import optimize, special
 
-from rtloc.frontend.frontend import gather
+from rtloc.frontend.frontend import evidence_of
 from rtloc.grid import grid_error
 from rtloc.localization.estimates import Estimates
 from rtloc.localization.methods import new_combiner
@@ -23,7 +23,7 @@ _BISECTIONS = 7
 def fit_decisions(model: Model, method: str, protocol: Protocol, count: int, report: Report) -> Model:
     """The model with one method's activity floor and confidence fitted."""
     scenes = [protocol.scene(_FIRST_SCENE + number) for number in range(count)]
-    evidence = [gather(model, scene.audio) for scene in scenes]
+    evidence = [evidence_of(model, scene.audio) for scene in scenes]
     talking = [bridged(speaking(scene.dry)) & (float(scene.facts["ratio"]) >= 0) for scene in scenes]
     settings = replace(model.settings[method], confidence_slope=1.0, confidence_offset=0.0, confidence_side=0.0)
 
@@ -47,12 +47,12 @@ def fit_decisions(model: Model, method: str, protocol: Protocol, count: int, rep
     terms = np.column_stack([odds, np.ones(len(odds)), np.square(result.azimuth[result.active] / 90)])
     unchanged = np.array([1.0, 0.0, 0.0])
 
-    def surprise(weights: np.ndarray) -> float:
+    def log_loss(weights: np.ndarray) -> float:
         misses = np.logaddexp(0, np.where(right, -1, 1) * (terms @ weights)).sum()
         return float((misses + np.square(weights - unchanged).sum()) / (len(odds) + 1))
 
     slope, offset, side = (
-        optimize.minimize(surprise, unchanged, bounds=[(0.1, 5), (-5, 5), (-5, 5)]).x.round(3).tolist()
+        optimize.minimize(log_loss, unchanged, bounds=[(0.1, 5), (-5, 5), (-5, 5)]).x.round(3).tolist()
     )
     fitted = replace(
         settings, activity_floor=floor, confidence_slope=slope, confidence_offset=offset, confidence_side=side

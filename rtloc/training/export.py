@@ -1,9 +1,11 @@
-"""Writing ONNX graphs node by node.
+"""Exporting networks to ONNX. Every export is checked against its PyTorch module.
 
-PyTorch's exporter makes more than twice the nodes for the same network, and each costs ONNX Runtime more than half a
-microsecond. So the graphs are written out, and every export is checked against the PyTorch module.
+Networks that run every hop are written node by node with `Graph`. PyTorch's exporter makes more than twice the nodes for
+them, and each node costs ONNX Runtime over half a microsecond. The others use that exporter.
 """
 
+import logging
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -53,6 +55,29 @@ class Graph:
         model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
         onnx.checker.check_model(model, full_check=True)
         return model.SerializeToString()
+
+
+def exported_by_pytorch(
+    module: torch.nn.Module, example: torch.Tensor, dynamic_axes: Mapping[int, Any], input: str, output: str
+) -> bytes:
+    """Export a module of one input and one output, and return the bytes of the ONNX file."""
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it lists the optional packages that are missing
+    with warnings.catch_warnings(action="ignore"):  # PyTorch warns of its own deprecated calls
+        program = torch.onnx.export(
+            module.eval(),
+            (example,),
+            input_names=[input],
+            output_names=[output],
+            dynamic_shapes=[dynamic_axes],
+            opset_version=18,
+            verbose=False,
+        )
+    assert program is not None
+    model = program.model_proto
+    graph = model.graph
+    for part in (graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
+        part.ClearField("metadata_props")  # they hold stack traces, with the paths of this machine
+    return model.SerializeToString()
 
 
 def check_export(result: Floats, expected: torch.Tensor) -> None:

@@ -17,7 +17,7 @@ _SAVE_EVERY = 60.0  # seconds
 def on_grid(azimuths: torch.Tensor) -> torch.Tensor:
     """Azimuths (...) as distributions (..., 37), each shared between its two nearest grid points. NaN gives zeros."""
     position = azimuths.nan_to_num(1e3)[..., None] / STEP + DIRECTIONS // 2
-    return (1 - (position - torch.arange(DIRECTIONS)).abs()).clamp(min=0)
+    return (1 - (position - torch.arange(DIRECTIONS, device=azimuths.device)).abs()).clamp(min=0)
 
 
 def _orthogonal(gradient: torch.Tensor) -> torch.Tensor:
@@ -35,7 +35,7 @@ def fit(
     module: torch.nn.Module,
     loss_at: Callable[[int], torch.Tensor],
     steps: int,
-    rate: float,
+    learning_rate: float,
     checkpoint: Path | None,
     stage: str,
     report: Report,
@@ -50,12 +50,12 @@ def fit(
     others = torch.optim.Adam([p for p in module.parameters() if all(p is not m for m in matrices)], betas=(0.9, 0.98))
     momenta, first = [torch.zeros_like(matrix) for matrix in matrices], 0
     if checkpoint and checkpoint.exists():
-        weights, adam, momenta, first = torch.load(checkpoint, weights_only=True)
+        weights, adam, momenta, first = torch.load(checkpoint, matrices[0].device, weights_only=True)
         module.load_state_dict(weights)
         others.load_state_dict(adam)
     saved = time.monotonic()
     for step in range(first, steps):
-        now = rate * float(np.interp(step / steps, [0, 0.01, 0.3, 1], [0.05, 1, 1, 0.01]))
+        now = learning_rate * float(np.interp(step / steps, [0, 0.01, 0.3, 1], [0.05, 1, 1, 0.01]))
         others.param_groups[0]["lr"] = now
         module.zero_grad()
         loss_at(step).backward()

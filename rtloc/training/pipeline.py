@@ -28,8 +28,8 @@ def train(
     work = output.with_name(f"{output.name}.work")
     claim_folder(work, training)
 
-    torch.set_num_threads(1)  # results then do not depend on the number of cores; the second core makes scenes
-    model = Model(output.name, {}, {}, {}, training)
+    torch.set_num_threads(1)  # results then do not depend on the number of cores; the others make scenes
+    model = Model(output.name, training=training)
     for name, stage in RECIPES[recipe](Recipe(data, work, seed, effort, report)):
         if not (work / name).exists():
             stage(model).save(work / name)

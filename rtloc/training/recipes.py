@@ -8,7 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from rtloc.errors import RtlocError
+from rtloc.frontend.dictionary import with_dictionary
 from rtloc.grid import Floats
+from rtloc.localization.tracker.network import Sizes
 from rtloc.model.model import Model
 from rtloc.model.settings import Settings
 from rtloc.progress import Report
@@ -23,7 +25,7 @@ from rtloc.training.separator.train import fit_separator
 from rtloc.training.sounds import Bank, Sounds
 from rtloc.training.tracker.dataset import HeadCondition
 from rtloc.training.tracker.train import fit_tracker
-from rtloc.training.weighted.dictionary import fit_dictionary, speech_frames
+from rtloc.training.weighted.dictionary import fit_dictionary, speech_spectra
 from rtloc.training.weighted.tuning import Effort, Search, distortion_ratio, tune
 
 PAPER_HEAD = "kemar_tuberlin"
@@ -56,14 +58,14 @@ class Recipe:
         """The training speech."""
         return Bank(self.data / "speech" / "train", self.work / "speech.npy", self.report)
 
-    def frames(self, room: Callable[[np.random.Generator], Room]) -> Floats:
+    def spectra(self, room: Callable[[np.random.Generator], Room]) -> Floats:
         """500 sentences for a dictionary, as in the paper."""
-        return speech_frames(self.speech.draw, room, self.count(500, 8), np.random.default_rng([self.seed, 5]))
+        return speech_spectra(self.speech.draw, room, self.count(500, 8), np.random.default_rng([self.seed, 5]))
 
-    def first_nmf(self, model: Model, frames: Floats) -> Model:
+    def first_nmf(self, model: Model, spectra: Floats) -> Model:
         """The paper's ranks, for the front end to run with until the search has chosen."""
-        atoms = fit_dictionary(frames, 64, _FIRST_NMF.speech_sparsity)
-        return model.updated(arrays={"nmf": atoms}, settings={"nmf": _FIRST_NMF, "unweighted": Settings()})
+        atoms = fit_dictionary(spectra, 64, _FIRST_NMF.speech_sparsity)
+        return with_dictionary(model, "nmf", atoms, _FIRST_NMF).updated(settings={"unweighted": Settings()})
 
     def tuned(self, model: Model, search: Search) -> Model:
         """One method's two validation phases."""
@@ -88,39 +90,35 @@ def default_stages(recipe: Recipe) -> Iterator[Stage]:
     validation = replace(validation, places=places)
     maskers = Bank(recipe.data / "maskers" / "train", recipe.work / "maskers.npy", recipe.report, without=LEFT_OUT)
     sounds = Sounds(recipe.speech, maskers)
-    frames = recipe.frames(lambda rng: SimulatedRoom(heads[rng.integers(len(heads))], 0, 0))
+    spectra = recipe.spectra(lambda rng: SimulatedRoom(heads[rng.integers(len(heads))], 0, 0))
 
     def networks(model: Model) -> Model:
         size = Size(recipe.count(400_000, 500), recipe.count(8_000, 20))
         model = fit_network(model, heads, sounds, size, recipe.seed, recipe.report, recipe.work / "bands.pt")
-        return recipe.first_nmf(model, frames)
+        return recipe.first_nmf(model, spectra)
 
     def tracker(model: Model) -> Model:
         # The tracker must also work behind networks that users calibrate, so it hears some scenes through such.
         head_conditions = [HeadCondition(heads, model, 0.82)]
         for number, head in enumerate([heads[len(heads) // 4], heads[-1], Head.bare(0.08), Head.bare(0.15)]):
-            folder = recipe.work / f"listener-{number}"
+            folder = recipe.work / f"calibration-{number}"
             if not folder.exists():
                 calibrate(model, head, recipe.seed, 0.25 * recipe.effort, recipe.report).save(folder)
             head_conditions.append(HeadCondition([head], Model.load(folder), 0.045))
         steps, checkpoint = recipe.count(TRACKER_STEPS), recipe.work / "tracker.pt"
-        table = fit_tracker(head_conditions, sounds, steps, recipe.seed, checkpoint, recipe.report)
-        return model.updated(arrays={"tracker": table}, settings={"tracker": Settings()})
+        return fit_tracker(model, head_conditions, sounds, Sizes(), steps, recipe.seed, checkpoint, recipe.report)
 
     def separator(model: Model) -> Model:
         steps, checkpoint = recipe.count(SEPARATOR_STEPS), recipe.work / "separator.pt"
-        return model.updated(
-            graphs={"separator": fit_separator(heads, sounds, steps, recipe.seed, checkpoint, recipe.report)}
-        )
+        return fit_separator(model, heads, sounds, steps, recipe.seed, checkpoint, recipe.report)
 
     def aid(model: Model) -> Model:
-        graph = fit_aid(model, heads, sounds, recipe.count(AID_STEPS), recipe.seed, recipe.work, recipe.report)
-        return model.updated(graphs={"aid": graph})
+        return fit_aid(model, heads, sounds, recipe.count(AID_STEPS), recipe.seed, recipe.work, recipe.report)
 
     yield "networks", networks
     for search in (
-        Search("nmf", validation, frames, first_beta=2),
-        Search("nmf-offline", validation, frames, first_beta=2, equalisation=0.5),
+        Search("nmf", validation, spectra, first_beta=2),
+        Search("nmf-offline", validation, spectra, first_beta=2, equalisation=0.5),
         Search("apab", validation),
         Search("oracle", validation),
     ):
@@ -144,21 +142,21 @@ def paper_stages(recipe: Recipe) -> Iterator[Stage]:
     anechoic, room_d = (MeasuredRoom.read(recipe.data / name) for name in needed[1:])
     speech, natural = (protocols.sounds_in(recipe.data / kind / "val") for kind in ("speech", "maskers"))
     dry, wet = (Protocol(speech, {"natural": natural}, {r.name: r}, seed=recipe.seed) for r in (anechoic, room_d))
-    frames = recipe.frames(lambda _: anechoic)
+    spectra = recipe.spectra(lambda _: anechoic)
 
     def networks(model: Model) -> Model:
         size = Size(recipe.count(100_000, 500), recipe.count(3_000, 20))
         sounds, checkpoint = Sounds(recipe.speech), recipe.work / "bands.pt"
         model = fit_network(model, [head], sounds, size, recipe.seed, recipe.report, checkpoint, paper=True)
-        return recipe.first_nmf(model, frames)
+        return recipe.first_nmf(model, spectra)
 
     yield "networks", networks
     for search in (
-        Search("nmf-offline", dry, frames),
-        Search("nmf-rev", wet, recipe.frames(lambda _: room_d)),
-        Search("nmf-sdr", dry, frames, metric=distortion_ratio),
-        Search("nmf-high-rank", dry, frames, like="nmf-offline"),
-        Search("nmf", dry, frames),
+        Search("nmf-offline", dry, spectra),
+        Search("nmf-rev", wet, recipe.spectra(lambda _: room_d)),
+        Search("nmf-sdr", dry, spectra, metric=distortion_ratio),
+        Search("nmf-high-rank", dry, spectra, like="nmf-offline"),
+        Search("nmf", dry, spectra),
         Search("apab", dry),
         Search("oracle", dry),
     ):

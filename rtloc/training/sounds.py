@@ -1,6 +1,7 @@
 """The training speech and maskers, decoded once, and the variations drawn from them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -38,8 +39,16 @@ class Bank:
             np.save(cache, np.concatenate(sounds))
             with new_file(index) as draft:
                 np.save(draft, np.cumsum([0, *map(len, sounds)]))
-        self._samples, self._edges = np.asarray(np.load(cache, mmap_mode="r")), np.load(index)
+        self._cache = cache
+        self._edges = np.load(index)
         self.sizes = np.array([len(group) for group in groups])
+
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name != "_samples"}  # a worker maps the file too
+
+    @cached_property
+    def _samples(self) -> Floats:
+        return np.asarray(np.load(self._cache, mmap_mode="r"))
 
     def draw(self, rng: np.random.Generator, evenness: float = 1.0) -> Floats:
         """One sound. Groups are equally likely at `evenness` 1, and likely by their size at 0."""

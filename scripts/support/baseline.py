@@ -4,8 +4,9 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from rtloc.grid import AZIMUTHS, BANDS, CUES, DIRECTIONS, FRAME, HOP, MAX_LAG, Floats
-from rtloc.localization.weighted.weighting import FLAT, POSTERIOR_RATE
+from rtloc.frontend.dictionary import start_nmf
+from rtloc.grid import AZIMUTHS, BANDS, CUES, DIRECTIONS, HOP, MAX_LAG, WINDOW_LENGTH, Floats
+from rtloc.localization.weighted.weighting import FLAT, POSTERIOR_ALPHA
 from rtloc.model.model import Model
 from rtloc.model.onnx_session import Session, open_session
 from scripts.support import reference
@@ -39,9 +40,9 @@ class Baseline:
     def __init__(self) -> None:
         model = Model.load("paper")
         self._sessions, self._beta = band_sessions(model), model.settings["nmf"].beta
-        self._nmf = reference.OnlineNmf(model.start_nmf("nmf"))
+        self._nmf = reference.OnlineNmf(start_nmf(model, "nmf"))
         self._offset, self._filters = np.zeros((2, 1)), np.zeros((BANDS, 2, 4), complex)
-        self._frame, self._bands = np.zeros((2, FRAME)), np.zeros((BANDS, 2, MAX_LAG + FRAME))
+        self._frame, self._bands = np.zeros((2, WINDOW_LENGTH)), np.zeros((BANDS, 2, MAX_LAG + WINDOW_LENGTH))
         self.posterior = self._support = np.zeros(DIRECTIONS)
         self._hops = 0
 
@@ -57,6 +58,6 @@ class Baseline:
         target, masker = self._nmf.separate(reference.magnitudes(self._frame).sum(axis=0))
         term = reference.product(posteriors, reference.weights(target, masker, self._beta))
         self._hops += 1
-        self._support += (term - term.min() - self._support) * max(POSTERIOR_RATE, 1 / (self._hops + 4))
+        self._support += (term - term.min() - self._support) * max(POSTERIOR_ALPHA, 1 / (self._hops + 4))
         self.posterior = (self._support + FLAT) / (self._support + FLAT).sum()
         return float(AZIMUTHS[self.posterior.argmax()])

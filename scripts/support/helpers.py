@@ -54,7 +54,7 @@ def sphere(azimuth, rate=RATE):
 _ball = cache(Head.sphere)
 
 
-def heard(sound, azimuth, rms=0.05):
+def at_ears(sound, azimuth, rms=0.05):
     """(frames, 2): a sound at the sphere's ears, with a trace of microphone noise."""
     ears = signal.fftconvolve(sound[None], sphere(azimuth), axes=1)[:, : len(sound)].T
     noise = np.random.default_rng(0).normal(0, 3e-3, ears.shape)
@@ -62,7 +62,7 @@ def heard(sound, azimuth, rms=0.05):
 
 
 def talker(azimuth, number=0):
-    return heard(sentence(number), azimuth)
+    return at_ears(sentence(number), azimuth)
 
 
 def quiet(seconds):

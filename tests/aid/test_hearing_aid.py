@@ -14,7 +14,7 @@ from rtloc.aid.audio_path import AudioPath
 from rtloc.aid.exchange import Exchange
 from rtloc.evaluation.quality import level_difference, sdr, stoi, time_difference
 from rtloc.scenes.synthesis import coloured_noise
-from scripts.support.helpers import RATE, assert_refused, clip, heard, quiet, run, talker
+from scripts.support.helpers import RATE, assert_refused, at_ears, clip, quiet, run, talker
 
 DELAY = 76
 AHEAD = 19  # of those samples are the limiter's look-ahead
@@ -27,7 +27,7 @@ def scene():
     """A talker at 30 degrees, and an equally loud noise at -40."""
     target = np.concatenate([talker(30, 0), talker(30, 1)]) * 0.4
     noise = signal.lfilter([1], [1, -0.9], np.random.default_rng(0).standard_normal(len(target)))
-    return target, target + heard(noise, -40, 0.02)
+    return target, target + at_ears(noise, -40, 0.02)
 
 
 def aided(audio, rate=RATE, **options):
@@ -103,7 +103,7 @@ def test_audio_path_is_scipys_filters_faded_into_each_other():
 
 def test_with_no_talker_it_fades_to_the_natural_sound():
     _, audio = scene()
-    noise = heard(coloured_noise(np.random.default_rng(1), 5 * RATE), -40, 0.02)
+    noise = at_ears(coloured_noise(np.random.default_rng(1), 5 * RATE), -40, 0.02)
     audio = np.concatenate([noise[:RATE], audio, noise])
     error = np.abs(aided(audio)[DELAY:] - audio[:-DELAY]).max(axis=1)
     assert error[RATE // 2 : RATE].max() < 1e-6
@@ -187,7 +187,7 @@ def test_bad_samples_and_a_bang_leave_no_burst_and_no_gap():
 def test_filters_that_are_not_numbers_are_never_used():
     aid, (target, audio) = rtloc.HearingAid(RATE), scene()
     before = aid.process(audio[: 2 * RATE])
-    aid._side_chain._steering.state["memory"] = np.nan
+    aid._side_chain._enhancer.state["memory"] = np.nan
     after = aid.process(audio[2 * RATE :])
     assert np.abs(after[:800]).reshape(-1, 40).max(axis=1).min() > 0
     assert sdr(target[4 * RATE :], np.concatenate([before, after])[4 * RATE :]) > 10

@@ -11,7 +11,7 @@ import soundfile
 
 import rtloc
 from rtloc.aid.session import SessionWriter, describe_setup, read_session
-from rtloc.dsp.channel_correction import Mend, Mender
+from rtloc.dsp.channel_correction import ChannelCorrector, Mend
 from rtloc.evaluation.quality import sdr
 from scripts.support.helpers import RATE, assert_refused, clip, run
 
@@ -21,12 +21,12 @@ FORMAT_1 = Path(__file__).parents[1] / "format_1" / "session"  # written by comm
 def keep(folder, model=None, mend=None, late=0):
     """Two seconds, with a change of the controls after the first."""
     aid, mend = rtloc.HearingAid(RATE, model, strength=0.3), mend or Mend()
-    session = SessionWriter(folder, RATE, describe_setup(rtloc.Model.load(model), -12, True, mend))
-    mender = Mender(mend, RATE)
+    session = SessionWriter(folder, RATE, describe_setup(aid, mend))
+    corrector = ChannelCorrector(mend, RATE)
     for start in range(0, 2 * RATE, 80):
         aid.strength = 0.3 if start < RATE else 1
-        heard = clip()[start : start + 80] * np.float32([1, -1 if mend.invert else 1])
-        session.add_audio(np.hstack([heard, aid.process(mender.process(heard))]), start)
+        at_ears = clip()[start : start + 80] * np.float32([1, -1 if mend.invert else 1])
+        session.add_audio(np.hstack([at_ears, aid.process(corrector.process(at_ears))]), start)
         session.add_controls(aid.estimates.time, aid.exchange.applied[aid.exchange.latest])
     session.add_estimates(aid.estimates, late)
     session.close()

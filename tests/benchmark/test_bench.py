@@ -1,9 +1,11 @@
 """`rtloc bench`. Nothing here asserts a speed."""
 
 import json
+from pathlib import Path
 
 import pytest
 
+from rtloc.benchmark.report import Report
 from scripts.support import rig
 from scripts.support.helpers import assert_refused, run
 from tests.live.test_devices import needs_jack
@@ -61,6 +63,13 @@ def test_comparison_flags_settings_that_differ(results):
 def test_other_files_are_not_compared(results, tmp_path, content):
     (tmp_path / "odd.json").write_text(content)
     assert_refused(run("bench", "--compare", results / "a.json", tmp_path / "odd.json"), "odd.json is not a result")
+
+
+def test_result_of_format_1_opens_whole(results):
+    stored = Path(__file__).parents[1] / "format_1" / "bench.json"  # written by commit 9d8811a
+    assert json.loads(Report.read(stored).to_json()) | {"format": 1} == json.loads(stored.read_bytes())
+    compared = run("bench", "--compare", stored, results / "a.json").stdout
+    assert all(name in compared for name in figures_of(stored.read_text()))
 
 
 @needs_jack

@@ -11,13 +11,13 @@ from scipy import signal
 
 import rtloc
 from rtloc import Model, RtlocError, locate
-from rtloc.frontend.frontend import model_spacing
+from rtloc.frontend.band_network import model_spacing
 from rtloc.io.audio import read_audio
 from rtloc.live.check import diagnose
 from rtloc.scenes.heads import Head
 from rtloc.scenes.protocol import place
 from rtloc.scenes.rooms import MeasuredRoom, SimulatedRoom
-from scripts.support.helpers import RATE, assert_refused, clip, heard, run, sentence
+from scripts.support.helpers import RATE, assert_refused, at_ears, clip, run, sentence
 
 SETTLED = 300  # hops
 
@@ -185,7 +185,7 @@ def test_the_remedy_works_in_every_command(miswired, tmp_path):
     ("audio", "words"),
     [
         (np.zeros((3 * RATE, 2)), "the input is all zeros"),
-        (np.clip(heard(sentence(), 60, 0.05) * [8, 1], -1, 1), "channel 1 clips at full scale. Turn"),
+        (np.clip(at_ears(sentence(), 60, 0.05) * [8, 1], -1, 1), "channel 1 clips at full scale. Turn"),
     ],
 )
 def test_zeros_and_clipping_are_reported(tmp_path, caplog, audio, words):
@@ -206,5 +206,5 @@ def test_one_peak_at_full_scale_is_no_clipping(tmp_path):
 
 @pytest.mark.parametrize("gain_db", [-16, -10, 10])
 def test_unequal_gains_without_a_room_are_no_mismatch(gain_db):
-    audio = heard(np.resize(sentence(), 5 * RATE), 3) * [1, 10 ** (gain_db / 20)]
+    audio = at_ears(np.resize(sentence(), 5 * RATE), 3) * [1, 10 ** (gain_db / 20)]
     assert set(locate(audio, RATE, method="nmf").condition) == {"ok"}

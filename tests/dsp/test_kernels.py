@@ -10,24 +10,24 @@ from scipy import signal
 from rtloc import Model
 from rtloc.dsp import gammatone, nmf, resample
 from rtloc.dsp.stft import magnitudes_of
-from rtloc.frontend.frontend import FrontEnd, gather
-from rtloc.grid import PLAIN, RISE
+from rtloc.frontend.frontend import FrontEnd, evidence_of
+from rtloc.grid import FRAME_CUES, ONSET_CUES
 from rtloc.jit import simd
 from rtloc.localization.weighted.combiners import Apab
 from scripts.support import reference
-from scripts.support.helpers import RATE, clip, heard, talker
+from scripts.support.helpers import RATE, at_ears, clip, talker
 
 
 def conditioned(audio, rate):
     """What the front end makes of audio at 16 kHz, (samples, 2)."""
-    hops = [evidence.frames["audio"].copy() for evidence in FrontEnd(None, rate, views=1).push(audio)]
+    hops = [evidence.hops["audio"].copy() for evidence in FrontEnd(None, rate, cue_sets=1).push(audio)]
     return np.concatenate(hops).transpose(0, 2, 1).reshape(-1, 2)
 
 
 @pytest.fixture(scope="module")
 def analysed():
-    evidence = gather(None, clip()[:RATE])
-    return evidence, np.pad(evidence.frames["audio"].transpose(1, 0, 2).reshape(2, -1), ((0, 0), (320, 0)))
+    evidence = evidence_of(None, clip()[:RATE])
+    return evidence, np.pad(evidence.hops["audio"].transpose(1, 0, 2).reshape(2, -1), ((0, 0), (320, 0)))
 
 
 @numba.njit
@@ -55,22 +55,22 @@ def test_cues_match_the_reference(analysed):
     bands = reference.gammatone(samples, np.zeros((32, 2, 4), complex))
     for hop in (5, 40, 77, 99):
         end = 320 + 160 * (hop + 1)
-        np.testing.assert_allclose(evidence.cues[hop, PLAIN].T, reference.cues(bands[..., end - 336 : end]), atol=2e-3)
+        np.testing.assert_allclose(evidence.cues[hop, FRAME_CUES].T, reference.cues(bands[..., end - 336 : end]), atol=2e-3)
 
 
 def test_spectrum_and_magnitudes_match_the_reference(analysed):
     evidence, samples = analysed
     for hop in (0, 50, 99):
         frame = samples[:, 160 * (hop + 1) : 160 * (hop + 3)]
-        spectrum = evidence.frames["spectrum"][hop]
+        spectrum = evidence.hops["spectrum"][hop]
         np.testing.assert_allclose(spectrum[:, 0] + 1j * spectrum[:, 1], reference.spectrum(frame), atol=1e-5)
-        np.testing.assert_allclose(evidence.frames["magnitudes"][hop], reference.magnitudes(frame), rtol=2e-3)
-    np.testing.assert_allclose(magnitudes_of(samples[:, 320:]), evidence.frames["magnitudes"], rtol=1e-5)
+        np.testing.assert_allclose(evidence.hops["magnitudes"][hop], reference.magnitudes(frame), rtol=2e-3)
+    np.testing.assert_allclose(magnitudes_of(samples[:, 320:]), evidence.hops["magnitudes"], rtol=1e-5)
 
 
 def test_left_ear_leading_peaks_above_the_middle_lag():
     noise = np.random.default_rng(0).standard_normal(RATE)
-    cues = gather(None, np.column_stack([2 * noise, np.roll(noise, 5)])).cues[20:, PLAIN].mean(axis=0)
+    cues = evidence_of(None, np.column_stack([2 * noise, np.roll(noise, 5)])).cues[20:, FRAME_CUES].mean(axis=0)
     assert (cues[:33].argmax(axis=0)[4:] == 16 + 5).all()
     np.testing.assert_allclose(cues[33], np.log(4), atol=0.02)
 
@@ -79,7 +79,7 @@ def test_rise_points_at_a_newcomer_who_is_weaker_than_the_background():
     first, second = np.random.default_rng(0).standard_normal((2, 4 * RATE))
     second *= 0.8 * (np.arange(4 * RATE) > 3.6 * RATE)
     audio = np.column_stack([first + np.roll(second, 6), np.roll(first, 8) + second])
-    plain, rise = gather(None, audio).cues[370:, :, :33, 10:28].mean(axis=(0, 3))[[PLAIN, RISE]]
+    plain, rise = evidence_of(None, audio).cues[370:, :, :33, 10:28].mean(axis=(0, 3))[[FRAME_CUES, ONSET_CUES]]
     assert plain.argmax() == 16 + 8
     assert rise.argmax() == 16 - 6
 
@@ -112,7 +112,7 @@ def test_online_nmf_matches_the_reference(speech_atoms, masker_atoms):
     twin = reference.OnlineNmf(state)
     magnitudes = magnitudes_of(clip()[8000:16000].T)
     parts = np.zeros((2, len(magnitudes), 32), np.float32)
-    nmf.separate_frames_online(state, magnitudes, *parts)
+    nmf.separate_hops_online(state, magnitudes, *parts)
     expected = np.array([twin.separate(frame.sum(axis=0)) for frame in magnitudes]).transpose(1, 0, 2)
     np.testing.assert_allclose(parts, expected, atol=2e-3 * expected.max())
 
@@ -135,8 +135,8 @@ def test_offline_nmf_matches_the_reference_and_finds_the_masker():
 
 
 def test_apab_gain_matches_the_reference():
-    noise = heard(np.random.default_rng(0).standard_normal(len(talker(30))), -40, rms=0.02)
-    frames = gather(None, np.concatenate([noise[:8000], talker(30) + noise]), views=1).frames
+    noise = at_ears(np.random.default_rng(0).standard_normal(len(talker(30))), -40, rms=0.02)
+    frames = evidence_of(None, np.concatenate([noise[:8000], talker(30) + noise]), cue_sets=1).hops
     noise_power, clean, stuck, expected = frames["power"][0].astype(float), 0.0, 0.0, []
     for hop, power in enumerate(frames["power"].astype(float)):
         if hop < 15:
@@ -150,7 +150,7 @@ def test_apab_gain_matches_the_reference():
         xi = np.maximum(0.975 * clean / noise_power + 0.025 * np.maximum(gamma - 1, 0), 10**-2.5)
         clean = power * (xi / (1 + xi)) ** 2
         expected.append(np.minimum(reference.BIN_WEIGHTS @ clean.sum(0) / (reference.BIN_WEIGHTS @ power.sum(0)), 1))
-    gains = Apab(Model.load(), "apab").shares(frames)
+    gains = Apab(Model.load(), "apab").masks(frames)
     assert abs(gains - expected).max() < 0.01
     assert np.median(gains[30:50]) < 0.05
     assert gains[50:].max() > 0.95

@@ -174,8 +174,8 @@ def test_any_function_can_be_scored_and_runs_in_the_workers(own_data, tmp_path):
 
 
 def test_methods_share_one_front_end_a_scene(own_data, tmp_path, monkeypatch):
-    calls, gather = [], localization.gather
-    monkeypatch.setattr(localization, "gather", lambda *x, **k: calls.append(1) or gather(*x, **k))
+    calls, evidence_of = [], localization.evidence_of
+    monkeypatch.setattr(localization, "evidence_of", lambda *x, **k: calls.append(1) or evidence_of(*x, **k))
     summary = evaluate(standard(own_data, "test"), tmp_path, 3, "paper", workers=Workers(1))
     assert len(calls) == 3
     assert {"unweighted", "oracle", "apab", "nmf", "nmf-offline", "nmf-rev", "nmf-sdr"} <= {
@@ -216,7 +216,7 @@ def test_turn_is_timed_from_the_new_talkers_first_word(own_data):
 
     def late_by(hops):
         def locate(audio):
-            rows = rtloc.locate(audio, 16000)._rows
+            rows = rtloc.locate(audio, 16000).records
             rows["azimuth"] = np.roll(rows["azimuth"], hops)
             return Estimates(rows)
 

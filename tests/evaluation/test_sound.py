@@ -12,7 +12,7 @@ from rtloc.evaluation.quality import level_difference, sdr, time_difference
 from rtloc.evaluation.separation import claims, score
 from rtloc.scenes.rooms import MeasuredRoom
 from rtloc.scenes.shoebox import Shoebox
-from scripts.support.helpers import RATE, assert_refused, heard, run, sentence, sphere, talker
+from scripts.support.helpers import RATE, assert_refused, at_ears, run, sentence, sphere, talker
 
 
 def rows_of(path):
@@ -49,7 +49,7 @@ def test_shoebox_has_its_t60_and_the_left_microphone_leads_for_the_left():
 
 def test_beamformer_given_the_direction_keeps_it_and_cancels_another():
     target = talker(30)
-    audio = target + heard(np.random.default_rng(0).standard_normal(len(target)), -40)
+    audio = target + at_ears(np.random.default_rng(0).standard_normal(len(target)), -40)
     out = beamformers.beamform(audio, beamformers.steering_vector(sphere(30)), beamformers.covariance_of(audio))
     assert sdr(target, out) > 12
     assert np.sum(out[76:] * target[:-76]) / np.sum(target**2) == pytest.approx(1, abs=0.15)

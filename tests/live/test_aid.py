@@ -45,9 +45,9 @@ def side_chain_of(process):
 
 def test_sound_comes_back_after_the_stated_latency(server):
     aid = server.aid("--block-size", 128, "--strength", 0).wait_for(0.2)
-    heard = server.play_and_record(np.random.default_rng(0).normal(0, 0.02, (96000, 2)))
+    at_ears = server.play_and_record(np.random.default_rng(0).normal(0, 0.02, (96000, 2)))
     assert aid.end(signal.SIGINT)[0] == 0
-    delays = [delay_of(heard[at : at + 2000, 1], heard[at : at + 4000, 3]) for at in range(8000, 88000, 4000)]
+    delays = [delay_of(at_ears[at : at + 2000, 1], at_ears[at : at + 4000, 3]) for at in range(8000, 88000, 4000)]
     assert max(delays, key=delays.count) in (228 + 128, 228 + 256)  # and one or two periods of the server's own
 
 
@@ -122,12 +122,12 @@ def test_stalled_or_dead_side_chain_gives_no_gap_and_no_burst(server, tmp_path):
     assert np.diff([row["time"] for row in aid.rows]).max() > 1  # old sound was skipped, and the times say so
     assert lines_of(tmp_path / "kept" / "estimates.jsonl")[-1]["late"] > 100
     span = slice(int(stalled * 48000), int(stalled * 48000) + 4 * 48000)
-    heard, played = (
+    at_ears, played = (
         soundfile.read(tmp_path / "kept" / name)[0][span].reshape(40, -1).std(axis=1)
         for name in ("input.wav", "output.wav")
     )
-    assert (played / heard).min() > 0.02
-    assert (played / heard).max() < 2
+    assert (played / at_ears).min() > 0.02
+    assert (played / at_ears).max() < 2
 
 
 def test_sigterm_to_the_whole_group_ends_the_aid_well(server):

@@ -161,11 +161,11 @@ def patched(change):
     ("change", "words"),
     [
         (
-            "from rtloc.live.sources import Source; Source.hand_on = lambda *_: 1 / 0",
+            "from rtloc.live.sources import Source; Source.deliver = lambda *_: 1 / 0",
             "audio thread failed: ZeroDivision",
         ),
         (
-            "from rtloc.dsp.channel_correction import Mender; Mender.process = lambda *_: 1 / 0",
+            "from rtloc.dsp.channel_correction import ChannelCorrector; ChannelCorrector.process = lambda *_: 1 / 0",
             "worker failed: ZeroDivision",
         ),
         ("from rtloc.sinks import lines; lines.json_lines = lambda *_: 1 / 0", "standard output failed: division"),

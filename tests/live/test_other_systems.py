@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from rtloc import RtlocError
-from rtloc.cli import process
+from rtloc.io import os_errors
 from rtloc.io.wall_clock import WallClock
 from rtloc.live import devices
 from rtloc.live.aid import remote
@@ -85,10 +85,10 @@ def test_windows_keys_are_read_only_once_pressed_and_ctrl_c_stops(monkeypatch):
 
 @pytest.mark.parametrize(("system", "left"), [("win32", True), ("linux", False)])
 def test_closed_pipe_is_einval_on_windows(monkeypatch, system, left):
-    monkeypatch.setattr(process, "sys", SimpleNamespace(platform=system))
-    assert process.reader_left(OSError(errno.EINVAL, "Invalid argument")) == left
-    assert not process.reader_left(OSError(errno.EINVAL, "Invalid argument", "a?.wav"))
-    assert process.reader_left(BrokenPipeError())
+    monkeypatch.setattr(os_errors, "sys", SimpleNamespace(platform=system))
+    assert os_errors.reader_left(OSError(errno.EINVAL, "Invalid argument")) == left
+    assert not os_errors.reader_left(OSError(errno.EINVAL, "Invalid argument", "a?.wav"))
+    assert os_errors.reader_left(BrokenPipeError())
 
 
 def test_wall_clock_is_smooth_where_the_systems_steps_and_follows_when_it_is_set(monkeypatch):

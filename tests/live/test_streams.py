@@ -23,20 +23,20 @@ from pythonosc.udp_client import SimpleUDPClient
 from scipy import signal as scipy_signal
 
 import rtloc
-from rtloc.dsp.channel_correction import Mend, Mender
+from rtloc.dsp.channel_correction import ChannelCorrector, Mend
 from rtloc.io import recorder, wav
 from rtloc.live.aid import remote
 from rtloc.live.check import diagnose
 from rtloc.live.clock import Clock
-from rtloc.live.listener import LiveLocalizer
+from rtloc.live.live_localizer import LiveLocalizer
 from rtloc.live.sources import Block, Source
 from rtloc.scenes.heads import Head
 from rtloc.scenes.protocol import place
 from rtloc.scenes.rooms import SimulatedRoom
-from rtloc.sinks.osc import Table, osc_sink
-from rtloc.sinks.update import Update
+from rtloc.sinks.osc import OscSink, Table
+from rtloc.sinks.sink import Update
 from scripts.support import rig
-from scripts.support.helpers import COMMAND, RATE, assert_refused, heard, quiet, run, sentence, talker
+from scripts.support.helpers import COMMAND, RATE, assert_refused, at_ears, quiet, run, sentence, talker
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and limits")
 
@@ -56,8 +56,8 @@ def stack():
 
 def never_dropping(monkeypatch):
     """A busy test machine must not change what is compared."""
-    monkeypatch.setattr("rtloc.live.listener.MAX_LAG", 1e6)
-    monkeypatch.setattr("rtloc.live.clock._LATE", 1e6)
+    monkeypatch.setattr("rtloc.live.live_localizer.MAX_LAG_SECONDS", 1e6)
+    monkeypatch.setattr("rtloc.live.clock._JITTER_SECONDS", 1e6)
 
 
 @pytest.mark.parametrize("block_size", [None, 100, 4096])
@@ -128,7 +128,7 @@ def test_recording_overwrites_only_when_asked_and_never_its_input(talk, tmp_path
 
 def test_recording_past_4_gb_becomes_rf64(tmp_path, monkeypatch):
     monkeypatch.setattr(wav, "LARGEST_WAV", 1000)
-    writer = recorder.Recorder(tmp_path / "long.wav", RATE, overwrite=False, room=10)
+    writer = recorder.Recorder(tmp_path / "long.wav", RATE, overwrite=False, capacity=10)
     writer.offer(talker(30)[:100], 0)
     writer.offer(talker(30)[300:1000], 300)
     writer.close()
@@ -169,9 +169,9 @@ def test_beamformer_is_pointed_ahead_before_the_first_talker(stack):
     receiver = stack.enter_context(socket.socket(type=socket.SOCK_DGRAM))
     receiver.bind(("127.0.0.1", 0))
     receiver.settimeout(10)
-    send = osc_sink(str(receiver.getsockname()[1]), Table.parse("180,-5,73"))  # openMHA's own table
+    sink = OscSink(str(receiver.getsockname()[1]), Table.parse("180,-5,73"))  # openMHA's own table
     for audio, index in ((np.zeros((160, 2)), 36), (talker(30), 30)):
-        send(Update(rtloc.locate(audio, RATE)[-1], 0))
+        sink.write(Update(rtloc.locate(audio, RATE)[-1], 0))
         latest = {}
         while "/rtloc/time" not in latest:
             message = OscMessage(receiver.recv(100))
@@ -276,7 +276,7 @@ def test_clock_tells_lost_audio_from_buffered_audio_and_from_drift():
 
 def test_audio_that_follows_a_loss_in_the_driver_is_all_processed(monkeypatch):
     now = [0.0]
-    monkeypatch.setattr("rtloc.live.listener.time.perf_counter", lambda: now[0])
+    monkeypatch.setattr("rtloc.live.live_localizer.time.perf_counter", lambda: now[0])
 
     class Gapped(Source):
         def blocks(self):
@@ -293,15 +293,15 @@ def test_audio_that_follows_a_loss_in_the_driver_is_all_processed(monkeypatch):
 @pytest.mark.parametrize("delay_ms", [0.3, -1.77])
 def test_mender_delays_by_fractions_whatever_the_blocks(delay_ms):
     time = np.arange(4000)[:, None] / RATE
-    mender = Mender(Mend(invert=True, delay_ms=delay_ms, gain_db=6.0206), RATE)
+    corrector = ChannelCorrector(Mend(invert=True, delay_ms=delay_ms, gain_db=6.0206), RATE)
     blocks = np.split(np.sin(2 * np.pi * 1500 * time) * [1, 1], [0, 3, 500, 501])
-    mended = np.concatenate([mender.process(block) for block in blocks])
+    corrected = np.concatenate([corrector.process(block) for block in blocks])
     late = 8 / RATE + np.maximum([-delay_ms, delay_ms], 0) / 1000
-    np.testing.assert_allclose(mended[100:], (np.sin(2 * np.pi * 1500 * (time - late)) * [1, -2])[100:], atol=5e-3)
+    np.testing.assert_allclose(corrected[100:], (np.sin(2 * np.pi * 1500 * (time - late)) * [1, -2])[100:], atol=5e-3)
 
 
 def spoken(azimuth):
-    return heard(np.resize(sentence(), 5 * RATE), azimuth) + quiet(5) * 10
+    return at_ears(np.resize(sentence(), 5 * RATE), azimuth) + quiet(5) * 10
 
 
 def late(audio, samples):

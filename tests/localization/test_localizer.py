@@ -12,7 +12,7 @@ from scipy import signal
 
 import rtloc
 from rtloc import Estimates, Localizer, RtlocError, locate
-from scripts.support.helpers import RATE, clip, heard, quiet, sentence, talker
+from scripts.support.helpers import RATE, at_ears, clip, quiet, sentence, talker
 
 CAUSAL = ["tracker", "nmf", "apab", "unweighted"]
 ALL = [*CAUSAL, "nmf-offline"]
@@ -231,7 +231,7 @@ def test_symmetric_head_is_served_without_the_channel_check():
 def test_nmf_finds_a_talker_where_unweighted_finds_the_masker():
     speech = np.tile(sentence(), 2)
     noise = signal.lfilter([1], [1, -0.9], np.random.default_rng(0).standard_normal(len(speech)))
-    audio = heard(speech, 30) + heard(noise, -40)
+    audio = at_ears(speech, 30) + at_ears(noise, -40)
     assert locate(audio, RATE, method="unweighted").overall_azimuth == pytest.approx(-40, abs=6)
     for method in ("nmf", "nmf-offline", "apab"):
         assert locate(audio, RATE, method=method).overall_azimuth == pytest.approx(30, abs=5)

@@ -9,7 +9,7 @@ from rtloc import Localizer, locate
 from rtloc.scenes.heads import Head
 from rtloc.scenes.protocol import place
 from rtloc.scenes.rooms import SimulatedRoom
-from scripts.support.helpers import RATE, clip, heard, quiet, run, sentence, talker
+from scripts.support.helpers import RATE, at_ears, clip, quiet, run, sentence, talker
 
 
 def speech(number, seconds=6):
@@ -26,7 +26,7 @@ def near(values, azimuth):
 
 
 def test_talker_is_found_under_a_masker_10_db_louder():
-    result = locate(heard(speech(0), 30, 0.01) + heard(rumble(6 * RATE), -40, 0.035), RATE)
+    result = locate(at_ears(speech(0), 30, 0.01) + at_ears(rumble(6 * RATE), -40, 0.035), RATE)
     assert result.overall_azimuth == pytest.approx(30, abs=5)
 
 
@@ -34,7 +34,7 @@ def test_masker_alone_is_no_talker():
     time = np.arange(4 * RATE) / RATE
     chord = sum(signal.sawtooth(2 * np.pi * pitch * time) for pitch in (220, 277, 330))
     for sound in (rumble(len(time)), rumble(len(time)) * (1.1 + np.sin(2 * np.pi * 4 * time)), chord):
-        assert locate(heard(sound, -40), RATE).active.mean() < 0.05
+        assert locate(at_ears(sound, -40), RATE).active.mean() < 0.05
 
 
 def test_new_talker_is_reached_within_a_fifth_of_a_second():
@@ -69,7 +69,7 @@ def test_demo_has_no_stray_first_hops():
 
 
 def test_two_talkers_are_two_tracks_and_never_a_direction_between():
-    result = locate(heard(speech(0), 30) + heard(speech(1), -15), RATE)[100:]
+    result = locate(at_ears(speech(0), 30) + at_ears(speech(1), -15), RATE)[100:]
     columns = [near(result.talkers, azimuth).mean(axis=0) for azimuth in (30, -15)]
     assert min(column.max() for column in columns) > 0.9
     assert np.isnan(result.talkers[:, 2]).all()
@@ -78,13 +78,13 @@ def test_two_talkers_are_two_tracks_and_never_a_direction_between():
 
 
 def test_lone_talker_has_one_track():
-    result = locate(heard(speech(0), -20) + heard(rumble(6 * RATE), 50), RATE)[50:]
+    result = locate(at_ears(speech(0), -20) + at_ears(rumble(6 * RATE), 50), RATE)[50:]
     assert near(result.talkers[:, 0], -20).all()
     assert np.isnan(result.talkers[:, 1:]).all()
 
 
 def test_talker_keeps_its_column_through_a_pause_of_5_seconds():
-    other = heard(speech(1, 5), -40)
+    other = at_ears(speech(1, 5), -40)
     result = locate(np.concatenate([talker(30), other, talker(30), quiet(7), talker(-40, 1)]), RATE)
     gone = (2 * len(talker(30)) + len(other)) // 160
     assert near(result.talkers[50:gone, 0], 30).all()
@@ -95,21 +95,21 @@ def test_talker_keeps_its_column_through_a_pause_of_5_seconds():
 
 def test_state_stays_bounded_under_endless_talk():
     localizer = Localizer(RATE)
-    localizer.process(heard(speech(0, 60), 30))
-    assert abs(localizer._combiner._network).max() <= 500
+    localizer.process(at_ears(speech(0, 60), 30))
+    assert abs(localizer._combiner._network.view(np.float32)).max() <= 500
 
 
 def test_moving_talker_is_followed_in_one_column():
     dry, path = speech(0, 4), np.linspace(-60, 60, 4 * RATE)
-    audio = sum(heard(dry, at) * np.maximum(1 - abs(path - at) / 5, 0)[:, None] for at in range(-60, 61, 5))
+    audio = sum(at_ears(dry, at) * np.maximum(1 - abs(path - at) / 5, 0)[:, None] for at in range(-60, 61, 5))
     result = locate(audio, RATE)[30:]
     assert (abs(result.azimuth - path[159::160][30:]) < 12).mean() > 0.9
     assert np.isnan(result.talkers[:, 1:]).all()
 
 
 def test_confidence_falls_as_the_masker_grows():
-    noise = heard(rumble(6 * RATE), -40, 1)
-    sure = [locate(heard(speech(0), 30, 0.01) + level * noise, RATE).confidence.mean() for level in (0.001, 0.3)]
+    noise = at_ears(rumble(6 * RATE), -40, 1)
+    sure = [locate(at_ears(speech(0), 30, 0.01) + level * noise, RATE).confidence.mean() for level in (0.001, 0.3)]
     assert sure[0] > 0.85
     assert sure[1] < 0.5
 
@@ -127,4 +127,4 @@ def test_bare_microphones_do_not_fit_the_model(gains, tmp_path):
 @pytest.mark.parametrize("gains", [(1, 1), (1, 0.5), (0.5, 1)])
 @pytest.mark.parametrize("azimuth", [5, 30, -60])
 def test_a_head_fits_the_model_even_with_unequal_gains(azimuth, gains):
-    assert set(locate(heard(speech(0), azimuth) * gains, RATE).condition) == {"ok"}
+    assert set(locate(at_ears(speech(0), azimuth) * gains, RATE).condition) == {"ok"}

@@ -3,15 +3,19 @@ import json
 import pickle
 import shutil
 import zipfile
-from dataclasses import replace
+from dataclasses import asdict, replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from rtloc import HearingAid, Localizer, Model, RtlocError, locate, separate
+from rtloc.localization.tracker import tracker
 from rtloc.model.model import SHIPPED
 from scripts.support.baseline import Baseline
-from scripts.support.helpers import RATE, talker
+from scripts.support.helpers import RATE, clip, talker
+
+FORMAT_1 = Path(__file__).parents[1] / "format_1"  # written by commit 9d8811a
 
 
 @pytest.fixture
@@ -32,15 +36,87 @@ def test_name_folder_and_loaded_model_give_the_same(folder, tmp_path):
         np.testing.assert_array_equal(locate(talker(30), RATE, model).posterior, locate(talker(30), RATE).posterior)
 
 
-def test_model_that_was_saved_with_an_old_numpy_opens(folder):
-    with np.load(folder / "arrays.npz") as stored:
-        arrays = dict(stored)
+
+
+@pytest.fixture
+def later_default(monkeypatch):
+    """Call it to ship a default model with another tracker, as a later version would."""
+
+    def ship():
+        default = Model.load()
+        settings = replace(default.settings["tracker"], activity_floor=0.5)
+        tensors = {"activity_head.bias": default.tensors["tracker.activity_head.bias"] - 1}
+        later = tracker.SPEC.install(default, None, tensors, default.networks["tracker"]["sizes"])
+        later = later.updated(settings={"tracker": settings})
+        monkeypatch.setattr("rtloc.model.model._load_shipped", lambda name: later)
+        return later
+
+    return ship
+
+
+@pytest.mark.parametrize("format", [1, 2])
+def test_calibration_gains_from_a_later_default_model(format, later_default, tmp_path):
+    stored = FORMAT_1 / "calibration"
+    before = Model.load(stored)
+    if format == 2:
+        before.save(stored := tmp_path / "saved")
+        assert Model.load(stored).identity == before.identity
+    later = later_default()
+    after = Model.load(stored)
+    np.testing.assert_equal(dict(after.tensors), dict(later.tensors))
+    assert after.settings["tracker"] == replace(later.settings["tracker"], confidence_side=0)
+    assert after.graphs["bands"] == before.graphs["bands"] != later.graphs["bands"]
+    assert len(locate(talker(30), RATE, after)) == len(talker(30)) // 160
+
+
+def test_calibration_of_a_model_that_is_not_shipped_is_refused_by_name(tmp_path):
+    Model.load(FORMAT_1 / "calibration").save(tmp_path / "saved")
+    edit(tmp_path / "saved", lambda manifest: manifest.update(base="../../elsewhere"))
+    with pytest.raises(RtlocError, match=r"saved is a calibration of .*elsewhere"):
+        Model.load(tmp_path / "saved")
+
+
+@pytest.mark.parametrize("name", ["model", "calibration"])
+def test_format_1_gives_the_results_that_its_version_gave(name):
+    with np.load(FORMAT_1 / "posteriors.npz") as stored:
+        # The weighted methods have changed since in how they forget during pauses, but not in what they find.
+        result = locate(clip()[: 2 * RATE], RATE, FORMAT_1 / name).posterior[9::10]
+        np.testing.assert_allclose(result, stored[f"{name} tracker"], atol=1e-3)
+        result = locate(clip()[: 2 * RATE], RATE, FORMAT_1 / name, "nmf-offline").posterior[9::10]
+        assert result[-1].argmax() == stored[f"{name} nmf-offline"][-1].argmax()
+
+
+def test_format_1_opens_whole_and_saves_as_format_2(tmp_path):
+    manifest = json.loads((FORMAT_1 / "model" / "manifest.json").read_bytes())
+    Model.load(FORMAT_1 / "model").save(tmp_path / "saved")
+    model = Model.load(tmp_path / "saved")
+    assert model.base is None
+    assert {method: asdict(settings) for method, settings in model.settings.items()} == manifest["settings"]
+    assert model.training == manifest["training"]
+    assert model.graphs == {path.stem: path.read_bytes() for path in (FORMAT_1 / "model").glob("*.onnx")}
+    with np.load(FORMAT_1 / "model" / "arrays.npz") as arrays:
+        for method in ("nmf", "nmf-offline"):
+            np.testing.assert_array_equal(model.tensors[f"{method}.atoms"], arrays[method])
+    mixture = talker(30)[: 2 * RATE] + talker(-30, 1)[: 2 * RATE]
+    np.testing.assert_allclose(separate(mixture, RATE, model=model).azimuths, [30, -30], atol=8)
+    assert HearingAid(RATE, model).process(mixture).std() == pytest.approx(mixture.std(), rel=0.3)
+
+
+def test_format_1_calibration_that_was_edited_keeps_all_that_it_holds(tmp_path):
+    folder = shutil.copytree(FORMAT_1 / "calibration", tmp_path / "edited")
+    edit(folder, lambda manifest: manifest["settings"]["tracker"].update(activity_floor=0.4))
+    assert (Model.load(folder).base, Model.load(folder).settings["tracker"].activity_floor) == (None, 0.4)
+
+
+@pytest.mark.parametrize("name", ["model", "calibration"])
+def test_format_1_that_was_saved_with_an_old_numpy_opens(tmp_path, name):
+    folder = shutil.copytree(FORMAT_1 / name, tmp_path / name)
     with zipfile.ZipFile(folder / "arrays.npz", "a") as archive, archive.open("allow_pickle.npy", "w") as entry:
         np.save(entry, np.array(False))
     checksum = hashlib.sha256((folder / "arrays.npz").read_bytes()).hexdigest()
     edit(folder, lambda manifest: manifest["sha256"].update({"arrays.npz": checksum}))
-    assert set(Model.load(folder).arrays) == set(arrays)
-    assert Model.load(folder).identity == Model.load().identity
+    old, usual = Model.load(folder), Model.load(FORMAT_1 / name)
+    assert (old.identity, old.base) == (usual.identity, usual.base)
 
 
 def test_default_model_is_under_5_mb():
@@ -54,7 +130,7 @@ def test_model_cannot_be_changed():
     with pytest.raises(TypeError):
         model.settings["nmf"] = None
     with pytest.raises(ValueError, match="read-only"):
-        model.arrays["nmf"][0] = 0
+        model.tensors["nmf.atoms"][0] = 0
 
 
 def test_saving_never_overwrites(folder):
@@ -64,8 +140,8 @@ def test_saving_never_overwrites(folder):
 
 
 def test_newer_format_is_refused_by_name(folder):
-    edit(folder, lambda manifest: manifest.update(format=2, settings="unknown"))
-    with pytest.raises(RtlocError, match=r"my model has format 2.*Upgrade rtloc"):
+    edit(folder, lambda manifest: manifest.update(format=3, settings="unknown"))
+    with pytest.raises(RtlocError, match=r"my model has format 3.*Upgrade rtloc"):
         Model.load(folder)
 
 
@@ -83,6 +159,11 @@ def test_damaged_file_is_refused_by_name(folder, name, damage):
     [
         lambda manifest: manifest.pop("settings"),
         lambda manifest: manifest["settings"].pop("nmf"),
+        lambda manifest: manifest["networks"].update(tracker=7),
+        lambda manifest: manifest["networks"]["tracker"].pop("sizes"),
+        lambda manifest: manifest["networks"]["tracker"]["sizes"].update(memory=10**9),
+        lambda manifest: manifest["networks"]["tracker"]["sizes"].update(memory=96.0),
+        lambda manifest: manifest["networks"]["tracker"]["test_vector"].update(mask="high"),
         lambda manifest: manifest["sha256"].pop("bands.onnx"),
         lambda manifest: manifest["settings"]["nmf"].update(beta="high"),
         lambda manifest: manifest["settings"]["nmf"].update(beta=float("nan")),
@@ -93,16 +174,16 @@ def test_damaged_file_is_refused_by_name(folder, name, damage):
 def test_damaged_settings_are_refused_by_name(folder, change):
     edit(folder, change)
     with pytest.raises(RtlocError, match="my model is damaged"):
-        Model.load(folder)
+        Localizer(model=folder)
 
 
 @pytest.mark.parametrize(
     "parts",
     [
         lambda model: {"graphs": {"bands": model.graphs["aid"]}},
-        lambda model: {"arrays": {"tracker": model.arrays["tracker"][:-1]}},
+        lambda model: {"tensors": {"tracker.gate.weight": model.tensors["tracker.gate.weight"].T}},
         lambda model: {"graphs": {"bands": b"not a graph"}},
-        lambda model: {"arrays": {"nmf": np.ones((64, 31))}},
+        lambda model: {"tensors": {"nmf.atoms": np.ones((64, 31))}},
     ],
 )
 def test_wrong_parts_with_right_checksums_are_refused(tmp_path, parts):

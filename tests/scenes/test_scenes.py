@@ -8,8 +8,8 @@ from rtloc import RtlocError
 from rtloc.grid import AZIMUTHS
 from rtloc.io.sofa import read_sofa
 from rtloc.scenes.corpus import bridged
+from rtloc.scenes.dynamic import draw_dynamic_scene
 from rtloc.scenes.heads import Head, frontal
-from rtloc.scenes.life import draw_life
 from rtloc.scenes.mixing import a_weighted_power
 from rtloc.scenes.protocol import standard
 from rtloc.scenes.rooms import MeasuredRoom, SimulatedRoom
@@ -171,8 +171,8 @@ def test_diffuse_field_has_the_coherence_of_theory():
 def test_sound_on_a_path_is_heard_from_where_it_is(head):
     noise = np.random.default_rng(0).standard_normal(2 * RATE).astype(np.float32)
     still = signal.fftconvolve(noise[None], head.at(20), axes=1)[:, : len(noise)]
-    np.testing.assert_allclose(head.hear(noise, np.full(len(noise), 20.0)), still, atol=1e-4)
-    moving = head.hear(noise, np.linspace(-60, 60, len(noise)))
+    np.testing.assert_allclose(head.spatialize(noise, np.full(len(noise), 20.0)), still, atol=1e-4)
+    moving = head.spatialize(noise, np.linspace(-60, 60, len(noise)))
     for azimuth, at in ((-30, 8000), (45, 28_000)):
         assert lead(moving[:, at - 256 : at + 256] * np.hanning(512)) == pytest.approx(lead(sphere(azimuth)), abs=0.4)
 
@@ -213,13 +213,13 @@ def test_life_scenes_put_the_talker_where_the_label_says(head):
     checked, talkers = 0, set()
     for seed in range(30):
         rng = np.random.default_rng(seed)
-        life = draw_life(SimulatedRoom(head, 0, 0), 200, lambda rng: syllables(rng, RATE), coloured_noise, rng)
-        assert life.audio.shape == (2 * life.rate, 2)
-        talkers.add(len(life.dry))
-        if len(life.dry) == 1:
-            hop = np.clip(abs(life.dry[0]).argmax() // 160, 2, 197)
-            heard = life.voices.sum(axis=0)[:, hop * 160 - 176 : hop * 160 + 336] * np.hanning(512)
-            assert lead(heard) == pytest.approx(lead(sphere(frontal(life.azimuths[0, hop]))), abs=1)
+        scene = draw_dynamic_scene(SimulatedRoom(head, 0, 0), 200, lambda rng: syllables(rng, RATE), coloured_noise, rng)
+        assert scene.audio.shape == (2 * scene.rate, 2)
+        talkers.add(len(scene.dry))
+        if len(scene.dry) == 1:
+            hop = np.clip(abs(scene.dry[0]).argmax() // 160, 2, 197)
+            at_ears = scene.voices.sum(axis=0)[:, hop * 160 - 176 : hop * 160 + 336] * np.hanning(512)
+            assert lead(at_ears) == pytest.approx(lead(sphere(frontal(scene.azimuths[0, hop]))), abs=1)
             checked += 1
     assert checked > 8
     assert talkers >= {0, 1, 2}

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import linalg, signal, special, stats
 
-from rtloc.dsp.beamformer import first_beam
+from rtloc.dsp.beamformer import gev_beam
 from rtloc.separation import em
 from rtloc.separation.cues import phat_peaks, unit_cues, whitening
 from rtloc.separation.mixture import MODES, Mixture, Options
@@ -47,7 +47,7 @@ def test_e_step_is_equation_9(spectra, mode):
     masks, _, likelihood = mixture.fit(cues)
 
     x = spectra.astype(complex)
-    heard = cues[:, em.WEIGHT, : x.shape[2]] > 0
+    at_ears = cues[:, em.WEIGHT, : x.shape[2]] > 0
     floor = 1e-6 * np.square(np.abs(x)).sum(axis=0)
     level = 10 * np.log10((np.abs(x[0]) ** 2 + floor) / (np.abs(x[1]) ** 2 + floor))
     white = np.einsum("abf,bft->aft", whitening(spectra), x)
@@ -68,9 +68,9 @@ def test_e_step_is_equation_9(spectra, mode):
         logs.append(
             special.logsumexp(phase + np.log(mixture.prior[:, i, :, None]), axis=1) + loudness * (mode != "00") + vector
         )
-    difference = np.abs(masks[..., : x.shape[2]] - special.softmax(logs, axis=0) * heard)
+    difference = np.abs(masks[..., : x.shape[2]] - special.softmax(logs, axis=0) * at_ears)
     assert np.quantile(difference, 0.995) < 2e-3  # a few phases lie at the wrap, where rounding picks the side
-    assert likelihood == pytest.approx((special.logsumexp(logs, axis=0) * heard).sum(), rel=5e-3, abs=100)
+    assert likelihood == pytest.approx((special.logsumexp(logs, axis=0) * at_ears).sum(), rel=5e-3, abs=100)
 
 
 def test_known_parameters_are_recovered():
@@ -119,7 +119,7 @@ def test_blocks_of_spectra_give_the_sound_back(rate, length, piece):
 
 def test_first_beam_is_the_generalised_eigenvectors(spectra):
     weights = np.random.default_rng(0).random((2, *spectra.shape[1:]), np.float32) ** 8
-    beam, contrast = first_beam(spectra, weights, 0.0)
+    beam, contrast = gev_beam(spectra, weights, 0.0)
     distinct = np.flatnonzero(contrast > 1.3)[::10]
     assert len(distinct) > 20
     for f in distinct:

@@ -13,7 +13,7 @@ from rtloc.evaluation.quality import sdr
 from rtloc.scenes.heads import Head
 from rtloc.scenes.rooms import SimulatedRoom, convolve
 from rtloc.separation.separator import METHODS
-from scripts.support.helpers import RATE, assert_refused, heard, quiet, run, sentence, talker
+from scripts.support.helpers import RATE, assert_refused, at_ears, quiet, run, sentence, talker
 
 LENGTH = 40000
 
@@ -64,7 +64,7 @@ def test_more_talkers_than_ears(azimuths, least):
 
 
 def test_a_noise_is_a_source_too():
-    truth = np.array([talker(40)[:LENGTH], heard(np.random.default_rng(0).standard_normal(LENGTH), -30)])
+    truth = np.array([talker(40)[:LENGTH], at_ears(np.random.default_rng(0).standard_normal(LENGTH), -30)])
     assert scores(truth, rtloc.separate(truth.sum(axis=0), RATE).sources).min() > 12
 
 

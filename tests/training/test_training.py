@@ -1,27 +1,41 @@
 import json
+import os
 import re
+from contextlib import closing
+from functools import partial
 
+import joblib
 import numpy as np
 import pytest
 
 torch = pytest.importorskip("torch", reason='needs PyTorch: pip install ".[train]"')
 
-from rtloc import Model, RtlocError, locate  # noqa: E402
-from rtloc.localization.methods import methods_of  # noqa: E402
-from rtloc.progress import quiet  # noqa: E402
-from rtloc.scenes.heads import Head  # noqa: E402
-from rtloc.scenes.life import Life  # noqa: E402
-from rtloc.scenes.protocol import place, standard  # noqa: E402
-from rtloc.scenes.rooms import SimulatedRoom  # noqa: E402
-from rtloc.training import fitting, pipeline  # noqa: E402
-from rtloc.training.aid.network import AidNetwork  # noqa: E402
-from rtloc.training.separator.network import Separator  # noqa: E402
-from rtloc.training.sounds import Sounds  # noqa: E402
-from rtloc.training.tracker.dataset import HeadCondition, Lessons, main_talker  # noqa: E402
-from rtloc.training.tracker.export import export_tracker  # noqa: E402
-from rtloc.training.tracker.network import LeakyMean, Tracker  # noqa: E402
-from rtloc.training.weighted import tuning  # noqa: E402
-from scripts.support.helpers import RATE, assert_refused, run, sentence, talker, write_sofa  # noqa: E402
+from rtloc import HearingAid, Model, RtlocError, locate, separate
+from rtloc.aid import enhancer
+from rtloc.localization.methods import methods_of
+from rtloc.localization.tracker.network import Sizes
+from rtloc.progress import quiet
+from rtloc.scenes.dynamic import DynamicScene
+from rtloc.scenes.heads import Head
+from rtloc.scenes.protocol import place, standard
+from rtloc.scenes.rooms import SimulatedRoom
+from rtloc.separation import refinement
+from rtloc.training import fitting, pipeline
+from rtloc.training.aid.network import AidNetwork
+from rtloc.training.aid.train import fit_aid
+from rtloc.training.bands.calibration import calibrate
+from rtloc.training.gated_mean import gated_mean, scanned_gated_mean
+from rtloc.training.separator.network import Separator
+from rtloc.training.separator.train import fit_separator
+from rtloc.training.sounds import Sounds
+from rtloc.training.tracker.dataset import Batches, HeadCondition, main_talker
+from rtloc.training.tracker.export import with_tracker
+from rtloc.training.tracker.network import TrackerNetwork
+from rtloc.training.tracker.train import fit_tracker
+from rtloc.training.weighted import tuning
+from rtloc.training.workers import SceneWorkers
+from scripts.support import rig
+from scripts.support.helpers import RATE, assert_refused, run, sentence, talker, write_sofa
 
 EFFORT = 0.0003
 
@@ -91,15 +105,88 @@ def test_fitting_resumes_from_its_checkpoint(tmp_path, monkeypatch):
     np.testing.assert_allclose(whole, np.eye(8), atol=0.02)
 
 
-def test_leaky_mean_has_the_right_gradient():
-    gates, values = torch.rand(2, 6, 3, dtype=torch.float64, requires_grad=True)
-    assert torch.autograd.gradcheck(LeakyMean.apply, (gates, values, torch.ones(3, dtype=torch.float64)))
+@pytest.mark.parametrize("run", [gated_mean, scanned_gated_mean])
+def test_gated_mean_follows_its_recurrence_and_has_the_right_gradient(run):
+    torch.manual_seed(0)
+    gates, values = torch.rand(2, 11, 3, dtype=torch.float64, requires_grad=True)
+    state = first = torch.ones(3, dtype=torch.float64)
+    for gate, value, result in zip(gates, values, run(gates, values, first), strict=True):
+        state = state + gate * (value - state)
+        assert torch.allclose(result, state)
+    assert torch.autograd.gradcheck(run, (gates, values, first))
+
+
+@pytest.mark.parametrize("sizes", [Sizes(128, 50, 3, 33, 12, 45, 70), Sizes(1, 1, 1, 1, 1, 1, 1)], ids=["large", "tiny"])
+def test_tracker_of_other_sizes_trains_exports_and_runs(tmp_path, sizes):
+    default = Model.load()
+    conditions = [HeadCondition([Head.sphere()], default, 1.0)]
+    # The export raises unless the kernel gives PyTorch's outputs.
+    fit_tracker(default, conditions, Sounds(), sizes, 3, 0, tmp_path / "state.pt", quiet).save(tmp_path / "model")
+    model = Model.load(tmp_path / "model")
+    assert model.tensors["tracker.embed.weight"].shape == (sizes.embedding, 328)
+    posterior = locate(talker(30), RATE, model).posterior
+    np.testing.assert_allclose(posterior.sum(axis=1), 1, atol=1e-5)
+    assert abs(posterior - locate(talker(30), RATE).posterior).max() > 0.1
+
+
+def test_aid_takes_the_size_of_its_memory_from_the_model(monkeypatch):
+    monkeypatch.setattr("rtloc.training.aid.network.MEMORY", 7)
+    torch.manual_seed(0)
+    model = enhancer.SPEC.install(Model.load(), AidNetwork().export())
+    audio = talker(30)
+    assert HearingAid(RATE, model).process(audio).std() == pytest.approx(audio.std(), rel=0.4)
+
+
+def test_exported_separator_runs_and_holds_no_path_of_this_machine(pytestconfig):
+    torch.manual_seed(0)
+    graph = Separator().export()
+    assert b".py" not in graph
+    assert os.fsencode(pytestconfig.rootpath) not in graph
+    audio = talker(30)[: 2 * RATE] + talker(-30, 1)[: 2 * RATE]
+    sources = separate(audio, RATE, model=refinement.SPEC.install(Model.load(), graph)).sources
+    np.testing.assert_allclose(sources.sum(axis=0), audio, atol=1e-3)
+
+
+@pytest.mark.parametrize("name", ["bands.network", "tracker.train", "aid.train", "separator.train"])
+def test_every_tensor_of_a_step_is_on_the_device_that_pytorch_offers(name, monkeypatch, tmp_path):
+    """The device "meta" stands in for a GPU. It computes no values, but it too refuses tensors from the CPU."""
+
+    def one_step(module, loss_at, *_, **__):
+        loss_at(0).backward()
+        assert {parameter.grad.device.type for parameter in module.parameters()} == {"meta"}
+        raise Stopped
+
+    monkeypatch.setattr(torch.accelerator, "current_accelerator", lambda **_: torch.device("meta"))
+    monkeypatch.setattr(torch.Tensor, "cpu", lambda tensor: torch.zeros(tensor.shape))
+    monkeypatch.setattr(f"rtloc.training.{name}.fit", one_step)
+    model, heads, state = Model.load(), [Head.sphere()], tmp_path / "state.pt"
+    train = {
+        "bands.network": lambda: calibrate(model, heads[0], 0, 1e-4, quiet),
+        "tracker.train": lambda: fit_tracker(model, [HeadCondition(heads, model, 1)], Sounds(), Sizes(), 1, 0, state, quiet),
+        "aid.train": lambda: fit_aid(model, heads, Sounds(), 1, 0, tmp_path, quiet),
+        "separator.train": lambda: fit_separator(model, heads, Sounds(), 1, 0, state, quiet),
+    }
+    with pytest.raises(Stopped):
+        train[name]()
+
+
+def wait_for_all_workers(folder, number):
+    """Returns only once as many scenes have begun as there are cores."""
+    (folder / str(os.getpid())).touch()
+    rig.wait_until(lambda: len(list(folder.iterdir())) >= joblib.cpu_count(), 120)
+    return number**2
+
+
+def test_scenes_are_made_on_all_cores_at_once(tmp_path):
+    with closing(SceneWorkers(partial(wait_for_all_workers, tmp_path))) as scenes:
+        assert [scenes[number] for number in (0, 1, 7, 3)] == [0, 1, 49, 9]
+    assert not (tmp_path / str(os.getpid())).exists()
 
 
 def test_export_that_differs_from_pytorch_is_caught(monkeypatch):
     torch.manual_seed(0)
-    for export_it in (lambda: export_tracker(Tracker()), AidNetwork().export, Separator().export):
-        assert len(export_it())
+    for export_it in (lambda: with_tracker(Model.load(), TrackerNetwork(Sizes())), AidNetwork().export):
+        export_it()
         with monkeypatch.context() as patch, pytest.raises(RuntimeError, match="differs from PyTorch"):
             patch.setattr(torch.Tensor, "sigmoid", lambda x: 0.9 * torch.sigmoid(x))
             export_it()
@@ -107,7 +194,7 @@ def test_export_that_differs_from_pytorch_is_caught(monkeypatch):
 
 def test_batch_depends_on_the_seed_and_the_step_alone():
     def batch(seed, steps):
-        lessons = Lessons([HeadCondition([Head.bare(0.1)], Model.load(), 1.0)], Sounds(), seed, steps=2)
+        lessons = Batches([HeadCondition([Head.bare(0.1)], Model.load(), 1.0)], Sounds(), seed, steps=2)
         batches = [lessons.batch(step)[0] for step in steps]
         lessons.close()
         return batches[-1]
@@ -120,21 +207,21 @@ def test_main_talker_label_follows_a_turn_and_does_not_flicker_in_overlap():
     hops = np.arange(600)
     speaking = np.array([(hops < 200) | (hops >= 400), hops >= 200]) & [hops % 40 < 30, (hops + 20) % 40 >= 10]
     dry = np.repeat(speaking * [[0.9], [1.0]], 160, axis=1)
-    main = main_talker(Life(None, RATE, None, None, None, speaking, dry))
+    main = main_talker(DynamicScene(None, RATE, None, None, None, speaking, dry))
     np.testing.assert_array_equal(np.flatnonzero(np.diff(main)) + 1, [200, 420])
 
 
 def test_sdr_of_the_search_rises_with_an_oracle_mask(own_data):
     from rtloc.dsp.stft import magnitudes_of
-    from rtloc.frontend.frontend import gather
-    from rtloc.localization.weighted.combiners import shares_of
+    from rtloc.frontend.frontend import evidence_of
+    from rtloc.localization.weighted.combiners import ratio_masks
 
     scene, model = standard(own_data, "test").scene(3), Model.load()
-    score = tuning.distortion_ratio(scene, gather(model, scene.audio))
-    shares = shares_of(magnitudes_of(scene.target), magnitudes_of(scene.masker))
+    score = tuning.distortion_ratio(scene, evidence_of(model, scene.audio))
+    masks = ratio_masks(magnitudes_of(scene.target), magnitudes_of(scene.masker))
     untouched = 10 * np.log10(np.square(scene.target).sum() / np.square(scene.masker).sum())
-    assert score(model, "unweighted", np.ones_like(shares)) == pytest.approx(untouched, abs=0.7)
-    assert score(model, "unweighted", shares) > untouched + 6
+    assert score(model, "unweighted", np.ones_like(masks)) == pytest.approx(untouched, abs=0.7)
+    assert score(model, "unweighted", masks) > untouched + 6
 
 
 def test_calibration_mends_bare_microphones(tmp_path):
@@ -143,13 +230,14 @@ def test_calibration_mends_bare_microphones(tmp_path):
     result = run("calibrate", "--spacing", 0.1, "--output", tmp_path / "robot", "--effort", 0.1)
     before, after = (int(re.search(rf"{name} +\d+% +(\d+)%", result.stdout)[1]) for name in ("before", "after"))
     assert before < 30 < 70 < after
-    mended = locate(audio, RATE, tmp_path / "robot")
-    assert mended.overall_azimuth == pytest.approx(60, abs=6)
-    assert set(mended.condition) == {"ok"}
+    corrected = locate(audio, RATE, tmp_path / "robot")
+    assert corrected.overall_azimuth == pytest.approx(60, abs=6)
+    assert set(corrected.condition) == {"ok"}
     on_a_head = place(np.tile(sentence(), 2), SimulatedRoom(Head.sphere(), 0.4, 4), 60, 0, rng).T
     assert set(locate(on_a_head, RATE, tmp_path / "robot").condition[300:]) == {"mismatch"}
     robot, default = Model.load(tmp_path / "robot"), Model.load()
-    assert np.array_equal(robot.arrays["tracker"], default.arrays["tracker"])
+    assert {path.name for path in (tmp_path / "robot").iterdir()} == {"manifest.json", "bands.onnx"}
+    np.testing.assert_equal(dict(robot.tensors), dict(default.tensors))
     assert [name for name in default.graphs if robot.graphs[name] != default.graphs[name]] == ["bands"]
 
 

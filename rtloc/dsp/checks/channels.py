@@ -7,7 +7,7 @@ import numpy as np
 from rtloc.dsp.checks import noise_floor, spacing, wiring
 from rtloc.dsp.checks.conditions import BOTH, IDENTICAL, MISMATCH, OK, SILENT, UNRELATED
 from rtloc.grid import HOP
-from rtloc.jit.compile import part, record
+from rtloc.jit.compile import record, subkernel
 from rtloc.jit.simd import WIDTH, broadcast, load, reduce_sum
 
 SILENCE = 1e-13  # mean square under which a hop is digital silence: -130 dBFS
@@ -32,8 +32,8 @@ STATE = record(
 )
 
 
-@part
-def judge(left: float, right: float, cross: float, dead: float, copy: float) -> int:
+@subkernel
+def judge_levels(left: float, right: float, cross: float, dead: float, copy: float) -> int:
     """OK, SILENT or IDENTICAL, given the sums of two channels' squares and of their product."""
     if min(left, right) < dead * max(left, right):
         return SILENT
@@ -42,7 +42,7 @@ def judge(left: float, right: float, cross: float, dead: float, copy: float) -> 
     return OK
 
 
-@part
+@subkernel
 def _check_levels(s: Any, left: float, right: float, cross: float) -> None:
     """Update `s.level_condition` from one hop's sums.
 
@@ -51,9 +51,9 @@ def _check_levels(s: Any, left: float, right: float, cross: float) -> None:
     """
     for index, value in enumerate((left, right, cross)):
         s.sums[index] = _RETENTION_PER_HOP * s.sums[index] + value + 1e-60
-    found = judge(left, right, cross, _DEAD_HOP, _COPY_HOP)
+    found = judge_levels(left, right, cross, _DEAD_HOP, _COPY_HOP)
     if found == OK:
-        found = judge(s.sums[0], s.sums[1], s.sums[2], DEAD, COPY)
+        found = judge_levels(s.sums[0], s.sums[1], s.sums[2], DEAD, COPY)
     residual = min(left, right) - cross * cross / max(left, right)
     if found != OK and found != s.level_condition:
         s.level_condition, s.residual = found, residual
@@ -63,35 +63,35 @@ def _check_levels(s: Any, left: float, right: float, cross: float) -> None:
     s.residual += (residual - s.residual) * _RESIDUAL_SMOOTHING_PER_HOP
 
 
-@part
-def check_hop(s: Any, varies: bool, frame: Any) -> None:
+@subkernel
+def check_hop(s: Any, varies: bool, hop: Any) -> None:
     """Write a frame's `heard`, `condition`, `faulty_channel` and `spacing`, from its audio and its spectrum."""
     left_sum = right_sum = cross_sum = broadcast(0.0)
     for n in range(0, HOP, WIDTH):
-        a, b = load(frame.audio, (0, n)), load(frame.audio, (1, n))
+        a, b = load(hop.audio, (0, n)), load(hop.audio, (1, n))
         left_sum, right_sum, cross_sum = left_sum + a * a, right_sum + b * b, cross_sum + a * b
     left, right, cross = reduce_sum(left_sum) * 1.0, reduce_sum(right_sum) * 1.0, reduce_sum(cross_sum) * 1.0
-    frame.heard = left + right > 2 * HOP * SILENCE
+    hop.has_signal = left + right > 2 * HOP * SILENCE
 
-    if frame.heard and varies:  # when the input stops dead, the high-pass rings out alike in both channels
+    if hop.has_signal and varies:  # when the input stops dead, the high-pass rings out alike in both channels
         if s.enabled:
             _check_levels(s, left, right, cross)
-        noise_floor.track_floor(s.floor, frame.power)
+        noise_floor.track_floor(s.floor, hop.power)
         if s.enabled and s.level_condition == OK:
-            wiring.observe(s.wiring, s.floor, frame.spectrum, frame.power)
+            wiring.observe(s.wiring, s.floor, hop.spectrum, hop.power)
             if s.floor.hops % _JUDGING_HOPS == 0:
                 wiring.judge(s.wiring)
         if s.level_condition == OK and s.wiring.condition == OK:
-            spacing.observe(s.spacing, s.floor, frame.spectrum, frame.power)
+            spacing.observe(s.spacing, s.floor, hop.spectrum, hop.power)
             if s.floor.hops % _JUDGING_HOPS == _JUDGING_HOPS // 2:
                 spacing.judge(s.spacing)
 
-    frame.spacing, frame.faulty_channel = s.spacing.apparent, BOTH
+    hop.spacing, hop.faulty_channel = s.spacing.apparent, BOTH
     if s.level_condition != OK:
-        frame.condition = s.level_condition
-        frame.faulty_channel = s.silent_channel if s.level_condition == SILENT else BOTH
+        hop.condition = s.level_condition
+        hop.faulty_channel = s.silent_channel if s.level_condition == SILENT else BOTH
     elif s.wiring.condition != OK:
-        frame.condition = s.wiring.condition
-        frame.faulty_channel = wiring.deaf_channel(s.wiring) if s.wiring.condition == UNRELATED else BOTH
+        hop.condition = s.wiring.condition
+        hop.faulty_channel = wiring.dead_channel(s.wiring) if s.wiring.condition == UNRELATED else BOTH
     else:
-        frame.condition = MISMATCH if s.spacing.mismatch else OK
+        hop.condition = MISMATCH if s.spacing.mismatch else OK

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rtloc.jit.compile import part
+from rtloc.jit.compile import subkernel
 
 CONDITIONS = ("ok", "identical", "silent", "mismatch", "inverted", "unrelated")
 OK, IDENTICAL, SILENT, MISMATCH, INVERTED, UNRELATED = range(len(CONDITIONS))
@@ -12,7 +12,7 @@ BOTH = -1  # in place of 0 or 1, for a fault that cannot be put down to one chan
 CONDITION = {"condition": np.uint8, "faulty_channel": np.int8, "spacing": np.float32}
 
 
-@part
+@subkernel
 def gives_direction(condition: int) -> bool:
     """Whether the channels carry a direction at all. Under a mismatch they do, though its angle may be far off."""
     return condition in (OK, MISMATCH)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from rtloc.grid import FFT_SIZE, RATE, Floats
-from rtloc.jit.compile import part, record
+from rtloc.jit.compile import record, subkernel
 from rtloc.jit.simd import WIDTH, Vector, broadcast, ema_update, load, maximum, minimum, reduce_sum, store
 
 CHECKED_BINS = 128  # up to 4 kHz, which input at any sample rate has
@@ -21,7 +21,7 @@ _LEAKAGE = 3e-6  # of a frame's power. A weaker bin may hold only what the windo
 STATE = record(smoothed=(2, CHECKED_BINS), floor=(2, CHECKED_BINS), leakage=np.float64, hops=np.int64)
 
 
-@part
+@subkernel
 def track_floor(s: Any, power: Floats) -> None:
     """Follow the minimum of each bin's smoothed `power` (2, bins), as minimum statistics do (Martin 2001)."""
     s.hops += 1
@@ -35,24 +35,15 @@ def track_floor(s: Any, power: Floats) -> None:
     s.leakage = _LEAKAGE * reduce_sum(frame_power)
 
 
-@part
+@subkernel
 def exceeds(value: Vector, threshold: Vector) -> Vector:
     """A soft decision: 0 up to the threshold, and 1 from twice the threshold."""
     return minimum(maximum(value / threshold - 1.0, 0.0), 1.0)
 
 
-@part
-def cross_spectrum(spectrum: Floats, k: int) -> tuple[Vector, Vector]:
-    """The real and imaginary part of left times conjugate right, for 32 bins from `k` on."""
-    left_real, left_imaginary = load(spectrum, (0, 0, k)), load(spectrum, (0, 1, k))
-    right_real, right_imaginary = load(spectrum, (1, 0, k)), load(spectrum, (1, 1, k))
-    return (
-        left_real * right_real + left_imaginary * right_imaginary,
-        left_imaginary * right_real - left_real * right_imaginary,
-    )
 
 
-@part
+@subkernel
 def accumulate(sums: Floats, index: Any, value: Vector, retention: float) -> None:
     """Add to a leaky sum. The tiny constant keeps it clear of slow subnormal numbers."""
     store(sums, index, load(sums, index) * retention + value + 1e-20)

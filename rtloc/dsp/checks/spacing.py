@@ -12,9 +12,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rtloc.dsp.checks.noise_floor import CHECKED_BINS, FREQUENCIES, accumulate, cross_spectrum, exceeds
+from rtloc.dsp.checks.noise_floor import CHECKED_BINS, FREQUENCIES, accumulate, exceeds
+from rtloc.dsp.covariance import outer_product_at
 from rtloc.grid import SPEED_OF_SOUND, Floats
-from rtloc.jit.compile import part, record
+from rtloc.jit.compile import record, subkernel
 from rtloc.jit.simd import WIDTH, broadcast, ema_update, load, maximum, reduce_sum, sqrt, store
 
 _SMOOTHING_PER_HOP = 0.5
@@ -26,7 +27,7 @@ _LOWEST_HZ = 150.0
 _HIGH_HZ = 1500.0  # from here up, reverberation is incoherent between any supported microphones
 _SPACINGS = np.geomspace(0.015, 0.45, 64)
 _DIFFUSE = np.sinc(2 * FREQUENCIES * _SPACINGS[:, None] / SPEED_OF_SOUND).astype(np.float32)
-_IN_FIT = ((FREQUENCIES >= _LOWEST_HZ) * _LOWEST_HZ / FREQUENCIES).astype(np.float32)  # each octave counts alike
+_BIN_WEIGHTS = ((FREQUENCIES >= _LOWEST_HZ) * _LOWEST_HZ / FREQUENCIES).astype(np.float32)  # each octave counts alike
 # The factors by which the apparent spacing must be off. A solid body makes a pair look up to 45% wider.
 _CLOSER, _WIDER = 1.3, 1.6
 _GAIN_STEP = 0.7  # 3 dB, as the natural logarithm of a power ratio
@@ -54,7 +55,7 @@ STATE = record(
 )
 
 
-@part
+@subkernel
 def observe(s: Any, floor: Any, spectrum: Floats, power: Floats) -> None:
     """Add one hop's decaying bins to the sums, each divided by its level so that loud ones do not dominate."""
     decaying = broadcast(0.0)
@@ -70,7 +71,7 @@ def observe(s: Any, floor: Any, spectrum: Floats, power: Floats) -> None:
     retention = 1 - reduce_sum(decaying) / CHECKED_BINS / _MEMORY_HOPS
     for k in range(0, CHECKED_BINS, WIDTH):
         scale = load(s.hop_weight, k) / load(s.level, k)
-        real, imaginary = cross_spectrum(spectrum, k)
+        _, _, real, imaginary = outer_product_at(spectrum, k)
         accumulate(s.sums, (0, k), load(power, (0, k)) * scale, retention)
         accumulate(s.sums, (1, k), load(power, (1, k)) * scale, retention)
         accumulate(s.sums, (2, k), real * scale, retention)
@@ -83,8 +84,8 @@ def observe(s: Any, floor: Any, spectrum: Floats, power: Floats) -> None:
         accumulate(s.imbalance, (2, k), load(s.hop_weight, k), retention)
 
 
-@part
-def _fit(s: Any) -> float:
+@subkernel
+def _best_spacing(s: Any) -> float:
     """Write the coherence, and return the spacing whose diffuse coherence is nearest to its real part."""
     for k in range(0, CHECKED_BINS, WIDTH):
         scale = 1.0 / sqrt(load(s.sums, (0, k)) * load(s.sums, (1, k)) + 1e-12)
@@ -96,7 +97,7 @@ def _fit(s: Any) -> float:
         error = broadcast(0.0)
         for k in range(0, CHECKED_BINS, WIDTH):
             difference = load(s.coherence, (0, k)) - load(_DIFFUSE, (candidate, k))
-            error += difference * difference * load(s.weight, k) * load(_IN_FIT, k)
+            error += difference * difference * load(s.weight, k) * load(_BIN_WEIGHTS, k)
         if reduce_sum(error) < least_error:
             best, least_error = candidate, reduce_sum(error)
     return _SPACINGS[best]
@@ -112,7 +113,7 @@ class _Band(NamedTuple):
     hops: float  # in each bin's sums
 
 
-@part
+@subkernel
 def _band(s: Any, lowest_hz: float, highest_hz: float) -> _Band:
     real = magnitude = variance = 0.0
     left = right = weight = variance_weight = count = 1e-9
@@ -130,7 +131,7 @@ def _band(s: Any, lowest_hz: float, highest_hz: float) -> _Band:
     return _Band(1 - real / weight, 1 - magnitude / weight, np.log(left / right), variance, weight / count)
 
 
-@part
+@subkernel
 def _is_in_a_room(high: _Band) -> bool:
     """Reverberation makes the louder channel change from frame to frame.
 
@@ -140,7 +141,7 @@ def _is_in_a_room(high: _Band) -> bool:
     return high.imbalance_variance > max(0.155, 0.3 * high.magnitude_loss)
 
 
-@part
+@subkernel
 def _seems_closer(middle: _Band, upper: _Band, high: _Band) -> bool:
     """Whether the middle band keeps the coherence that the model's microphones would lose, while higher bands lose it.
 
@@ -164,10 +165,10 @@ def _seems_closer(middle: _Band, upper: _Band, high: _Band) -> bool:
     return magnitude_stays or phase_stays or phase_stays_when_dry or falls_an_octave_higher
 
 
-@part
+@subkernel
 def judge(s: Any) -> None:
     """Update `s.apparent` and `s.mismatch`. Wrong microphones seem so in most judgements, and a head only in a few."""
-    s.apparent = _fit(s)
+    s.apparent = _best_spacing(s)
     gain_difference = _band(s, _LOWEST_HZ, 400.0).ild
     if abs(gain_difference - s.gain_difference) > _GAIN_STEP:
         s.imbalance[:] = 0.0  # its sums were made with another gain, and that step would pass for a room's variance

@@ -9,12 +9,13 @@ A condition starts and ends only on evidence, so it holds through pauses. `bench
 from typing import Any
 
 import numpy as np
-from rocket_fft import c2c
 
 from rtloc.dsp.checks.conditions import BOTH, INVERTED, OK, UNRELATED
-from rtloc.dsp.checks.noise_floor import CHECKED_BINS, accumulate, cross_spectrum, exceeds
+from rtloc.dsp.checks.noise_floor import CHECKED_BINS, accumulate, exceeds
+from rtloc.dsp.covariance import outer_product_at
 from rtloc.grid import FFT_SIZE, Floats
-from rtloc.jit.compile import part, record
+from rtloc.jit.compile import record, subkernel
+from rtloc.jit.fft import fft
 from rtloc.jit.simd import WIDTH, broadcast, load, maximum, minimum, reduce_sum, sqrt, store
 
 _ABOVE_FLOOR = 8.0  # the power ratio from which a bin counts
@@ -24,43 +25,42 @@ _MEMORY_HOPS = 80.0  # of sound that fills at least a third of the bins
 _FIRST_BIN, _LOW_END, _MIDDLE_END = 2, 9, 32
 _POSSIBLE_LAG, _IMPOSSIBLE_LAG = 15, 20  # samples: 0.94 and 1.25 ms
 _JUDGEMENTS_TO_START, _JUDGEMENTS_TO_END = 3, 5
-_AXES = np.zeros(1, np.int64)
 
 STATE = record(
     cross=(2, CHECKED_BINS),  # real and imaginary
     weight=(CHECKED_BINS,),  # how many hops each bin's sum holds
     hop_weight=(CHECKED_BINS,),
     fft_work=np.dtype((np.complex64, (2, FFT_SIZE))),
-    heard=np.dtype((np.float64, (2,))),  # how much each channel has stood above its own floor
+    signal=np.dtype((np.float64, (2,))),  # how much each channel has stood above its own floor
     condition=np.int64,
     last_found=np.int64,
     agreeing=np.int64,
 )
 
 
-@part
+@subkernel
 def observe(s: Any, floor: Any, spectrum: Floats, power: Floats) -> None:
     """Add one hop to the sums. Old evidence is forgotten only as fast as new evidence comes."""
     if _is_wind(floor):
         return
-    left_heard = right_heard = either_heard = broadcast(0.0)
+    left_signal = right_signal = either_signal = broadcast(0.0)
     for k in range(0, CHECKED_BINS, WIDTH):
         left, right = _above_floor(floor, power, 0, k), _above_floor(floor, power, 1, k)
         store(s.hop_weight, k, maximum(left, right))
-        left_heard, right_heard = left_heard + left, right_heard + right
-        either_heard += maximum(left, right)
-    retention = 1 - min(3 * reduce_sum(either_heard) / CHECKED_BINS, 1.0) / _MEMORY_HOPS
-    s.heard[0] = retention * s.heard[0] + reduce_sum(left_heard) + 1e-20
-    s.heard[1] = retention * s.heard[1] + reduce_sum(right_heard) + 1e-20
+        left_signal, right_signal = left_signal + left, right_signal + right
+        either_signal += maximum(left, right)
+    retention = 1 - min(3 * reduce_sum(either_signal) / CHECKED_BINS, 1.0) / _MEMORY_HOPS
+    s.signal[0] = retention * s.signal[0] + reduce_sum(left_signal) + 1e-20
+    s.signal[1] = retention * s.signal[1] + reduce_sum(right_signal) + 1e-20
     for k in range(0, CHECKED_BINS, WIDTH):
-        real, imaginary = cross_spectrum(spectrum, k)
+        _, _, real, imaginary = outer_product_at(spectrum, k)
         scale = load(s.hop_weight, k) / (sqrt(load(power, (0, k))) * sqrt(load(power, (1, k))))
         accumulate(s.cross, (0, k), real * scale, retention)
         accumulate(s.cross, (1, k), imaginary * scale, retention)
         accumulate(s.weight, k, load(s.hop_weight, k), retention)
 
 
-@part
+@subkernel
 def _is_wind(floor: Any) -> bool:
     """Wind is unrelated between the channels of any device. Unlike a voice, a gust is strong at 31 Hz."""
     lowest = floor.smoothed[0, 0] + floor.smoothed[1, 0]
@@ -70,14 +70,14 @@ def _is_wind(floor: Any) -> bool:
     return lowest > _ABOVE_FLOOR * (floor.floor[0, 0] + floor.floor[1, 0]) and lowest > _WIND_SHARE * reduce_sum(whole)
 
 
-@part
+@subkernel
 def _above_floor(floor: Any, power: Floats, ear: int, k: int) -> Floats:
     # A single frame of noise can be far above the floor, so the smoothed power must agree.
     level = minimum(load(power, (ear, k)), 2.0 * load(floor.smoothed, (ear, k)))
     return exceeds(level, _ABOVE_FLOOR * load(floor.floor, (ear, k)) + floor.leakage)
 
 
-@part
+@subkernel
 def _correlation_peaks(s: Any, end: int) -> tuple[float, float, float, float]:
     """GCC-PHAT of the bins up to `end`, scaled to at most 1.
 
@@ -88,7 +88,7 @@ def _correlation_peaks(s: Any, end: int) -> tuple[float, float, float, float]:
     for k in range(_FIRST_BIN, CHECKED_BINS):
         s.fft_work[0, k + 1] = complex(s.cross[0, k], s.cross[1, k]) if k < end else 0j
         weight += s.weight[k] if k < end else 0.0
-    c2c(s.fft_work[0], s.fft_work[1], _AXES, True, 1 / weight, 1)
+    fft(s.fft_work[0], s.fft_work[1], 1 / weight)
     peak = trough = far_peak = 0.0
     for index in range(FFT_SIZE):
         value, lag = s.fft_work[1, index].real, min(index, FFT_SIZE - index)
@@ -99,14 +99,14 @@ def _correlation_peaks(s: Any, end: int) -> tuple[float, float, float, float]:
     return peak, trough, far_peak, weight / (end - _FIRST_BIN)
 
 
-@part
-def deaf_channel(s: Any) -> int:
+@subkernel
+def dead_channel(s: Any) -> int:
     """The channel that stays at its noise floor while the other hears sound, or BOTH if there is none."""
-    weaker = int(s.heard[1] < s.heard[0])
-    return weaker if s.heard[weaker] < 0.04 * s.heard[1 - weaker] else BOTH
+    weaker = int(s.signal[1] < s.signal[0])
+    return weaker if s.signal[weaker] < 0.04 * s.signal[1 - weaker] else BOTH
 
 
-@part
+@subkernel
 def _judgement(s: Any) -> int:
     """The condition that the sums show. Margins shrink as evidence grows, so clear faults show soonest."""
     low_sum, low_weight = 0.0, 1e-3
@@ -120,14 +120,14 @@ def _judgement(s: Any) -> int:
     uncertainty = 1 / np.sqrt(middle_hops)
 
     delayed = far_peak > 1.5 * near_peak + 0.16 / np.sqrt(hops) and middle_hops > 1
-    deaf = deaf_channel(s) != BOTH
+    dead = dead_channel(s) != BOTH
     if s.condition == OK:
-        one_hears = deaf and min(low_hops, hops) > 3 and near_peak < 0.11
+        one_is_dead = dead and min(low_hops, hops) > 3 and near_peak < 0.11
         incoherent = low_hops > 5 and hops > 5 and near_peak < 0.08 and max(middle_peak, middle_trough) < 0.27
         if polarity < -0.11 - 0.32 * uncertainty and low_coherence < -0.12 and trough > far_peak:
             return INVERTED
-        return UNRELATED if delayed or ((one_hears or incoherent) and low_coherence < 0.43) else OK
-    if delayed or deaf:
+        return UNRELATED if delayed or ((one_is_dead or incoherent) and low_coherence < 0.43) else OK
+    if delayed or dead:
         return UNRELATED
     if abs(polarity) > 0.28 + 0.1 * uncertainty:
         if polarity > 0 and low_coherence > 0.13 and far_peak < (0.7 + 0.4 * (low_coherence > 0.7)) * peak:
@@ -137,7 +137,7 @@ def _judgement(s: Any) -> int:
     return s.condition
 
 
-@part
+@subkernel
 def judge(s: Any) -> None:
     """Update `s.condition`, once several judgements in a row agree."""
     found = _judgement(s)

@@ -1,5 +1,6 @@
 """Microphones in and earphones out, in one PortAudio callback."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -12,7 +13,7 @@ from rtloc.live.devices import Device, choose_device, list_devices, portaudio
 from rtloc.live.sources import DeviceSource
 
 _BLOCK_SECONDS = 64 / 48_000
-_HAND_ON_SECONDS = 0.08  # waking the reader for every block would cost more than the aid's filters
+_DELIVERY_SECONDS = 0.08  # waking the reader for every block would cost more than the aid's filters
 
 
 def choose_output(wanted: int | str | None, microphones: Device, named: bool) -> Device:
@@ -55,9 +56,13 @@ class DuplexSource(DeviceSource):
         if self._output.number != self._device.number:
             self.name += f" to {self._output.name}"
         self._both = np.zeros((2, self.block_size, 2), np.float32)
-        self._heard, self._played = self._both
+        self._input, self._output_block = self._both
         self._kept: list[bytes] = []
-        self._enough = _HAND_ON_SECONDS * rate / self.block_size
+        self._blocks_per_delivery = self.delivery_size // self.block_size
+
+    @property
+    def delivery_size(self) -> int:
+        return self.block_size * math.ceil(_DELIVERY_SECONDS * self.sample_rate / self.block_size)
 
     def connect(self, process: Callable[[Floats, Floats], None]) -> None:
         """Before `start`, give it what fills each block of output (frames, 2) from one of input."""
@@ -75,12 +80,12 @@ class DuplexSource(DeviceSource):
         try:
             if status:
                 self.overflows += 1
-            self._heard[:] = given[:, self._columns]
-            self._process(self._heard, self._played)
-            out[:, self._output_columns] = self._played
+            self._input[:] = given[:, self._columns]
+            self._process(self._input, self._output_block)
+            out[:, self._output_columns] = self._output_block
             self._kept.append(self._both.tobytes())
-            if len(self._kept) >= self._enough:
+            if len(self._kept) >= self._blocks_per_delivery:
                 kept, self._kept = np.frombuffer(b"".join(self._kept), np.float32), []
-                self.hand_on(kept.reshape(-1, *self._both.shape).swapaxes(1, 2).reshape(-1, 4))
+                self.deliver(kept.reshape(-1, *self._both.shape).swapaxes(1, 2).reshape(-1, 4))
         except BaseException as error:  # PortAudio would print it, and the reader would never know
-            self._queue.put(error)
+            self._queue.end(error)

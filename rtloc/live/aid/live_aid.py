@@ -9,62 +9,59 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from rtloc.aid.audio_path import AudioPath, Function
-from rtloc.aid.controls import Audiogram, Controls, ceiling_of
-from rtloc.aid.exchange import HISTORY
-from rtloc.aid.filter_design import delay_at
+from rtloc.aid.base import Aid
+from rtloc.aid.exchange import HISTORY, Exchange
 from rtloc.aid.session import SessionWriter, describe_setup
-from rtloc.dsp.channel_correction import Mend, Mender
+from rtloc.dsp.channel_correction import ChannelCorrector, Mend
 from rtloc.errors import RtlocError
 from rtloc.grid import HOPS_PER_SECOND, Floats
 from rtloc.io.output import check_folder
 from rtloc.live.aid.duplex import DuplexSource, choose_output
 from rtloc.live.aid.side_process import SideProcess
 from rtloc.live.devices import choose_device, list_devices
-from rtloc.live.listener import Stream
+from rtloc.live.stream import Stream
 from rtloc.localization.estimates import Estimates
 from rtloc.localization.summary import direction
-from rtloc.model.model import Model, ModelLike
 
 _SWITCH_INTERVAL = 2e-4  # seconds for which other threads may keep the callback waiting for the GIL
 _SHOWN_SECONDS = 0.5  # for which a display shows that the limiter has worked
 _DIED = "the side chain has stopped, so the filters no longer change"
 
 
-class LiveAid(Stream, Controls):
+class LiveAid(Stream, Aid):
     """The running aid, from `rtloc.wear`. Set its controls as on `HearingAid`; iterate over it for the `Estimates`."""
 
     redraw = 0.25  # drawing competes with the audio callback
 
-    def __init__(self, source: DuplexSource, side: SideProcess, path: AudioPath, mend: Mend) -> None:
+    source: DuplexSource
+
+    def __init__(self, source: DuplexSource, mend: Mend, **options: Any) -> None:
         Stream.__init__(self, source)
-        Controls.__init__(self, side.exchange.controls)
-        self._side, self.path = side, path
-        self._mender = Mender(mend, source.sample_rate)
+        Aid.__init__(self, source.sample_rate, **options)
+        self._corrector = ChannelCorrector(mend, source.sample_rate)
         self._limiting_until = 0.0
-        source.connect(self._process)
-        self.latency = delay_at(source.sample_rate) / source.sample_rate
-        """Seconds that the aid adds to the device's own round trip."""
         self.session: SessionWriter | None = None
         self.side_chain_died = False
+        source.connect(self._process)
 
-    def _process(self, heard: Floats, played: Floats) -> None:
-        heard = self._mender.process(heard)
-        self._side.feed(heard)
-        self.path.process(heard, played)
+    def _set_up_side_chain(self) -> Exchange:
+        self.side_process = SideProcess(self.model, self.sample_rate, self.source.block_size, self.check_channels)
+        return self.side_process.exchange
+
+    def _process(self, recorded: Floats, played: Floats) -> None:
+        recorded = self._corrector.process(recorded)
+        self.side_process.feed(recorded)
+        self.path.process(recorded, played)
 
     @property
     def late(self) -> int:
         """Hops whose filters came after their first sample. While it is 0, the output is what a file would give."""
         return int(self.path.state["late"][0])
 
-    @property
-    def limiting_db(self) -> float:
-        """By how many dB the limiter lowers the sound at this moment; 0 when it does not."""
-        return self.path.limiting_db
 
     def notes(self) -> list[str]:
         held = "following" if self.hold_azimuth is None else f"holding {direction(self.hold_azimuth)}"
@@ -75,17 +72,17 @@ class LiveAid(Stream, Controls):
         ]
 
     def steps(self) -> Iterator[Estimates]:
-        rate, health, exchange = self.source.sample_rate, self.health, self._side.exchange
+        rate, health, exchange = self.source.sample_rate, self.health, self.exchange
         done, spent, limited = 0, 0.0, 0.0
         for both, start, arrival in self.source.blocks():
             self._clock.observe(start + len(both), arrival)
             health.seconds, health.lost = (start + len(both)) / rate, self._clock.lost / rate
-            health.dropped = int(self._side.counts["skipped"][0]) / HOPS_PER_SECOND
+            health.dropped = int(self.side_process.counts["skipped"][0]) / HOPS_PER_SECOND
             hops, done = exchange.hops_after(done)
             estimates = exchange.estimates(hops)
-            before, spent = spent, float(self._side.counts["spent"][0])
+            before, spent = spent, float(self.side_process.counts["spent"][0])
             self._watch(both[:, :2], estimates, spent - before)
-            if not self.side_chain_died and not self._side.alive:
+            if not self.side_chain_died and not self.side_process.alive:
                 self.side_chain_died = True
                 logging.getLogger("rtloc").warning(_DIED)
             if (now_limited := self.path.limited_seconds) > limited:
@@ -121,41 +118,30 @@ def wear(
     output_channels: tuple[int, int] | None = None,
     sample_rate: int | None = None,
     block_size: int | None = None,
-    model: ModelLike = None,
-    strength: float = 1.0,
-    hold_azimuth: float | None = None,
-    audiogram: Audiogram | None = None,
-    ceiling_dbfs: float | None = None,
-    ceiling_spl: float | None = None,
-    full_scale_spl: float | None = None,
-    function: Function | None = None,
     mend: Mend | None = None,
-    check_channels: bool = True,
     record: str | os.PathLike[str] | None = None,
+    **options: Any,
 ) -> Iterator[LiveAid]:
     """Run the aid from microphones to closed earphones: `with rtloc.wear() as aid: for estimates in aid: ...`
 
     The sound does not wait for your loop, but faults are raised and `record` is written only while it runs. It starts
-    a process, so a script must call it under `if __name__ == "__main__"`. Arguments are `listen`'s and `HearingAid`'s.
+    a process, so a script must call it under `if __name__ == "__main__"`. Other arguments are as for `listen`.
 
     Args:
         output_device, output_channels: the earphones. By default they are on the input device if you named
             one, and else they are the system's output.
         block_size: frames a callback; 64 at 48 kHz by default.
         record: a new folder to keep the input, the output, the estimates and the controls in.
+        options: those of `HearingAid`, such as `model`, `strength`, `audiogram` and `ceiling_dbfs`.
     """
-    ceiling, loaded = ceiling_of(ceiling_dbfs, ceiling_spl, full_scale_spl), Model.load(model)
     mend = mend or Mend()
-    loaded.require("aid", "the hearing aid")
     if record is not None:
         check_folder(Path(record))
     microphones = choose_device(device, list_devices(host_api))
     devices = microphones, choose_output(output_device, microphones, named=device is not None)
     source = DuplexSource(devices, channels or (1, 2), output_channels or (1, 2), sample_rate, block_size)
-    side = SideProcess(loaded, source.sample_rate, source.block_size, check_channels)
-    path = AudioPath(side.exchange, ceiling, function)
-    live_aid = LiveAid(source, side, path, mend)
-    live_aid.set(strength, hold_azimuth, audiogram)
+    live_aid = LiveAid(source, mend, **options)
+    side = live_aid.side_process
     with ExitStack() as stack:
         stack.callback(side.close)
         side.start()
@@ -164,7 +150,7 @@ def wear(
         stack.callback(source.close)
         source.start()
         if record is not None:  # only now, so that a device that does not open leaves no folder behind
-            about = describe_setup(loaded, ceiling, check_channels, mend)
+            about = describe_setup(live_aid, mend)
             about |= {"device": source.name, "block_size": source.block_size}
             live_aid.session = SessionWriter(Path(record), source.sample_rate, about)
             stack.callback(live_aid.session.close)

@@ -18,12 +18,12 @@ from rtloc.errors import RtlocError
 from rtloc.grid import HOPS_PER_SECOND, Floats
 from rtloc.jit.compile import record
 from rtloc.jit.fence import acquire, publish
-from rtloc.live.listener import MAX_LAG
+from rtloc.live.stream import MAX_LAG_SECONDS
 from rtloc.model.model import Model
 
 _COUNTS = record(written=np.int64, skipped=np.int64, spent=np.float64)  # frames, hops, seconds
 _RING_SECONDS = 1.0
-_POLL = 0.5  # seconds
+_POLL_SECONDS = 0.5  # seconds
 
 
 class SideProcess:
@@ -48,7 +48,7 @@ class SideProcess:
         publish(self._written, 0)  # so that no block has to wait for this kernel to load
         self._process.start()
         atexit.register(self.close)  # at exit, multiprocessing would wait for it to obey SIGTERM
-        while not self._ready.acquire(timeout=_POLL):
+        while not self._ready.acquire(timeout=_POLL_SECONDS):
             if not self.alive:
                 raise RtlocError(
                     'the side chain did not start. In a script, call rtloc.wear under: if __name__ == "__main__"'
@@ -104,7 +104,7 @@ def _run(packed: Any, rate: int, check_channels: bool, memory: list[Any], wake: 
     ready.release()
     while wake.acquire():  # with a timeout, macOS would poll, and wake up to 5 ms late
         begun, end = time.perf_counter(), acquire(written)
-        if end - read > MAX_LAG * rate + side_chain.capacity:  # filters for old sound are of no use
+        if end - read > MAX_LAG_SECONDS * rate + side_chain.capacity:  # filters for old sound are of no use
             hops = (end - read) * HOPS_PER_SECOND // rate - 1
             read, side_chain.hop = read + hops * rate // HOPS_PER_SECOND, side_chain.hop + hops
             skipped += hops

@@ -1,12 +1,16 @@
 """The terminal's display: a half circle seen from above, with the listener at the bottom."""
 
 import math
+import sys
 import textwrap
 from typing import Any
 
+from rich.live import Live
 from rich.text import Text
 
+from rtloc.live.display.view import View
 from rtloc.localization.summary import direction
+from rtloc.sinks.sink import Sink, Update
 
 _ROWS, _COLUMNS = 11, 24  # the radius; a character is about twice as high as wide
 _BAR = 20
@@ -61,3 +65,21 @@ def draw(state: dict[str, Any] | None) -> Text:
     )
     text.append(textwrap.fill(state["trouble"], _WIDTH) or "Ctrl-C stops", "bold red" if state["trouble"] else "dim")
     return text
+
+
+class DialSink(Sink):
+    """Redraws the terminal from a `View`, every `interval` seconds."""
+
+    name = "the display"
+
+    def __init__(self, view: View, interval: float) -> None:
+        self.interval = interval
+        self._view = view
+        self._screen = Live(draw(None), auto_refresh=False, redirect_stderr=sys.stderr.isatty())
+        self._screen.start()
+
+    def write(self, update: Update) -> None:
+        self._screen.update(draw(self._view.snapshot()), refresh=True)
+
+    def close(self) -> None:
+        self._screen.stop()

@@ -1,49 +1,112 @@
-"""The learned tracker."""
+"""The learned tracker: features, then the network, then tracks."""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from rtloc.frontend.frontend import CHUNK, Evidence
+from rtloc.frontend.evidence import Evidence
+from rtloc.frontend.frontend import CHUNK
+from rtloc.frontend.probe import probe_evidence
 from rtloc.grid import RATE, Floats, Records
 from rtloc.jit.compile import aligned, new_state
 from rtloc.localization.result import RESULT
-from rtloc.localization.tracker import features, tracker_network, tracking
-from rtloc.model.model import Model, damaged
+from rtloc.localization.tracker import features, network, tracking
+from rtloc.model.model import Model
+from rtloc.model.spec import NetworkSpec
+from rtloc.timing import StageTimer, untimed
+
+
+class Tracked(NamedTuple):
+    """All that the tracker computed for some hops. Each array has a row for each hop."""
+
+    results: Records
+    inputs: Records
+    """The network's features, as `features.INPUTS`."""
+    outputs: Records
+    """The network's outputs, as `network.OUTPUTS`."""
+
+    @property
+    def masks(self) -> Floats:
+        """(hops, bands) the share of each band's power that is speech."""
+        return self.outputs["mask"]
+
+    @property
+    def presence(self) -> Floats:
+        """(hops, 37) the probability of a talker within 5 degrees of each direction."""
+        return 0.5 + 0.5 * np.tanh(0.5 * self.outputs["logits"][..., network.PRESENCE])
+
+
+def _weights_of(model: Model) -> Records:
+    return model.cached("tracker's weights", lambda: network.load_weights(model))
+
+
+def run_network(model: Model, inputs: Records) -> Records:
+    """Run a model's network from a fresh state on some hops' `inputs`, and return its outputs."""
+    outputs = np.empty(len(inputs), network.OUTPUTS)
+    network.run(_weights_of(model), new_state(network.state_layout(model)), inputs, outputs, len(inputs))
+    return outputs
+
+
+def probe_features(evidence: Evidence) -> Records:
+    """Compute the features of the evidence that test vectors are made from."""
+    inputs = np.empty(len(evidence.hops), features.INPUTS)
+    features.compute_features(new_state(features.STATE), evidence.hops, evidence.cues, evidence.posterior, inputs)
+    # In the first hop with sound all pitches score alike, so rounding picks one, and processors would disagree.
+    inputs[evidence.hops["has_signal"].argmax()] = inputs[0]
+    return inputs
+
+
+def _probe(model: Model) -> dict[str, Floats]:
+    inputs = probe_features(probe_evidence())
+    outputs = run_network(model, inputs)
+    return features.by_name(inputs) | {name: outputs[name] for name in ("logits", "mask", "activity")}
+
+
+SPEC = NetworkSpec("tracker", features.NAMES, _probe)
 
 
 class Tracker:
-    """One stream's tracker."""
+    """The combiner of the method `tracker`. It holds the state of one stream."""
 
-    views = 2
+    cue_sets = 2
 
-    def __init__(self, model: Model, method: str = "tracker", sample_rate: int = RATE) -> None:
+    def __init__(self, model: Model, method: str = "tracker", sample_rate: int = RATE, timer: StageTimer = untimed) -> None:
+        SPEC.require(model, "tracking")
+        if method not in model.settings:
+            raise model.damaged(f"it lacks the settings of {method}")
         self._settings = model.settings[method]
-        if len(model.arrays.get("tracker", ())) != tracker_network.ROWS:
-            raise damaged(model.name, f"the tracker's table does not have {tracker_network.ROWS} rows")
-        self._weights = model.arrays["tracker"]
-        self.inputs = aligned(CHUNK, features.INPUTS)
-        self.outputs = aligned(CHUNK, tracker_network.OUTPUTS)
-        """Like `inputs`, a row for each hop of the last `combine`, if that had at most 32."""
+        self._weights = _weights_of(model)
+        self._network_layout = network.state_layout(model)
+        self._scratch = aligned(CHUNK, features.INPUTS), aligned(CHUNK, network.OUTPUTS)
+        self._compute_features = timer("tracker's features", features.compute_features)
+        self._run_network = timer("tracker's network", network.run)
+        self._decide = timer("tracks and confidence", tracking.decide)
         self.reset()
 
     def reset(self) -> None:
         """Forget all evidence."""
         self._features = new_state(features.STATE)
-        self._network = aligned(tracker_network.STATE_SIZE, np.float32)
-        self._state = new_state(tracking.STATE, **tracking.FRESH, **self._settings.decision)
+        self._network = new_state(self._network_layout)
+        self._tracks = new_state(tracking.STATE, **tracking.FRESH, **self._settings.decision)
 
     def combine(self, evidence: Evidence) -> Records:
-        """The results of the next hops."""
-        hops = len(evidence.frames)
+        """Return the results of the next hops."""
+        hops = len(evidence.hops)
+        if hops <= CHUNK:
+            return self._run(evidence, *self._scratch)
         results = np.empty(hops, RESULT)
-        if hops > CHUNK:
-            for start in range(0, hops, CHUNK):
-                results[start : start + CHUNK] = self.combine(evidence[start : start + CHUNK])
-            return results
-        features.describe(self._features, evidence.frames, evidence.cues, evidence.posterior, self.inputs)
-        tracker_network.run(self._weights, self._network, self.inputs, self.outputs, hops)
-        tracking.decide(self._state, evidence.frames, self.inputs, self.outputs, results)
+        for start in range(0, hops, CHUNK):
+            results[start : start + CHUNK] = self._run(evidence[start : start + CHUNK], *self._scratch)
         return results
 
-    def presence(self, hops: int) -> Floats:
-        """(hops, 37) the probability of a talker within 5 degrees of each direction, for the last `combine`."""
-        return 0.5 + 0.5 * np.tanh(0.5 * self.outputs["logits"][:hops, :, 1])
+    def track(self, evidence: Evidence) -> Tracked:
+        """Do the same as `combine`, and also return the network's inputs and outputs, in new arrays."""
+        inputs, outputs = np.empty(len(evidence.hops), features.INPUTS), np.empty(len(evidence.hops), network.OUTPUTS)
+        return Tracked(self._run(evidence, inputs, outputs), inputs, outputs)
+
+    def _run(self, evidence: Evidence, inputs: Records, outputs: Records) -> Records:
+        results = np.empty(len(evidence.hops), RESULT)
+        self._compute_features(self._features, evidence.hops, evidence.cues, evidence.posterior, inputs)
+        self._run_network(self._weights, self._network, inputs, outputs, len(results))
+        self._decide(self._tracks, evidence.hops, inputs, outputs, results)
+        return results

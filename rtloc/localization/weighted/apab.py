@@ -22,12 +22,12 @@ STATE = record(noise=(2, BINS), presence=(2, BINS), clean=(2, BINS), both=(BINS,
 
 
 @kernel
-def gains(state: Records, frames: Records, out: Floats) -> None:
+def gains(state: Records, hops: Records, out: Floats) -> None:
     """Write each band's gain to `out` (hops, bands)."""
     s = state[0]
-    for t in range(len(frames)):
-        power = frames[t].power
-        if not frames[t].heard:
+    for t in range(len(hops)):
+        power = hops[t].power
+        if not hops[t].has_signal:
             store(out, t, 0.0)
             continue
         s.hops += 1
@@ -49,6 +49,6 @@ def gains(state: Records, frames: Records, out: Floats) -> None:
                 s.clean[ear, k] = wiener * wiener * noisy + TINY
         for k in range(BINS):
             s.both[k] = s.clean[0, k] + s.clean[1, k]
-        magnitudes = frames[t].magnitudes
-        heard = load(magnitudes, 0) * load(magnitudes, 0) + load(magnitudes, 1) * load(magnitudes, 1)
-        store(out, t, minimum(into_bands(s.both) / heard, 1.0))
+        magnitudes = hops[t].magnitudes
+        input_power = load(magnitudes, 0) * load(magnitudes, 0) + load(magnitudes, 1) * load(magnitudes, 1)
+        store(out, t, minimum(into_bands(s.both) / input_power, 1.0))

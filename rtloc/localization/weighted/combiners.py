@@ -4,29 +4,33 @@ import numpy as np
 
 from rtloc.dsp import nmf
 from rtloc.dsp.gammatone import CENTRES
-from rtloc.frontend.frontend import Evidence
+from rtloc.frontend.dictionary import start_nmf
+from rtloc.frontend.evidence import Evidence
 from rtloc.grid import BANDS, RATE, Floats, Records
 from rtloc.jit.compile import new_state
 from rtloc.localization.result import RESULT
 from rtloc.localization.weighted import apab, weighting
 from rtloc.model.model import Model
+from rtloc.timing import StageTimer, untimed
 
 OFFLINE_ROUNDS = 40
 
 
-def shares_of(target: Floats, masker: Floats) -> Floats:
+def ratio_masks(target: Floats, masker: Floats) -> Floats:
     """The target's share of each band's power (hops, bands), from magnitudes (hops, 2, bands)."""
     out = np.empty((len(target), BANDS), np.float32)
-    weighting.target_shares(target.sum(axis=1), masker.sum(axis=1), out)
+    weighting.compute_ratio_masks(target.sum(axis=1), masker.sum(axis=1), out)
     return out
 
 
 class Weighted:
-    """Every band counts alike: the method `unweighted`. Oracle weights and tuning enter through `combine_shares`."""
+    """Every band counts alike: the method `unweighted`. Oracle weights and tuning enter through `combine_masks`."""
 
-    views = 1
+    cue_sets = 1
 
-    def __init__(self, model: Model, method: str, sample_rate: int = RATE) -> None:
+    def __init__(self, model: Model, method: str, sample_rate: int = RATE, timer: StageTimer = untimed) -> None:
+        self._masks = timer("band weights", self.masks)
+        self._combine = timer("combination", weighting.combine)
         self._model, self._method = model, method
         self._in_range = sample_rate / 2 + 1 > CENTRES
         self.reset()
@@ -42,44 +46,44 @@ class Weighted:
             **settings.decision,
         )
 
-    def shares(self, frames: Records) -> Floats:
+    def masks(self, hops: Records) -> Floats:
         """The target's share of each band, (hops, bands)."""
-        return np.ones((len(frames), BANDS), np.float32)
+        return np.ones((len(hops), BANDS), np.float32)
 
     def combine(self, evidence: Evidence) -> Records:
         """The results of the next hops."""
-        return self.combine_shares(evidence, self.shares(evidence.frames))
+        return self.combine_masks(evidence, self._masks(evidence.hops))
 
-    def combine_shares(self, evidence: Evidence, shares: Floats) -> Records:
+    def combine_masks(self, evidence: Evidence, masks: Floats) -> Records:
         """The same with given shares."""
-        results = np.empty(len(shares), RESULT)
-        weighting.combine(self._state, evidence.frames, evidence.posterior, shares, results)
+        results = np.empty(len(masks), RESULT)
+        self._combine(self._state, evidence.hops, evidence.posterior, masks, results)
         return results
 
 
 class OnlineNmf(Weighted):
     """Shares from the front end's online NMF."""
 
-    def shares(self, frames: Records) -> Floats:
-        out = np.empty((len(frames), BANDS), np.float32)
-        weighting.online_shares(frames, out)
+    def masks(self, hops: Records) -> Floats:
+        out = np.empty((len(hops), BANDS), np.float32)
+        weighting.online_ratio_masks(hops, out)
         return out
 
 
 class OfflineNmf(Weighted):
     """Shares from factorising all the hops of one call at once, as the paper does with a sentence."""
 
-    def shares(self, frames: Records) -> Floats:
-        heard = frames["heard"]
-        out = np.zeros((len(frames), BANDS), np.float32)
-        if heard.any():
-            magnitudes = frames["magnitudes"][heard]
+    def masks(self, hops: Records) -> Floats:
+        has_signal = hops["has_signal"]
+        out = np.zeros((len(hops), BANDS), np.float32)
+        if has_signal.any():
+            magnitudes = hops["magnitudes"][has_signal]
             # The atoms are scaled alike, so this changes how errors count and not what the shares mean.
             gains = magnitudes.mean(axis=(0, 1)) ** -self._model.settings[self._method].equalisation
-            state = self._model.start_nmf(self._method, gains)
+            state = start_nmf(self._model, self._method, gains)
             both = (magnitudes * gains).reshape(-1, BANDS)  # the ears share atoms
             parts = nmf.factorise(state, both, OFFLINE_ROUNDS)
-            out[heard] = shares_of(*(part.reshape(magnitudes.shape) for part in parts))
+            out[has_signal] = ratio_masks(*(part.reshape(magnitudes.shape) for part in parts))
         return out
 
 
@@ -90,7 +94,7 @@ class Apab(Weighted):
         super().reset()
         self._apab = new_state(apab.STATE)
 
-    def shares(self, frames: Records) -> Floats:
-        out = np.empty((len(frames), BANDS), np.float32)
-        apab.gains(self._apab, frames, out)
+    def masks(self, hops: Records) -> Floats:
+        out = np.empty((len(hops), BANDS), np.float32)
+        apab.gains(self._apab, hops, out)
         return out

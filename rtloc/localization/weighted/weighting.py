@@ -3,14 +3,14 @@
 import numpy as np
 
 from rtloc.dsp.checks.conditions import gives_direction
-from rtloc.grid import BANDS, DIRECTIONS, MAX_TALKERS, PLAIN, Floats, Records
-from rtloc.jit.compile import kernel, part, record
+from rtloc.grid import BANDS, DIRECTIONS, FRAME_CUES, MAX_TALKERS, Floats, Records
+from rtloc.jit.compile import kernel, record, subkernel
 from rtloc.jit.simd import Vector, load, log, reduce_sum, store
-from rtloc.localization.result import DECISION, calibrated, index_of, mass, pass_on, peak, refine, softmax
+from rtloc.localization.result import DECISION, calibrated, copy_condition, index_of, mass, peak, refine, softmax
 
-POSTERIOR_RATE = 0.025  # a hop: the posterior spans 0.4 s
-PAUSE_RATE = 0.2  # the same while nobody talks, so that a turn does not start from the last talker's direction
-EVIDENCE_RATE = 0.05
+POSTERIOR_ALPHA = 0.025  # a hop: the posterior spans 0.4 s
+PAUSE_ALPHA = 0.2  # the same while nobody talks, so that a turn does not start from the last talker's direction
+EVIDENCE_ALPHA = 0.05
 FLAT = 1e-4  # support that every direction has anyway
 _FLOOR = 1e-7
 
@@ -26,64 +26,64 @@ STATE = record(
 )
 
 
-@part
-def _share(target: Vector, masker: Vector) -> Vector:
+@subkernel
+def _ratio_mask(target: Vector, masker: Vector) -> Vector:
     """TMR / (TMR + 1) of Eq. 4 and 5, from magnitudes summed over the ears."""
     return target * target / (target * target + masker * masker + 1e-30)
 
 
 @kernel
-def target_shares(target: Floats, masker: Floats, out: Floats) -> None:
+def compute_ratio_masks(target: Floats, masker: Floats, out: Floats) -> None:
     """The target's share of each band's power. All arrays are (hops, bands)."""
     for t in range(len(out)):
-        store(out, t, _share(load(target, t), load(masker, t)))
+        store(out, t, _ratio_mask(load(target, t), load(masker, t)))
 
 
 @kernel
-def online_shares(frames: Records, out: Floats) -> None:
+def online_ratio_masks(hops: Records, out: Floats) -> None:
     """The same for the front end's online NMF."""
-    for t in range(len(frames)):
-        store(out, t, _share(load(frames[t].target, 0), load(frames[t].masker, 0)))
+    for t in range(len(hops)):
+        store(out, t, _ratio_mask(load(hops[t].target, 0), load(hops[t].masker, 0)))
 
 
 @kernel
-def combine(state: Records, frames: Records, posteriors: Floats, shares: Floats, results: Records) -> None:
+def combine(state: Records, hops: Records, posteriors: Floats, masks: Floats, results: Records) -> None:
     """Weight each band by its share to the power of beta, multiply the bands' posteriors, and smooth over time.
 
     Small weights make a hop's product nearly flat. Only what stands above its lowest value is smoothed, so such hops
     add nothing to the posterior; the height of that is the hop's evidence.
     """
     s = state[0]
-    for t in range(len(frames)):
-        frame, out = frames[t], results[t]
-        usable = gives_direction(frame.condition)
-        counts = usable and frame.heard
+    for t in range(len(hops)):
+        hop, out = hops[t], results[t]
+        usable = gives_direction(hop.condition)
+        counts = usable and hop.has_signal
         for band in range(BANDS):
-            s.weights[band] = s.in_range[band] * counts * max(shares[t, band] ** np.float32(s.beta), np.float32(1e-20))
+            s.weights[band] = s.in_range[band] * counts * max(masks[t, band] ** np.float32(s.beta), np.float32(1e-20))
         weights = load(s.weights, 0)
         for d in range(DIRECTIONS):
-            out.votes[d] = reduce_sum(weights * log(load(posteriors, (t, PLAIN, d)) + _FLOOR))
+            out.votes[d] = reduce_sum(weights * log(load(posteriors, (t, FRAME_CUES, d)) + _FLOOR))
         softmax(out.votes)
 
         s.hops += counts
-        rate, lowest, highest, whole = max(POSTERIOR_RATE if s.active else PAUSE_RATE, 1 / (s.hops + 4)), 1.0, 0.0, 0.0
+        alpha, lowest, highest, whole = max(POSTERIOR_ALPHA if s.active else PAUSE_ALPHA, 1 / (s.hops + 4)), 1.0, 0.0, 0.0
         for d in range(DIRECTIONS):
             lowest, highest = min(lowest, out.votes[d]), max(highest, out.votes[d])
         for d in range(DIRECTIONS):
-            s.support[d] += (out.votes[d] - lowest + 1e-20 - s.support[d]) * rate
+            s.support[d] += (out.votes[d] - lowest + 1e-20 - s.support[d]) * alpha
             whole += s.support[d] + FLAT
             out.votes[d] *= counts
         for d in range(DIRECTIONS):
             out.posterior[d] = (s.support[d] + FLAT) / whole
-        s.evidence += (highest - lowest + 1e-20 - s.evidence) * EVIDENCE_RATE
+        s.evidence += (highest - lowest + 1e-20 - s.evidence) * EVIDENCE_ALPHA
 
         out.confidence = 0.0
         s.active = out.active = usable and s.evidence > max(s.activity_floor, 1e-6)
         if out.active:
             s.azimuth = refine(s.support, peak(s.support, 0, DIRECTIONS))
-        if usable and s.azimuth == s.azimuth:
+        if usable and not np.isnan(s.azimuth):
             out.confidence = calibrated(s, mass(out.posterior, index_of(s.azimuth)))
         out.azimuth = s.azimuth
-        pass_on(frame, out)
+        copy_condition(hop, out)
         for k in range(MAX_TALKERS):
             out.talkers[k] = s.azimuth if out.active and k == 0 else np.nan

@@ -5,7 +5,9 @@ so any power in a band is a quadratic in the two gains, and only its coefficient
 """
 
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -13,17 +15,18 @@ from numpy.typing import NDArray
 from scipy import fft
 
 from rtloc.aid import beam_steering, filter_design
-from rtloc.aid.enhancer import Steering
+from rtloc.aid.enhancer import Enhancer
 from rtloc.dsp.gammatone import BIN_WEIGHTS
 from rtloc.dsp.stft import WINDOW
-from rtloc.grid import BANDS, FFT_SIZE, FRAME, HOP, RATE, Floats
+from rtloc.grid import BANDS, FFT_SIZE, HOP, RATE, WINDOW_LENGTH, Floats
 from rtloc.model.model import Model
 from rtloc.progress import Report
+from rtloc.scenes.dynamic import LEVEL, DynamicScene, draw_dynamic_scene
 from rtloc.scenes.heads import Head
-from rtloc.scenes.life import LEVEL, Life, draw_life
 from rtloc.scenes.mixing import at_level
 from rtloc.scenes.rooms import SimulatedRoom, convolve
 from rtloc.training.sounds import Sounds
+from rtloc.training.workers import SceneWorkers
 
 _HOPS, _LAG = 480, 2
 _INTO_BANDS = BIN_WEIGHTS / BIN_WEIGHTS.sum(axis=1, keepdims=True)
@@ -32,7 +35,7 @@ _CENTRE = filter_design.centre_at(RATE)
 _TAPER = np.roll(np.pad(filter_design.window(_TAPS, _CENTRE), (0, FFT_SIZE - _TAPS)), -_CENTRE).astype(np.float32)
 
 Spectra = NDArray[np.complex64]
-Lesson = tuple[Floats, Floats]
+Example = tuple[Floats, Floats]
 """Features (hops, bands, features), and labels (hops, 10, bands).
 
 The labels are the products of the first beam, the second and the wanted sound (11, 22, 12, 1w, 2w, ww); the products of
@@ -43,7 +46,7 @@ the beams (11, 22, 12) for the wanted talkers alone, each brought to one level; 
 def _spectra(sound: Floats) -> Spectra:
     """Of (..., 2, samples), framed as the engine frames it: (..., 2, hops, bins)."""
     padded = np.concatenate([np.zeros_like(sound[..., :HOP]), sound], axis=-1)
-    frames = np.lib.stride_tricks.sliding_window_view(padded, FRAME, axis=-1)[..., ::HOP, :]
+    frames = np.lib.stride_tricks.sliding_window_view(padded, WINDOW_LENGTH, axis=-1)[..., ::HOP, :]
     return fft.rfft(frames * WINDOW, FFT_SIZE)[..., 1:]
 
 
@@ -65,67 +68,71 @@ def _products(*pairs: tuple[Spectra, Spectra]) -> Floats:
     return np.array([(a.real * b.real + a.imag * b.imag).sum(axis=0) @ _INTO_BANDS for a, b in pairs])
 
 
-def _scene(heads: Sequence[Head], sounds: Sounds, rng: np.random.Generator) -> Life:
+def _scene(heads: Sequence[Head], sounds: Sounds, rng: np.random.Generator) -> DynamicScene:
     """Life, with more of what could lose a talker: halls, unequal voices, and a noise from where someone talks."""
     room = SimulatedRoom.draw(heads[int(rng.integers(len(heads)))], rng, anechoic=0.15)
     if rng.random() < 0.18:
         room = SimulatedRoom(room.head, rng.uniform(0.6, 2.2), rng.uniform(-7, 4))
-    while not (life := draw_life(room, _HOPS, sounds.utterance, sounds.masker, rng)).speaking.any():
+    while not (scene := draw_dynamic_scene(room, _HOPS, sounds.utterance, sounds.masker, rng)).speaking.any():
         pass
-    gains = 10 ** (rng.normal(0, 2.5, (len(life.voices), 1, 1)) / 20)
-    rest = life.rest * rng.choice([1, 0.03], p=[0.8, 0.2])
-    if rng.random() < (0.3 if len(life.voices) > 1 else 0.1):
-        azimuth = np.median(life.azimuths[life.speaking.argmax(axis=1).argmax()]) + rng.choice(
+    gains = 10 ** (rng.normal(0, 2.5, (len(scene.voices), 1, 1)) / 20)
+    background = scene.background * rng.choice([1, 0.03], p=[0.8, 0.2])
+    if rng.random() < (0.3 if len(scene.voices) > 1 else 0.1):
+        azimuth = np.median(scene.azimuths[scene.speaking.argmax(axis=1).argmax()]) + rng.choice(
             [0, rng.uniform(-12, 12)]
         )
         noise = convolve(sounds.masker(rng, _HOPS * HOP), room.impulse(azimuth, rng))
-        rest = rest * rng.choice([1, 0.03], p=[0.3, 0.7]) + at_level(noise, LEVEL - rng.uniform(-3, 12))
-    return replace(life, voices=(life.voices * gains).astype(np.float32), rest=rest.astype(np.float32))
+        background = background * rng.choice([1, 0.03], p=[0.3, 0.7]) + at_level(noise, LEVEL - rng.uniform(-3, 12))
+    return replace(scene, voices=(scene.voices * gains).astype(np.float32), background=background.astype(np.float32))
 
 
-def _held(life: Life, rng: np.random.Generator) -> float:
+def _held(scene: DynamicScene, rng: np.random.Generator) -> float:
     """An azimuth to hold, mostly near a talker's, or NaN to follow."""
-    if rng.random() > (0.42 if len(life.voices) > 1 else 0.12):
+    if rng.random() > (0.42 if len(scene.voices) > 1 else 0.12):
         return float("nan")
-    return float(np.median(life.azimuths[0]) + rng.uniform(-16, 16)) if rng.random() < 0.93 else rng.uniform(-90, 90)
+    return float(np.median(scene.azimuths[0]) + rng.uniform(-16, 16)) if rng.random() < 0.93 else rng.uniform(-90, 90)
 
 
-def _lesson(aid: Steering, life: Life, held: float) -> Lesson:
-    audio, features, projectors = life.voices.sum(axis=0) + life.rest, [], []
-    aid.reset()
+def _example(aid: Enhancer, scene: DynamicScene, held: float) -> Example:
+    audio, features, projections = scene.voices.sum(axis=0) + scene.background, [], []
     for start in range(0, audio.shape[1], aid.front_end.capacity):
         for _ in aid.hops(audio.T[start : start + aid.front_end.capacity], held):
             features.append(aid.state["features"][0].T.copy())
-            projectors.append(aid.state["projectors"][0].T.copy())
-    matrices = _as_filtered(np.stack(projectors[:-_LAG], axis=1))
+            projections.append(aid.state["projections"][0].T.copy())
+    matrices = _as_filtered(np.stack(projections[:-_LAG], axis=1))
 
     def beams(spectra: Spectra) -> tuple[Spectra, Spectra]:
         first = matrices[::2] * spectra[0, _LAG:] + matrices[1::2] * spectra[1, _LAG:]
         return first, spectra[:, _LAG:] - first
 
-    mixture, voices = _spectra(audio), _spectra(life.voices)
-    shares = beam_steering.closeness(life.azimuths, held).astype(np.float32)
-    wanted = (voices * shares[:, None, :, None]).sum(axis=0)
-    own, rest = _products((wanted, wanted), (mixture - wanted, mixture - wanted))
-    (a, b), w = beams(mixture), wanted[:, _LAG:]
-    errors = _products((a, a), (b, b), (a, b), (a, w), (b, w), (w, w)) / (own + rest).mean()
+    mixture, voices = _spectra(audio), _spectra(scene.voices)
+    shares = beam_steering.target_weight(scene.azimuths, held).astype(np.float32)
+    target = (voices * shares[:, None, :, None]).sum(axis=0)
+    own, background = _products((target, target), (mixture - target, mixture - target))
+    (a, b), w = beams(mixture), target[:, _LAG:]
+    errors = _products((a, a), (b, b), (a, b), (a, w), (b, w), (w, w)) / (own + background).mean()
     alone = np.zeros((3, _HOPS - _LAG, BANDS))
     for (a, b), share in zip(map(beams, voices), shares, strict=True):
         products = _products((a, a), (b, b), (a, b))
         level = np.abs(products[0] + products[1] + 2 * products[2]).mean(axis=0) + 1e-12
         alone += products * share[_LAG:, None] ** 2 / np.sqrt(level * level.mean())  # weak bands count for more
-    labels = np.stack([*errors, *alone, (own / (own + rest + 1e-12))[:-_LAG]], axis=1, dtype=np.float32)
+    labels = np.stack([*errors, *alone, (own / (own + background + 1e-12))[:-_LAG]], axis=1, dtype=np.float32)
     return torch.from_numpy(np.array(features[:-_LAG])).half().numpy(), labels
 
 
-def make_lessons(
+def _numbered_example(model: Model, heads: Sequence[Head], sounds: Sounds, seed: Sequence[int], number: int) -> Example:
+    rng = np.random.default_rng([*seed, number])
+    scene = _scene(heads, sounds, rng)
+    return _example(Enhancer(model, RATE, check_channels=False), scene, _held(scene, rng))
+
+
+def make_examples(
     model: Model, heads: Sequence[Head], sounds: Sounds, count: int, seed: Sequence[int], report: Report
-) -> list[Lesson]:
-    """Scenes of 4.8 s, steered by the model's own network."""
-    aid, lessons = Steering(model, RATE, check_channels=False), []
-    for number in range(count):
-        rng = np.random.default_rng([*seed, number])
-        life = _scene(heads, sounds, rng)
-        lessons.append(_lesson(aid, life, _held(life, rng)))
-        report("Making the aid's scenes", number + 1, count)
-    return lessons
+) -> list[Example]:
+    """Make scenes of 4.8 s, in which the model's own network steers the beamformer."""
+    examples = []
+    with closing(SceneWorkers(partial(_numbered_example, model, heads, sounds, seed), count)) as scenes:
+        for number in range(count):
+            examples.append(scenes[number])
+            report("Making the aid's scenes", number + 1, count)
+    return examples

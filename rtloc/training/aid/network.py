@@ -4,15 +4,15 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rtloc.aid.beam_steering import FEATURES, MASK, MEMORY, SPEECH, STATE
-from rtloc.aid.enhancer import bind_steering
+from rtloc.aid.beam_steering import FEATURES, MASK, SPEECH
+from rtloc.aid.enhancer import bind_network
 from rtloc.grid import BANDS
-from rtloc.jit.compile import new_state
 from rtloc.model.onnx_session import open_session
 from rtloc.training.export import Graph, check_export
-from rtloc.training.tracker.network import LeakyMean
+from rtloc.training.gated_mean import gated_mean
 
 _HIDDEN = 32
+MEMORY = 32  # values that each band remembers
 _LEAST_GAIN = 0.1  # so that a talker who is taken for noise is turned down, and not cancelled
 
 
@@ -22,15 +22,15 @@ class AidNetwork(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.read, self.again, self.combine = (
-            nn.Linear(n, _HIDDEN, bias=False) for n in (FEATURES, 2 * _HIDDEN, MEMORY + 2 * _HIDDEN)
+            nn.Linear(n, _HIDDEN, bias=False) for n in (FEATURES.size, 2 * _HIDDEN, _HIDDEN + 2 * MEMORY)
         )
         self.biases = nn.ParameterList(torch.zeros(BANDS, _HIDDEN) for _ in range(3))
         near = torch.exp(-0.5 * (torch.arange(BANDS)[:, None] - torch.arange(BANDS)).square() / 9)
         self.across = nn.ParameterList(near / near.sum(1, keepdim=True) for _ in range(2))
         self.gate, self.value = nn.Linear(_HIDDEN, MEMORY), nn.Linear(_HIDDEN, MEMORY, bias=False)
         self.write = nn.Linear(_HIDDEN, 3, bias=False)
-        self.skip = nn.Linear(FEATURES, 3)
-        self.least = torch.tensor([[_LEAST_GAIN], [_LEAST_GAIN], [0]])
+        self.skip = nn.Linear(FEATURES.size, 3)
+        self.least = nn.Buffer(torch.tensor([[_LEAST_GAIN], [_LEAST_GAIN], [0]]), persistent=False)
         with torch.no_grad():
             self.gate.bias.copy_(torch.linspace(-4, 2, MEMORY))
             self.write.weight.mul_(0.1)
@@ -41,8 +41,7 @@ class AidNetwork(nn.Module):
         """From (hops, streams, bands, features) to both beams' gains and the mask, (hops, streams, 3, bands)."""
         x = (self.read(features) + self.biases[0]).relu_()
         x = (self.again(torch.cat([x, self.across[0] @ x], 3)) + self.biases[1]).relu_()
-        gates, values = self.gate(x).sigmoid().flatten(1), self.value(x).flatten(1)
-        memory = LeakyMean.apply(gates, values, torch.zeros(gates.shape[1])).view(*x.shape[:3], MEMORY)
+        memory = gated_mean(self.gate(x).sigmoid(), self.value(x), x.new_zeros(*x.shape[1:3], MEMORY))
         x = (self.combine(torch.cat([x, memory, self.across[1] @ memory], 3)) + self.biases[2]).relu_()
         return (self.write(x) + self.skip(features)).mT.sigmoid() * (1 - self.least) + self.least
 
@@ -59,16 +58,11 @@ class AidNetwork(nn.Module):
         skipped = g.add("Gemm", self.skip.weight, "features", self.skip.bias[:, None])
         shares = g.add("Sigmoid", g.add("Gemm", self.write.weight, x, skipped, transB=1))
         g.add("Gemm", torch.diag(1 - self.least[:, 0]), shares, self.least, name="outputs")
-        inputs, outputs = (
-            {n: STATE[n].shape for n in names} for names in (("features", "memory"), ("outputs", "next_memory"))
-        )
-        content = g.finish(inputs, outputs)
+        inputs = {"features": (FEATURES.size, BANDS), "memory": (BANDS, MEMORY)}
+        content = g.finish(inputs, {"outputs": (3, BANDS), "next_memory": (BANDS, MEMORY)})
 
-        state, example = (
-            new_state(STATE),
-            np.random.default_rng(0).standard_normal((10, 1, BANDS, FEATURES), np.float32),
-        )
-        graph = bind_steering(open_session(content), state)
+        state, graph = bind_network(open_session(content))
+        example = np.random.default_rng(0).standard_normal((10, 1, BANDS, FEATURES.size), np.float32)
         for features, expected in zip(example, self(torch.from_numpy(example)), strict=True):
             state["features"], state["memory"] = features.mT, state["next_memory"]
             graph.run()

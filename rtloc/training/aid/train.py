@@ -12,14 +12,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from rtloc.aid import enhancer
 from rtloc.aid.beam_steering import MASK
 from rtloc.dsp.gammatone import CENTRES
 from rtloc.io.output import new_file
 from rtloc.model.model import Model
 from rtloc.progress import Report
 from rtloc.scenes.heads import Head
-from rtloc.training.aid.dataset import Lesson, make_lessons, smoothing
+from rtloc.training.aid.dataset import Example, make_examples, smoothing
 from rtloc.training.aid.network import AidNetwork
+from rtloc.training.device import to_device, training_device
 from rtloc.training.fitting import fit
 from rtloc.training.sounds import Sounds
 
@@ -27,7 +29,7 @@ _SPAN, _BATCH = 160, 12  # hops of an example, and examples a step
 _ROUNDS = ((0.1, 0.1), (1.0, 0.9))  # shares of the scenes and of the steps
 _SCENES_A_STEP = 0.33
 _SEGMENT = 40  # hops over which envelopes are compared, as in STOI
-_SPEECH_BANDS = torch.from_numpy((CENTRES > 130) & (CENTRES < 4500))
+_SPEECH_BANDS = slice(*np.searchsorted(CENTRES, [130, 4500]).tolist())
 _SMOOTHING = torch.from_numpy(smoothing())
 
 
@@ -36,22 +38,22 @@ def _power(a: Tensor | float, b: Tensor | float, products: Tensor) -> Tensor:
     return a * a * products[:, :, 0] + b * b * products[:, :, 1] + 2 * a * b * products[:, :, 2]
 
 
-def _likeness(power: Tensor, wanted: Tensor) -> Tensor:
+def _envelope_correlation(power: Tensor, target: Tensor) -> Tensor:
     """For each example, the mean correlation of the band envelopes with the wanted ones, while those hold speech."""
-    envelopes = ((each[..., _SPEECH_BANDS].clamp(min=0) + 1e-7).sqrt() for each in (power, wanted))
+    envelopes = ((each[..., _SPEECH_BANDS].clamp(min=0) + 1e-7).sqrt() for each in (power, target))
     ours, true = (each.unflatten(0, (-1, _SEGMENT)) for each in envelopes)
-    likeness = torch.nn.functional.cosine_similarity(ours - ours.mean(1, True), true - true.mean(1, True), 1, 1e-4)
-    return (likeness.mean(2) * (true.square().mean((1, 3)) > 0.01)).mean(0)
+    correlation = torch.nn.functional.cosine_similarity(ours - ours.mean(1, True), true - true.mean(1, True), 1, 1e-4)
+    return (correlation.mean(2) * (true.square().mean((1, 3)) > 0.01)).mean(0)
 
 
 def _loss(outputs: Tensor, labels: Tensor) -> Tensor:
-    a, b = (outputs[:, :, :MASK] @ _SMOOTHING).unbind(2)
-    mixture, with_wanted, alone, mask = labels.split([3, 3, 3, 1], 2)
-    first_wanted, second_wanted, wanted = with_wanted.unbind(2)
-    natural, heard = _power(1, 1, mixture), _power(a, b, mixture)
-    error = (heard - 2 * (a * first_wanted + b * second_wanted) + wanted).sum(0).clamp(min=0)
-    error = error + 2e-3 * natural.sum(0).abs() + 0.01 * wanted.sum(0) + 1e-6
-    gained = _likeness(heard, wanted) - _likeness(natural, wanted)
+    a, b = (outputs[:, :, :MASK] @ _SMOOTHING.to(outputs.device)).unbind(2)
+    mixture, with_target, alone, mask = labels.split([3, 3, 3, 1], 2)
+    first_target, second_target, target = with_target.unbind(2)
+    natural, output = _power(1, 1, mixture), _power(a, b, mixture)
+    error = (output - 2 * (a * first_target + b * second_target) + target).sum(0).clamp(min=0)
+    error = error + 2e-3 * natural.sum(0).abs() + 0.01 * target.sum(0) + 1e-6
+    gained = _envelope_correlation(output, target) - _envelope_correlation(natural, target)
     lost = _power(1 - a, 1 - b, alone).mean((0, 2)) / (_power(1, 1, alone).mean((0, 2)) + 0.05)
     return (
         error.sum(1).log().mean()
@@ -62,18 +64,18 @@ def _loss(outputs: Tensor, labels: Tensor) -> Tensor:
     )
 
 
-def _loss_at(network: AidNetwork, lessons: Sequence[Lesson], seed: Sequence[int], step: int) -> Tensor:
+def _loss_at(network: AidNetwork, examples: Sequence[Example], seed: Sequence[int], step: int) -> Tensor:
     rng = np.random.default_rng([*seed, step])
-    starts = rng.integers(len(lessons[0][0]) - _SPAN, size=_BATCH)
-    parts = [[part[start : start + _SPAN] for part in lessons[int(rng.integers(len(lessons)))]] for start in starts]
-    features, labels = (torch.from_numpy(np.stack(each, axis=1)).float() for each in zip(*parts, strict=True))
+    starts = rng.integers(len(examples[0][0]) - _SPAN, size=_BATCH)
+    parts = [[part[start : start + _SPAN] for part in examples[int(rng.integers(len(examples)))]] for start in starts]
+    features, labels = (to_device(np.stack(each, axis=1), network.least.device) for each in zip(*parts, strict=True))
     return _loss(network(features), labels)
 
 
 def fit_aid(
     model: Model, heads: Sequence[Head], sounds: Sounds, steps: int, seed: int, work: Path, report: Report
-) -> bytes:
-    """Train the network behind a model's tracker, and return it as an ONNX graph of one hop."""
+) -> Model:
+    """Return the model with a network for the aid, newly trained behind that model's tracker."""
     torch.manual_seed(seed)
     network = AidNetwork()
     for number, (of_scenes, of_steps) in enumerate(_ROUNDS):
@@ -81,25 +83,11 @@ def fit_aid(
         if done.exists():
             network.load_state_dict(torch.load(done, weights_only=True))
             continue
-        steered, scenes = (
-            model.updated(graphs={"aid": network.export()}),
-            max(round(steps * _SCENES_A_STEP * of_scenes), 2),
-        )
-        loss_at = partial(
-            _loss_at,
-            network,
-            make_lessons(steered, heads, sounds, scenes, [seed, 8, number], report),
-            [seed, 9, number],
-        )
-        fit(
-            network,
-            loss_at,
-            max(round(steps * of_steps), 2),
-            4e-3,
-            work / f"aid-{number}.pt",
-            "Training the aid",
-            report,
-        )
+        steering_model = enhancer.SPEC.install(model, network.export())
+        scenes, round_steps = max(round(steps * _SCENES_A_STEP * of_scenes), 2), max(round(steps * of_steps), 2)
+        examples = make_examples(steering_model, heads, sounds, scenes, [seed, 8, number], report)
+        loss_at = partial(_loss_at, network.to(training_device()), examples, [seed, 9, number])
+        fit(network, loss_at, round_steps, 4e-3, work / f"aid-{number}.pt", "Training the aid", report)
         with new_file(done) as draft:
-            torch.save(network.state_dict(), draft)
-    return network.export()
+            torch.save(network.cpu().state_dict(), draft)
+    return enhancer.SPEC.install(model, network.export())

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from rtloc.frontend import band_network
 from rtloc.grid import RATE, grid_error
 from rtloc.localization.localizer import locate
 from rtloc.model.model import Model
@@ -45,10 +46,10 @@ def fit_network(
     paper: bool = False,
 ) -> Model:
     """The model with a new per-band network for these heads: ours, or the `paper`'s."""
-    shape, draw, views = (PAPER_SHAPE, anechoic_parts, 1) if paper else (SHAPE, room_parts, 2)
-    examples = collect(draw, heads, sounds, views, size.examples, seed, report)
+    shape, draw, cue_sets = (PAPER_SHAPE, anechoic_parts, 1) if paper else (SHAPE, room_parts, 2)
+    examples = collect(draw, heads, sounds, cue_sets, size.examples, seed, report)
     graph = fit_bands(examples, shape, size.steps, seed, checkpoint, report)
-    return model.updated(graphs={"bands": graph})
+    return band_network.SPEC.install(model, graph)
 
 
 def calibrate(model: Model, head: Head, seed: int, effort: float, report: Report) -> Model:
@@ -59,6 +60,7 @@ def calibrate(model: Model, head: Head, seed: int, effort: float, report: Report
     # The doubt at the sides comes from not knowing the head.
     settings = {method: replace(chosen, confidence_side=0.0) for method, chosen in model.settings.items()}
     made = {"head": head.name, "seed": seed, "effort": effort}
+    fitted = replace(fitted, base=model.name if model.is_shipped else model.base)
     return fitted.updated(settings=settings, training={"calibration": made})
 
 

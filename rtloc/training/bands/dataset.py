@@ -1,14 +1,16 @@
 """Examples for the per-band networks: the engine's cues, where one talker at a known azimuth accounts for them."""
 
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy import signal
 
 from rtloc.dsp.stft import magnitudes_of
 from rtloc.frontend import onset_cues
-from rtloc.frontend.frontend import gather
+from rtloc.frontend.frontend import evidence_of
 from rtloc.grid import BANDS, CUES, RATE, STEP, Floats
 from rtloc.progress import Report
 from rtloc.scenes import synthesis
@@ -17,6 +19,7 @@ from rtloc.scenes.heads import RESOLUTION, Head, frontal
 from rtloc.scenes.mixing import at_level
 from rtloc.scenes.rooms import SimulatedRoom, convolve
 from rtloc.training.sounds import Sounds
+from rtloc.training.workers import SceneWorkers
 
 _LENGTH = 2 * RATE
 _PER_SCENE = 50  # neighbouring hops are much alike, and other heads and rooms teach more
@@ -77,36 +80,48 @@ def _power(sound: Floats) -> Floats:
 
 
 def _recent(power: Floats) -> Floats:
-    return signal.lfilter([onset_cues.RECENT_RATE], [1, onset_cues.RECENT_RATE - 1], power, axis=0)
+    return signal.lfilter([onset_cues.RECENT_ALPHA], [1, onset_cues.RECENT_ALPHA - 1], power, axis=0)
 
 
-def _units(parts: Parts, views: int) -> tuple[Floats, np.ndarray]:
+def _units(parts: Parts, cue_sets: int) -> tuple[Floats, np.ndarray]:
     """A scene's cues (hops, views, 34, bands), and which units (hops, views, bands) the talker accounts for."""
-    evidence = gather(None, (parts.direct + parts.diffuse + parts.masker).T, False, views)
-    direct, strength = _power(parts.direct), evidence.frames["rise"]
+    evidence = evidence_of(None, (parts.direct + parts.diffuse + parts.masker).T, False, cue_sets)
+    direct, strength = _power(parts.direct), evidence.hops["onset_strength"]
     clear = (direct > _power(parts.diffuse) * 10 ** (parts.least_ratio / 10)) & (direct > _power(parts.masker))
-    rise = _recent(np.square(evidence.frames["magnitudes"]).sum(axis=1)) * -np.expm1(-strength)
-    rising = (strength > 0.15) & (_recent(direct) > 0.3 * rise)
-    return evidence.cues, np.stack([clear, rising], axis=1)[:, :views]
+    onset_power = _recent(np.square(evidence.hops["magnitudes"]).sum(axis=1)) * -np.expm1(-strength)
+    has_onset = (strength > 0.15) & (_recent(direct) > 0.3 * onset_power)
+    return evidence.cues, np.stack([clear, has_onset], axis=1)[:, :cue_sets]
+
+
+def _scene_examples(
+    draw: DrawParts, heads: Sequence[Head], sounds: Sounds, cue_sets: int, seed: int, number: int
+) -> tuple[float, list[Floats]]:
+    """Make one scene. Returns the talker's azimuth, and for each band some of its usable cues (examples, 34)."""
+    rng = np.random.default_rng([seed, 1, number])
+    parts = draw(heads[int(rng.integers(len(heads)))], sounds, rng)
+    cues, usable = (array.reshape(-1, *array.shape[2:]) for array in _units(parts, cue_sets))
+    order = rng.permutation(len(cues))
+    chosen = (order[usable[order, band]][: _PER_SCENE * cue_sets] for band in range(BANDS))
+    return parts.azimuth, [cues[units, :, band].astype(np.float16) for band, units in enumerate(chosen)]
 
 
 def collect(
-    draw: DrawParts, heads: Sequence[Head], sounds: Sounds, views: int, count: int, seed: int, report: Report
+    draw: DrawParts, heads: Sequence[Head], sounds: Sounds, cue_sets: int, count: int, seed: int, report: Report
 ) -> Examples:
     """Draw scenes until half of the bands have `count` examples. The others repeat what they have."""
     examples = Examples(np.zeros((BANDS, count, CUES), np.float16), np.zeros((BANDS, count), np.float32))
     filled = np.zeros(BANDS, int)
-    rng = np.random.default_rng([seed, 1])
-    while np.median(filled) < count:
-        parts = draw(heads[int(rng.integers(len(heads)))], sounds, rng)
-        cues, usable = (array.reshape(-1, *array.shape[2:]) for array in _units(parts, views))
-        order = rng.permutation(len(cues))
-        for band, start in enumerate(filled):
-            units = order[usable[order, band]][: min(_PER_SCENE * views, count - start)]
-            examples.cues[band, start : start + len(units)] = cues[units, :, band]
-            examples.azimuths[band, start : start + len(units)] = parts.azimuth
-            filled[band] += len(units)
-        report("Hearing scenes", int(np.median(filled)), count)
+    with closing(SceneWorkers(partial(_scene_examples, draw, heads, sounds, cue_sets, seed))) as scenes:
+        number = 0
+        while np.median(filled) < count:
+            azimuth, cues = scenes[number]
+            for band, start in enumerate(filled):
+                filled[band] = end = min(start + len(cues[band]), count)
+                examples.cues[band, start:end] = cues[band][: end - start]
+                examples.azimuths[band, start:end] = azimuth
+            number += 1
+            scenes.discard_before(number)
+            report("Making the per-band network's scenes", int(np.median(filled)), count)
     for band, have in enumerate(filled):
         again = np.arange(have, count) % max(have, 1)
         for array in (examples.cues, examples.azimuths):

@@ -7,10 +7,12 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from rtloc.frontend.band_network import band_posteriors
 from rtloc.grid import BANDS, CUES, DIRECTIONS
-from rtloc.model.onnx_session import band_posteriors, open_session
+from rtloc.model.onnx_session import open_session
 from rtloc.progress import Report
 from rtloc.training.bands.dataset import Examples
+from rtloc.training.device import training_device
 from rtloc.training.export import Graph, check_export
 from rtloc.training.fitting import fit, on_grid
 
@@ -88,14 +90,17 @@ def fit_bands(
     mean, each = mean.float(), BANDS // shape.groups[0]
 
     torch.manual_seed(seed)
-    network = BandNetwork(shape)
+    device = training_device()
+    network = BandNetwork(shape).to(device)
+    band_means, band_whitening = mean.to(device), whitening.repeat_interleave(each, 0).to(device)
 
     def loss_at(step: int) -> torch.Tensor:
         chosen = torch.from_numpy(np.random.default_rng([seed, 2, step]).integers(count, size=_BATCH))
-        logits = network((cues.index_select(1, chosen).float() - mean) @ whitening.repeat_interleave(each, 0))
-        return torch.nn.functional.cross_entropy(logits, on_grid(azimuths[:, chosen].flatten()))
+        logits = network((cues.index_select(1, chosen).to(device).float() - band_means) @ band_whitening)
+        return torch.nn.functional.cross_entropy(logits, on_grid(azimuths[:, chosen].flatten().to(device)))
 
     fit(network, loss_at, steps, 6e-3, checkpoint, "Training the per-band network", report)
+    network.cpu()
     with torch.no_grad():
         network.weights[0].copy_(whitening @ network.weights[0])
         network.biases[0].sub_(mean @ network.weights[0].repeat_interleave(each, 0))

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from rtloc.model.onnx_session import open_session
 from rtloc.separation.refinement import FEATURES, PATCH, network_gains
-from rtloc.training.export import Graph, check_export
+from rtloc.training.export import check_export, exported_by_pytorch
 
 CHANNELS = 48
 # Each layer's steps along frequency and along time. Together they reach 700 Hz and 0.4 s to either side.
@@ -19,7 +19,7 @@ class Separator(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.read = nn.Linear(FEATURES * PATCH, CHANNELS)
+        self.read = nn.Linear(FEATURES.size * PATCH, CHANNELS)
         self.layers = nn.ModuleList(nn.Linear(3 * CHANNELS, CHANNELS) for _ in _DILATIONS)
         self.write = nn.Linear(CHANNELS, 2 * PATCH)
 
@@ -36,30 +36,22 @@ class Separator(nn.Module):
         ]
 
     def forward(self, features: Tensor) -> Tensor:
-        """From features (count, 10, bins, frames) to gains (count, 2, bins, frames)."""
+        """Turn features (count, 10, bins, frames) into gains (count, 2 beams * 4 bins, bins / 4, frames)."""
         first, *middle, last = self._convolutions()
-        x = nn.functional.conv2d(features.contiguous(memory_format=torch.channels_last), *first)
+        x = nn.functional.conv2d(features, *first)
         for layer in middle:
             x = x + nn.functional.conv2d(x.relu(), *layer)
-        gains = nn.functional.conv2d(x.relu(), *last).sigmoid() * _SPAN + _LEAST
+        return nn.functional.conv2d(x.relu(), *last).sigmoid() * _SPAN + _LEAST
+
+    def gains(self, features: Tensor) -> Tensor:
+        """Do the same, with the gains in the order of the bins: (count, 2, bins, frames)."""
+        gains = self(features.contiguous(memory_format=torch.channels_last))
         return gains.unflatten(1, (2, PATCH)).transpose(2, 3).flatten(2, 3)
 
     def export(self) -> bytes:
-        """The graph, checked against PyTorch."""
-        g = Graph()
-
-        def convolve(
-            x: str, weight: Tensor, bias: Tensor, strides: list[int], pads: list[int], steps: list[int]
-        ) -> str:
-            return g.add("Conv", x, weight, bias, strides=strides, pads=2 * pads, dilations=steps)
-
-        first, *middle, last = self._convolutions()
-        x = convolve("features", *first)
-        for layer in middle:
-            x = g.add("Add", convolve(g.add("Relu", x), *layer), x)
-        x = g.add("Mul", g.add("Sigmoid", convolve(g.add("Relu", x), *last)), torch.tensor(_SPAN))
-        g.add("Add", x, torch.tensor(_LEAST), name="gains")
-        content = g.finish({"features": (1, FEATURES, "bins", "frames")}, {"gains": (1, 2 * PATCH, "fours", "frames")})
-        example = np.random.default_rng(0).standard_normal((FEATURES, 40, 30), np.float32)
-        check_export(network_gains(open_session(content), example), self(torch.from_numpy(example)[None]))
+        """Return the ONNX graph, which is checked against PyTorch on an input of another size."""
+        axes = {2: PATCH * torch.export.Dim("patches"), 3: torch.export.Dim("frames")}
+        content = exported_by_pytorch(self, torch.zeros(1, FEATURES.size, 16 * PATCH, 50), axes, "features", "gains")
+        example = np.random.default_rng(0).standard_normal((FEATURES.size, 40, 30), np.float32)
+        check_export(network_gains(open_session(content), example), self.gains(torch.from_numpy(example)[None]))
         return content

@@ -1,8 +1,9 @@
 """Training the separator's network on strips of the spectra of simulated conversations, after the real EM."""
 
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ import torch
 from torch import Tensor
 
 from rtloc.grid import RATE, Floats
+from rtloc.model.model import Model
 from rtloc.progress import Report
 from rtloc.scenes import synthesis
 from rtloc.scenes.heads import Head
@@ -20,9 +22,11 @@ from rtloc.separation import refinement
 from rtloc.separation.cues import phat_peaks, unit_cues, whitening
 from rtloc.separation.mixture import MODES, Mixture, Options
 from rtloc.separation.stft import Spectra, Stft, power_of
+from rtloc.training.device import to_device, training_device
 from rtloc.training.fitting import fit
 from rtloc.training.separator.network import Separator
 from rtloc.training.sounds import Sounds
+from rtloc.training.workers import SceneWorkers
 
 _STFT = Stft(refinement.SIZE, RATE)
 _LENGTH = int(3.6 * RATE)
@@ -56,7 +60,8 @@ def _dry(sounds: Sounds, speech: bool, rng: np.random.Generator) -> Floats:
     return sound if rng.random() < 0.85 else sound * gate[:: rng.choice([-1, 1])]
 
 
-def _scene(heads: Sequence[Head], sounds: Sounds, rng: np.random.Generator) -> _Scene:
+def _scene(heads: Sequence[Head], sounds: Sounds, seed: int, scene_number: int) -> _Scene:
+    rng = np.random.default_rng([seed, 6, scene_number])
     room, azimuths, images, delays = _room(heads, rng), list[float](), [], []
     for number in range(rng.choice([2, 3, 4], p=[0.68, 0.25, 0.07])):
         azimuths.append(draw_apart(room.azimuths[2:-2], azimuths, rng.choice([15, 30, 30]), rng))
@@ -77,7 +82,7 @@ def _scene(heads: Sequence[Head], sounds: Sounds, rng: np.random.Generator) -> _
     return _Scene(spectra, parts[:-1], mixture.fit(unit_cues(spectra, whitening(spectra))).masks)
 
 
-class _Strip:
+class _Patch:
     """Some bins and frames of one source in a scene. Low bins hold most of speech's power, so most strips lie there."""
 
     def __init__(self, scene: _Scene, rng: np.random.Generator) -> None:
@@ -88,41 +93,42 @@ class _Strip:
         gain = np.float32(10 ** (rng.normal(0, 3) / 20))
         self.spectra, self.image = scene.spectra[place] * gain, scene.images[source][place] * gain
         self.frequencies = _STFT.frequencies[low : low + _BINS]
-        self.masks, self.share = (each[source] for each in refinement.first_shares(scene.masks[place], talkers))
+        self.masks, self.ratio_mask = (each[source] for each in refinement.initial_masks(scene.masks[place], talkers))
 
 
-def _pass(separator: Separator, strips: Sequence[_Strip], again: bool) -> Tensor:
+def _pass(separator: Separator, patches: Sequence[_Patch], second_pass: bool) -> Tensor:
     """The mean log error of one pass, after which each strip has the network's share."""
     beams, features = zip(
-        *(refinement.describe(s.spectra, s.frequencies, s.masks, s.share, again) for s in strips), strict=True
+        *(refinement.compute_features(s.spectra, s.frequencies, s.masks, s.ratio_mask, second_pass) for s in patches), strict=True
     )
-    gains = separator(torch.from_numpy(np.array(features)))
-    for strip, beam, gain in zip(strips, beams, gains.detach().numpy(), strict=True):
-        strip.share = refinement.share_of(strip.spectra, refinement.blend(strip.spectra, beam, gain))
+    device = separator.read.weight.device
+    gains = separator.gains(to_device(np.array(features), device))
+    for patch, beam, gain in zip(patches, beams, gains.detach().cpu().numpy(), strict=True):
+        patch.ratio_mask = refinement.ratio_mask_of(patch.spectra, refinement.mix_beams(patch.spectra, beam, gain))
     spectra, images, first = (
-        torch.from_numpy(np.concatenate([np.real(each), np.imag(each)], axis=1))
-        for each in ([s.spectra for s in strips], [s.image for s in strips], beams)
+        to_device(np.concatenate([np.real(each), np.imag(each)], axis=1), device)
+        for each in ([s.spectra for s in patches], [s.image for s in patches], beams)
     )
     error = gains[:, :1] * first + gains[:, 1:] * (spectra - first) - images
     return (error.square().sum((1, 2, 3)) / (spectra.square().sum((1, 2, 3)) + 1e-6) + _FLOOR).log().mean()
 
 
 def fit_separator(
-    heads: Sequence[Head], sounds: Sounds, steps: int, seed: int, checkpoint: Path, report: Report
-) -> bytes:
-    """Train the network and return it as an ONNX graph."""
+    model: Model, heads: Sequence[Head], sounds: Sounds, steps: int, seed: int, checkpoint: Path, report: Report
+) -> Model:
+    """Return the model with a newly trained network for separation."""
     torch.manual_seed(seed)
-    separator = Separator()
+    separator = Separator().to(training_device())
+    window = min(_SCENES, steps)
 
-    @lru_cache(maxsize=2 * _SCENES)
-    def scene(number: int) -> _Scene:
-        return _scene(heads, sounds, np.random.default_rng([seed, 6, number]))
+    with closing(SceneWorkers(partial(_scene, heads, sounds, seed), steps * _SCENES // _ROUND + window)) as scenes:
 
-    def loss_at(step: int) -> Tensor:
-        rng = np.random.default_rng([seed, 7, step])
-        numbers = step * _SCENES // _ROUND + rng.integers(min(_SCENES, steps), size=_BATCH)
-        strips = [_Strip(scene(int(number)), rng) for number in numbers]
-        return _pass(separator, strips, again=False) + _pass(separator, strips, again=True)
+        def loss_at(step: int) -> Tensor:
+            rng = np.random.default_rng([seed, 7, step])
+            first = step * _SCENES // _ROUND
+            scenes.discard_before(first)
+            patches = [_Patch(scenes[first + offset], rng) for offset in rng.integers(window, size=_BATCH).tolist()]
+            return _pass(separator, patches, second_pass=False) + _pass(separator, patches, second_pass=True)
 
-    fit(separator, loss_at, steps, 3e-3, checkpoint, "Training the separator", report)
-    return separator.export()
+        fit(separator, loss_at, steps, 3e-3, checkpoint, "Training the separator", report)
+    return refinement.SPEC.install(model, separator.cpu().export())

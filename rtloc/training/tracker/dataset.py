@@ -1,8 +1,10 @@
 """The tracker's training data: scenes heard through the engine, with labels, dealt into parallel streams."""
 
+import itertools
+import math
 from collections.abc import Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -15,20 +17,23 @@ from rtloc.jit.compile import new_state
 from rtloc.localization.tracker import features
 from rtloc.model.model import Model
 from rtloc.scenes.corpus import BRIDGE, bridged, hop_power, hops_since
+from rtloc.scenes.dynamic import DynamicScene, draw_dynamic_scene
 from rtloc.scenes.heads import Head
-from rtloc.scenes.life import Life, draw_life
 from rtloc.scenes.rooms import SimulatedRoom
 from rtloc.training.sounds import Sounds
+from rtloc.training.workers import SceneWorkers
 
 STREAMS = 16
 SPAN = 160  # hops that a step back-propagates through; the state carries on into the next step
 ROUND = 150  # steps between deliveries of new scenes
 REUSE = 4  # rounds that a scene serves in
 WITHOUT_NMF = 0.1  # share of scenes without the NMF input, so that its worth can be measured afterwards
+_SPANS = (2, 4, 12)  # the lengths of scenes
+_SPAN_ODDS = (0.66, 0.28, 0.06)
 _PRESENT = 45  # hops after a word for which its talker still counts as there
 _FIRST_HOPS, _URGENCY = 20, 3.0
 
-Lesson = dict[str, np.ndarray]
+Example = dict[str, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -40,47 +45,47 @@ class HeadCondition:
     odds: float
 
 
-def main_talker(life: Life) -> np.ndarray:
+def main_talker(scene: DynamicScene) -> np.ndarray:
     """For each hop, who has been heard most clearly of late; -1 before the first word.
 
     A newcomer takes over as soon as they are the louder. Of two who talk on, one takes over only when the other has
     paused or is 6 dB weaker, so the label does not flicker.
     """
-    main = np.full(life.speaking.shape[1], -1)
-    if len(life.dry) < 2:
-        return np.where(life.speaking.any(axis=0).cumsum() > 0, 0, main)
-    power = np.stack([hop_power(sound) for sound in life.dry])
-    now, lately = (signal.lfilter([rate], [1, rate - 1], power) for rate in (0.5, 0.015))
-    silent = np.stack([hops_since(words) for words in life.speaking])
-    entering = life.speaking & (np.pad(silent, ((0, 0), (1, 0)), constant_values=np.inf)[:, :-1] > 60)
+    main = np.full(scene.speaking.shape[1], -1)
+    if len(scene.dry) < 2:
+        return np.where(scene.speaking.any(axis=0).cumsum() > 0, 0, main)
+    power = np.stack([hop_power(sound) for sound in scene.dry])
+    now, recent = (signal.lfilter([alpha], [1, alpha - 1], power) for alpha in (0.5, 0.015))
+    silent = np.stack([hops_since(words) for words in scene.speaking])
+    entering = scene.speaking & (np.pad(silent, ((0, 0), (1, 0)), constant_values=np.inf)[:, :-1] > 60)
     new = np.stack([hops_since(entries) for entries in entering])
     holder = -1
-    for hop, rival in np.argwhere(life.speaking.T).tolist():
+    for hop, rival in np.argwhere(scene.speaking.T).tolist():
         if rival != holder:
             newcomer = new[rival, hop] < min(50, new[holder, hop]) and now[rival, hop] > now[holder, hop]
-            if holder < 0 or newcomer or silent[holder, hop] > 40 or lately[rival, hop] > 4 * lately[holder, hop]:
+            if holder < 0 or newcomer or silent[holder, hop] > 40 or recent[rival, hop] > 4 * recent[holder, hop]:
                 main[hop:] = holder = rival
     return main
 
 
-def _labels(life: Life) -> Lesson:
-    hops = life.speaking.shape[1]
-    main = main_talker(life)
+def _labels(scene: DynamicScene) -> Example:
+    hops = scene.speaking.shape[1]
+    main = main_talker(scene)
     present, silent = np.full((hops, MAX_TALKERS), np.nan, np.float32), np.full(hops, np.inf)
     azimuth = np.full(hops, np.nan, np.float32)
     talking = np.full_like(present, np.nan)  # unlike `present`, it ends with the last word
-    for talker, words in enumerate(life.speaking):
+    for talker, words in enumerate(scene.speaking):
         since = hops_since(words)
         silent = np.minimum(silent, since)
-        heard_at = life.azimuths[talker, np.maximum(np.arange(hops) - since, 0).astype(int)]  # held in pauses
-        present[since <= _PRESENT, talker] = heard_at[since <= _PRESENT]
-        talking[bridged(words), talker] = heard_at[bridged(words)]
-        azimuth[main == talker] = heard_at[main == talker]
-    speech, rest = (np.square(magnitudes_of(sound)).sum(axis=1) for sound in (life.voices.sum(axis=0), life.rest))
-    mask = speech / (speech + rest + 1e-9)
+        last_azimuth = scene.azimuths[talker, np.maximum(np.arange(hops) - since, 0).astype(int)]  # held in pauses
+        present[since <= _PRESENT, talker] = last_azimuth[since <= _PRESENT]
+        talking[bridged(words), talker] = last_azimuth[bridged(words)]
+        azimuth[main == talker] = last_azimuth[main == talker]
+    speech, background = (np.square(magnitudes_of(sound)).sum(axis=1) for sound in (scene.voices.sum(axis=0), scene.background))
+    mask = speech / (speech + background + 1e-9)
     active = (silent <= BRIDGE).astype(np.float32)
     # A newcomer's first hops are few, so they count for more, or the tracker would learn to be slow.
-    newcomer = (hops_since(np.diff(main, prepend=-1) != 0) < _FIRST_HOPS) & ((talking == talking).sum(axis=1) < 2)
+    newcomer = (hops_since(np.diff(main, prepend=-1) != 0) < _FIRST_HOPS) & (np.isfinite(talking).sum(axis=1) < 2)
     weight = np.where(main < 0, 0.1, 0.25 + 0.75 * active + _URGENCY * newcomer).astype(np.float32)
     return {
         "azimuth": azimuth,
@@ -92,71 +97,60 @@ def _labels(life: Life) -> Lesson:
     }
 
 
-def _inputs(model: Model, life: Life, with_nmf: bool) -> Floats:
+def _inputs(model: Model, scene: DynamicScene, with_nmf: bool) -> Floats:
     """What the engine gives the tracker for a scene: a row a hop, in half precision."""
-    inputs = np.empty(len(life.audio) * HOPS_PER_SECOND // life.rate, features.INPUTS)
+    inputs = np.empty(len(scene.audio) * HOPS_PER_SECOND // scene.rate, features.INPUTS)
     state, done = new_state(features.STATE), 0
-    for evidence in FrontEnd(model, life.rate, check_channels=False).push(life.audio):
-        features.describe(state, evidence.frames, evidence.cues, evidence.posterior, inputs[done:])
-        done += len(evidence.frames)
-    inputs["per_band"][:, features.TARGET_SHARE] *= with_nmf
+    for evidence in FrontEnd(model, scene.rate, check_channels=False).push(scene.audio):
+        features.compute_features(state, evidence.hops, evidence.cues, evidence.posterior, inputs[done:])
+        done += len(evidence.hops)
+    inputs["per_band"][:, features.NMF_MASK] *= with_nmf
     return torch.from_numpy(inputs.view(np.float32).reshape(done, -1)).half().numpy()  # NumPy converts far more slowly
 
 
-class Lessons:
-    """The batch of each step, as a function of the seed and the step alone. A thread prepares the next round."""
+def _example(head_conditions: Sequence[HeadCondition], sounds: Sounds, seed: int, number: int) -> Example:
+    rng = np.random.default_rng([seed, 3, number])
+    spans = rng.choice(_SPANS, p=_SPAN_ODDS)
+    condition = head_conditions[rng.choice(len(head_conditions), p=[each.odds for each in head_conditions])]
+    room = SimulatedRoom.draw(condition.heads[int(rng.integers(len(condition.heads)))], rng, anechoic=0.15)
+    scene = draw_dynamic_scene(room, spans * SPAN, sounds.utterance, sounds.masker, rng)
+    return {"inputs": _inputs(condition.model, scene, rng.random() >= WITHOUT_NMF)} | _labels(scene)
+
+
+class Batches:
+    """Gives the batch of each step, as a function of the seed and the step alone."""
 
     def __init__(self, head_conditions: Sequence[HeadCondition], sounds: Sounds, seed: int, steps: int) -> None:
-        self._head_conditions, self._sounds, self._seed, self._steps = head_conditions, sounds, seed, steps
+        self._seed = seed
         self._round = min(ROUND, steps)
-        self._worker = ThreadPoolExecutor(1)
-        self._deliveries: dict[int, Future[list[Lesson]]] = {}
+        self._new_scenes = math.ceil(STREAMS * self._round / REUSE / np.dot(_SPANS, _SPAN_ODDS))  # in each round
+        count = (math.ceil(steps / self._round) + REUSE - 1) * self._new_scenes
+        self._examples = SceneWorkers(partial(_example, head_conditions, sounds, seed), count, self._new_scenes)
         self._dealt = -1
-        self._streams: list[list[tuple[Lesson, int]]] = []
-        self._closed = False
+        self._streams: list[list[tuple[Example, int]]] = []
 
     def close(self) -> None:
-        """Stop preparing scenes."""
-        self._closed = True
-        self._worker.shutdown(cancel_futures=True)
-
-    def _deliver(self, number: int) -> list[Lesson]:
-        lessons: list[Lesson] = []
-        spans = 0
-        while spans < STREAMS * self._round / REUSE and not self._closed:
-            rng = np.random.default_rng([self._seed, 3, number, len(lessons)])
-            count = rng.choice([2, 4, 12], p=[0.66, 0.28, 0.06])
-            head_condition = self._head_conditions[
-                rng.choice(len(self._head_conditions), p=[each.odds for each in self._head_conditions])
-            ]
-            room = SimulatedRoom.draw(
-                head_condition.heads[int(rng.integers(len(head_condition.heads)))], rng, anechoic=0.15
-            )
-            life = draw_life(room, count * SPAN, self._sounds.utterance, self._sounds.masker, rng)
-            lessons.append({"inputs": _inputs(head_condition.model, life, rng.random() >= WITHOUT_NMF)} | _labels(life))
-            spans += count
-        return lessons
+        """Stop making scenes."""
+        self._examples.close()
 
     def _deal(self, number: int) -> None:
-        ahead = (number + 1) * self._round < self._steps
-        self._deliveries = {
-            n: self._deliveries.get(n) or self._worker.submit(self._deliver, n)
-            for n in range(number, number + REUSE + ahead)
-        }
-        pool = [lesson for n in range(number, number + REUSE) for lesson in self._deliveries[n].result()]
+        """Shuffle one round's scenes, and lay them end to end in the streams."""
+        first = number * self._new_scenes
+        self._examples.discard_before(first)
+        pool = [self._examples[each] for each in range(first, first + REUSE * self._new_scenes)]
         self._streams, self._dealt = [[] for _ in range(STREAMS)], number
         order = np.random.default_rng([self._seed, 4, number]).permutation(len(pool))
-        for index in np.tile(order, STREAMS):
+        for index in itertools.cycle(order):
             shortest = min(self._streams, key=len)
             if len(shortest) >= self._round:
                 break
             shortest += [(pool[index], start) for start in range(0, len(pool[index]["active"]), SPAN)]
 
-    def batch(self, step: int) -> tuple[Lesson, np.ndarray]:
+    def batch(self, step: int) -> tuple[Example, np.ndarray]:
         """Inputs and labels, each (span, streams, ...), and which streams start a new scene."""
         number, place = divmod(step, self._round)
         if number != self._dealt:
             self._deal(number)
         parts = [stream[place] for stream in self._streams]
-        batch = {name: np.stack([lesson[name][at : at + SPAN] for lesson, at in parts], 1) for name in parts[0][0]}
+        batch = {name: np.stack([example[name][at : at + SPAN] for example, at in parts], 1) for name in parts[0][0]}
         return batch, np.array([at == 0 for _, at in parts])

@@ -8,30 +8,33 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits as binary_loss
 
-from rtloc.grid import AZIMUTHS, DIRECTIONS, STEP, Floats
+from rtloc.grid import AZIMUTHS, DIRECTIONS, STEP
+from rtloc.localization.tracker.network import Sizes
+from rtloc.model.model import Model
 from rtloc.progress import Report
+from rtloc.training.device import to_device, training_device
 from rtloc.training.fitting import fit, on_grid
 from rtloc.training.sounds import Sounds
-from rtloc.training.tracker.dataset import ROUND, STREAMS, HeadCondition, Lessons
-from rtloc.training.tracker.export import export_tracker
-from rtloc.training.tracker.network import STATE_SHAPES, Tracker
+from rtloc.training.tracker.dataset import ROUND, STREAMS, Batches, HeadCondition
+from rtloc.training.tracker.export import with_tracker
+from rtloc.training.tracker.network import Outputs, State, TrackerNetwork
 
 
 def _near(azimuths: Tensor) -> Tensor:
     """For (hops, talkers), whether each direction (hops, 37) is within 5 degrees of one. NaN is near nothing."""
-    distance = (azimuths.nan_to_num(1e3)[..., None] - torch.tensor(AZIMUTHS, dtype=torch.float32)).abs()
+    distance = (azimuths.nan_to_num(1e3)[..., None] - torch.tensor(AZIMUTHS, dtype=torch.float32, device=azimuths.device)).abs()
     return (2 - distance / STEP).clamp(0, 1).amax(1)
 
 
-def loss(outputs: Sequence[Tensor], labels: dict[str, Tensor]) -> Tensor:
+def loss(outputs: Outputs, labels: dict[str, Tensor]) -> Tensor:
     """The main talker's direction, both exactly and within 5 degrees; who is where; activity; and the speech mask."""
     logits, activity, mask = outputs
     main, presence = logits.unbind(2)
-    heard = labels["azimuth"].isfinite()
+    has_talker = labels["azimuth"].isfinite()
     log_posterior = main.log_softmax(1)
-    exact = -(torch.where(heard[:, None], on_grid(labels["azimuth"]), 1 / DIRECTIONS) * log_posterior).sum(1)
+    exact = -(torch.where(has_talker[:, None], on_grid(labels["azimuth"]), 1 / DIRECTIONS) * log_posterior).sum(1)
     either = _near(torch.cat([labels["azimuth"][:, None], labels["talking"]], 1))  # of two who talk at once
-    close = -((log_posterior.exp() * either).sum(1) + 1e-6).log() * heard
+    close = -((log_posterior.exp() * either).sum(1) + 1e-6).log() * has_talker
     direction = ((exact + close) * labels["weight"]).mean()
     return (
         0.5 * direction
@@ -42,23 +45,31 @@ def loss(outputs: Sequence[Tensor], labels: dict[str, Tensor]) -> Tensor:
 
 
 def fit_tracker(
-    head_conditions: Sequence[HeadCondition], sounds: Sounds, steps: int, seed: int, checkpoint: Path, report: Report
-) -> Floats:
-    """Train the tracker and return its table of weights."""
+    model: Model,
+    head_conditions: Sequence[HeadCondition],
+    sounds: Sounds,
+    sizes: Sizes,
+    steps: int,
+    seed: int,
+    checkpoint: Path,
+    report: Report,
+) -> Model:
+    """Return the model with a newly trained tracker."""
     torch.manual_seed(seed)
-    tracker = Tracker()
-    state = [torch.zeros(STREAMS, *shape) for shape in STATE_SHAPES.values()]
+    device = training_device()
+    network = TrackerNetwork(sizes).to(device)
+    state = network.fresh_state(STREAMS)
 
-    with closing(Lessons(head_conditions, sounds, seed, steps)) as lessons:
+    with closing(Batches(head_conditions, sounds, seed, steps)) as batches:
 
         def loss_at(step: int) -> Tensor:
-            arrays, fresh = lessons.batch(step)
-            inputs = torch.from_numpy(arrays.pop("inputs")).float()
-            for part in state:
-                part[fresh] = 0
-            outputs = tracker(inputs, *state)
-            state[:] = [part.detach().clone() for part in outputs[3:]]
-            return loss(outputs[:3], {name: torch.from_numpy(array).flatten(0, 1) for name, array in arrays.items()})
+            nonlocal state
+            arrays, fresh = batches.batch(step)
+            batch = {name: to_device(array, device) for name, array in arrays.items()}
+            goes_on = to_device(~fresh, device)
+            state = State(*(part.detach() * goes_on.view(-1, *[1] * (part.ndim - 1)) for part in state))
+            outputs, state = network(batch.pop("inputs"), state)
+            return loss(outputs, {name: labels.flatten(0, 1) for name, labels in batch.items()})
 
-        fit(tracker, loss_at, steps, 4e-3, checkpoint, "Training the tracker", report, restart_every=ROUND)
-    return export_tracker(tracker)
+        fit(network, loss_at, steps, 4e-3, checkpoint, "Training the tracker", report, restart_every=ROUND)
+    return with_tracker(model, network.cpu())

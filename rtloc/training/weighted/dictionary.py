@@ -10,27 +10,27 @@ from rtloc.grid import BANDS, Floats
 from rtloc.scenes.rooms import Room, convolve
 
 DECIMATION = 5  # the paper keeps every fifth frame
-_MOST_FRAMES = 12_000
+_MOST_SPECTRA = 12_000
 _ROUNDS = 60
 
 
-def speech_frames(
+def speech_spectra(
     utterance: Callable[[np.random.Generator], Floats],
     room: Callable[[np.random.Generator], Room],
     sentences: int,
     rng: np.random.Generator,
 ) -> Floats:
     """Band magnitudes (frames, bands) of equally loud sentences from random directions, at one ear or the other."""
-    frames = []
+    spectra = []
     for _ in range(sentences):
         place = room(rng)
-        heard = convolve(utterance(rng), place.impulse(rng.choice(place.azimuths), rng))
-        frames.append(magnitudes_of(heard / heard.std())[::DECIMATION, rng.integers(2)])
-    return rng.permutation(np.concatenate(frames))[:_MOST_FRAMES]
+        binaural = convolve(utterance(rng), place.impulse(rng.choice(place.azimuths), rng))
+        spectra.append(magnitudes_of(binaural / binaural.std())[::DECIMATION, rng.integers(2)])
+    return rng.permutation(np.concatenate(spectra))[:_MOST_SPECTRA]
 
 
-def fit_dictionary(frames: Floats, atoms: int, sparsity: float) -> Floats:
+def fit_dictionary(spectra: Floats, atoms: int, sparsity: float) -> Floats:
     """Unit-norm atoms (atoms, bands) that explain the frames with sparse activations."""
     state = nmf.start(np.zeros((0, BANDS), np.float32), atoms, 0.0, sparsity)
-    nmf.factorise(state, frames, _ROUNDS)
+    nmf.factorise(state, spectra, _ROUNDS)
     return state["atoms"][0, :atoms].copy()

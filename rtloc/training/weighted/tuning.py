@@ -11,11 +11,13 @@ from scipy import signal
 from rtloc.dsp import nmf
 from rtloc.dsp.gammatone import BIN_WEIGHTS
 from rtloc.dsp.stft import WINDOW, magnitudes_of
-from rtloc.frontend.frontend import Evidence, gather
+from rtloc.frontend.dictionary import start_nmf, with_dictionary
+from rtloc.frontend.evidence import Evidence
+from rtloc.frontend.frontend import evidence_of
 from rtloc.grid import BANDS, FFT_SIZE, HOP, Floats, grid_error
 from rtloc.localization.estimates import Estimates
 from rtloc.localization.methods import OFFLINE, new_combiner
-from rtloc.localization.weighted.combiners import Weighted, shares_of
+from rtloc.localization.weighted.combiners import Weighted, ratio_masks
 from rtloc.model.model import Model
 from rtloc.model.settings import Settings
 from rtloc.progress import Report
@@ -35,8 +37,8 @@ def percent_correct(scene: Scene, evidence: Evidence) -> Score:
     """Within 5 degrees; of two settings that tie on that, the one with more exact answers wins."""
     azimuth = scene.azimuth
 
-    def score(model: Model, method: str, shares: Floats) -> float:
-        error = grid_error(Estimates(Weighted(model, method).combine_shares(evidence, shares)).overall_azimuth, azimuth)
+    def score(model: Model, method: str, masks: Floats) -> float:
+        error = grid_error(Estimates(Weighted(model, method).combine_masks(evidence, masks)).overall_azimuth, azimuth)
         return float(100 * (error <= 5) + (error == 0))
 
     return score
@@ -44,13 +46,13 @@ def percent_correct(scene: Scene, evidence: Evidence) -> Score:
 
 def distortion_ratio(scene: Scene, evidence: Evidence) -> Score:
     """SDR in dB of the mixture masked by the weights. As in BSS-eval, a fixed filter counts as no distortion."""
-    stft, hops = signal.ShortTimeFFT(WINDOW, HOP, 1, mfft=FFT_SIZE), len(evidence.frames)
+    stft, hops = signal.ShortTimeFFT(WINDOW, HOP, 1, mfft=FFT_SIZE), len(evidence.hops)
     target, mixture = (stft.stft(sound, p0=0, p1=hops)[:, 1:].mT for sound in (scene.target, scene.audio.T))
     cross, power = (mixture * target.conj()).astype(np.complex64), np.square(np.abs(mixture)).sum(0).astype(np.float32)
     target_power = np.square(np.abs(target)).sum(axis=1)
 
-    def score(model: Model, method: str, shares: Floats) -> float:
-        logs = np.log(shares + 1e-30) * model.settings[method].beta
+    def score(model: Model, method: str, masks: Floats) -> float:
+        logs = np.log(masks + 1e-30) * model.settings[method].beta
         gains = np.exp(np.maximum(logs - logs.max(), -40))[:, _BAND_OF_BIN]
         wanted = (np.square(np.abs((gains * cross).sum(axis=1)), dtype=float) / target_power).sum()
         return float(10 * np.log10(wanted / max((np.square(gains) * power).sum(dtype=float) - wanted, 1e-6 * wanted)))
@@ -64,7 +66,7 @@ class Search:
 
     method: str
     protocol: Protocol
-    frames: Floats | None = None
+    spectra: Floats | None = None
     """Speech for an NMF method's dictionary. A method without one has no first phase."""
     metric: Metric = percent_correct
     first_beta: float = 0.5
@@ -82,57 +84,57 @@ class Effort:
     second_scenes: int
 
 
-def _shares(model: Model, method: str, scene: Scene | None, evidence: Evidence) -> Floats:
+def _masks(model: Model, method: str, scene: Scene | None, evidence: Evidence) -> Floats:
     if method == "oracle":
         assert scene is not None
-        return shares_of(magnitudes_of(scene.target), magnitudes_of(scene.masker))
+        return ratio_masks(magnitudes_of(scene.target), magnitudes_of(scene.masker))
     if method == "nmf":  # the evidence holds the split of another trial's settings
-        magnitudes = np.ascontiguousarray(evidence.frames["magnitudes"])
+        magnitudes = np.ascontiguousarray(evidence.hops["magnitudes"])
         target, masker = np.zeros((2, len(magnitudes), 1, BANDS), np.float32)
-        nmf.separate_frames_online(model.start_nmf(method), magnitudes, target[:, 0], masker[:, 0])
-        return shares_of(target, masker)
+        nmf.separate_hops_online(start_nmf(model, method), magnitudes, target[:, 0], masker[:, 0])
+        return ratio_masks(target, masker)
     combiner = new_combiner(model, method)
     assert isinstance(combiner, Weighted)
-    return combiner.shares(evidence.frames)
+    return combiner.masks(evidence.hops)
 
 
-def _heard(model: Model, protocol: Protocol, numbers: range) -> Iterator[tuple[Scene, Evidence]]:
+def _analysed_scenes(model: Model, protocol: Protocol, numbers: range) -> Iterator[tuple[Scene, Evidence]]:
     for number in numbers:
         scene = protocol.scene(number)
-        yield scene, gather(model, scene.audio, check_channels=False, views=1)
+        yield scene, evidence_of(model, scene.audio, check_channels=False, cue_sets=1)
 
 
 def tune(model: Model, search: Search, effort: Effort, seed: int, report: Report) -> Model:
     """The model with one method's settings, and its dictionary, chosen on the search's scenes."""
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     method = search.method
-    if search.like and search.frames is not None:
+    if search.like and search.spectra is not None:
         settings = replace(model.settings[search.like], masker_atoms=2 * MASKER_RANKS[-1])
-        atoms = fit_dictionary(search.frames, 2 * SPEECH_RANKS[-1], settings.speech_sparsity)
-        model = model.updated(settings={method: settings}, arrays={method: atoms})
-    elif search.frames is not None:
-        model = _first_phase(model, search, search.frames, effort, seed, report)
+        atoms = fit_dictionary(search.spectra, 2 * SPEECH_RANKS[-1], settings.speech_sparsity)
+        model = with_dictionary(model, method, atoms, settings)
+    elif search.spectra is not None:
+        model = _first_phase(model, search, search.spectra, effort, seed, report)
 
     settings = model.settings.get(method, Settings())
     candidates = {b: model.updated(settings={method: replace(settings, beta=2**b)}) for b in LOG2_BETAS}
     totals = dict.fromkeys(candidates, 0.0)
     numbers = range(effort.first_scenes, effort.first_scenes + effort.second_scenes)
-    for done, (scene, evidence) in enumerate(_heard(model, search.protocol, numbers), 1):
-        shares, score = _shares(candidates[0], method, scene, evidence), search.metric(scene, evidence)
+    for done, (scene, evidence) in enumerate(_analysed_scenes(model, search.protocol, numbers), 1):
+        masks, score = _masks(candidates[0], method, scene, evidence), search.metric(scene, evidence)
         for log2_beta, candidate in candidates.items():  # one pass over the scenes serves the whole grid
-            totals[log2_beta] += score(candidate, method, shares)
+            totals[log2_beta] += score(candidate, method, masks)
         report(f"Tuning beta of {method}", done, len(numbers))
     study = optuna.create_study(direction="maximize", sampler=optuna.samplers.GridSampler({"b": LOG2_BETAS}, seed))
     study.optimize(lambda trial: totals[trial.suggest_categorical("b", LOG2_BETAS)], n_trials=len(LOG2_BETAS))
     return candidates[study.best_params["b"]]
 
 
-def _first_phase(model: Model, search: Search, frames: Floats, effort: Effort, seed: int, report: Report) -> Model:
+def _first_phase(model: Model, search: Search, spectra: Floats, effort: Effort, seed: int, report: Report) -> Model:
     method = search.method
     assert method == "nmf" or method in OFFLINE
-    heard = _heard(model, search.protocol, range(effort.first_scenes))
-    scenes = [(evidence, search.metric(scene, evidence)) for scene, evidence in heard]
-    dictionary = cache(lambda rank, sparsity: fit_dictionary(frames, rank, sparsity))
+    analysed = _analysed_scenes(model, search.protocol, range(effort.first_scenes))
+    scenes = [(evidence, search.metric(scene, evidence)) for scene, evidence in analysed]
+    dictionary = cache(lambda rank, sparsity: fit_dictionary(spectra, rank, sparsity))
     candidates: list[Model] = []
 
     def objective(trial: optuna.Trial) -> float:
@@ -147,11 +149,9 @@ def _first_phase(model: Model, search: Search, frames: Floats, effort: Effort, s
             round(masker_share * speech_sparsity, 3),
             search.equalisation,
         )
-        candidate = model.updated(
-            settings={method: settings}, arrays={method: dictionary(speech_rank, speech_sparsity)}
-        )
+        candidate = with_dictionary(model, method, dictionary(speech_rank, speech_sparsity), settings)
         candidates.append(candidate)
-        scores = [score(candidate, method, _shares(candidate, method, None, evidence)) for evidence, score in scenes]
+        scores = [score(candidate, method, _masks(candidate, method, None, evidence)) for evidence, score in scenes]
         report(f"Tuning ranks of {method}", len(candidates), effort.trials)
         return float(np.mean(scores))
 

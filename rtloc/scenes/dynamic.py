@@ -19,7 +19,7 @@ LEVEL = -30.0  # dBA of a talker
 
 
 @dataclass(frozen=True)
-class Life:
+class DynamicScene:
     """A scene, and the truth about each talker in it."""
 
     audio: Floats
@@ -27,7 +27,7 @@ class Life:
     rate: int
     voices: Floats
     """(talkers, 2, samples) at 16 kHz, as the ears hear them."""
-    rest: Floats
+    background: Floats
     """(2, samples) at 16 kHz: everything else."""
     azimuths: Floats
     """(talkers, hops), folded to the front."""
@@ -37,7 +37,7 @@ class Life:
     """(talkers, samples)."""
 
 
-def draw_life(room: SimulatedRoom, hops: int, utterance: Utterance, masker: Masker, rng: np.random.Generator) -> Life:
+def draw_dynamic_scene(room: SimulatedRoom, hops: int, utterance: Utterance, masker: Masker, rng: np.random.Generator) -> DynamicScene:
     """A random scene of `hops` hops."""
     length = hops * HOP
     dry, spoken = _conversation(hops, utterance, rng)
@@ -50,24 +50,24 @@ def draw_life(room: SimulatedRoom, hops: int, utterance: Utterance, masker: Mask
             + turning
             + (_movement(length, rng) if rng.random() < (0.3 if len(dry) == 1 else 0.08) else 0)
         )
-        voices[talker] = _hear(room, sound, path, rng)
+        voices[talker] = _spatialize(room, sound, path, rng)
         azimuths[talker] = frontal(path[HOP // 2 :: HOP])
 
-    rest = np.zeros((2, length), np.float32)
+    background = np.zeros((2, length), np.float32)
     for _ in range(rng.choice(3, p=[0.14, 0.72, 0.14] if len(dry) else [0.04, 0.8, 0.16])):
         sound = masker(rng, length) * _comings_and_goings(length, rng)
-        heard = _hear(room, sound, _place(rng, list(places), rng.choice([0, 10, 10]), 0.1) + turning, rng)
+        binaural = _spatialize(room, sound, _place(rng, list(places), rng.choice([0, 10, 10]), 0.1) + turning, rng)
         # The paper's ratios reach -15 dB; with several talkers, such scenes would teach little.
         ratio = rng.choice([rng.uniform(-18, 0), rng.uniform(-12, 18)]) if len(dry) < 2 else rng.uniform(-8, 15)
-        rest += at_level(heard, LEVEL - ratio)
+        background += at_level(binaural, LEVEL - ratio)
     if rng.random() < 0.35:
         noise = room.head.diffuse(synthesis.coloured_noise(rng, (2, length)))
         swell = np.exp(rng.choice([0, 0.3]) * synthesis.wander(rng, length, 3))
-        rest += at_level(noise * swell, LEVEL - rng.uniform(-3, 35))
+        background += at_level(noise * swell, LEVEL - rng.uniform(-3, 35))
     if rng.random() < 0.5:  # the microphones' own noise
-        rest += rng.standard_normal((2, length), np.float32) * np.float32(10 ** ((LEVEL - rng.uniform(25, 65)) / 20))
-    audio, rate = _record(voices.sum(axis=0) + rest, rng)
-    return Life(audio.T, rate, voices, rest, azimuths, spoken, dry)
+        background += rng.standard_normal((2, length), np.float32) * np.float32(10 ** ((LEVEL - rng.uniform(25, 65)) / 20))
+    audio, rate = _record(voices.sum(axis=0) + background, rng)
+    return DynamicScene(audio.T, rate, voices, background, azimuths, spoken, dry)
 
 
 def _conversation(hops: int, utterance: Utterance, rng: np.random.Generator) -> tuple[Floats, np.ndarray]:
@@ -119,12 +119,12 @@ def _comings_and_goings(length: int, rng: np.random.Generator) -> Floats:
     return np.clip(np.minimum(samples - start, stop - samples) / rng.uniform(50, 3000), 0, 1)
 
 
-def _hear(room: SimulatedRoom, sound: Floats, path: Floats, rng: np.random.Generator) -> Floats:
+def _spatialize(room: SimulatedRoom, sound: Floats, path: Floats, rng: np.random.Generator) -> Floats:
     """The direct sound follows the path; the reverberation is that of its middle."""
     middle = float(path[len(path) // 2])
     if not np.ptp(path):
         return convolve(sound, room.impulse(middle, rng))
-    return room.head.hear(sound, path) + convolve(sound, room.reverberation(middle, rng))
+    return room.head.spatialize(sound, path) + convolve(sound, room.reverberation(middle, rng))
 
 
 def _record(sound: Floats, rng: np.random.Generator) -> tuple[Floats, int]:

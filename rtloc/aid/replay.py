@@ -1,0 +1,52 @@
+"""Repeating a recorded session: its input, with its own model, wiring and controls."""
+
+import logging
+from pathlib import Path
+
+from rtloc.aid.hearing_aid import HearingAid
+from rtloc.aid.recordings import aid_recording
+from rtloc.aid.session import INPUT, Session
+from rtloc.errors import RtlocError
+from rtloc.io.audio import open_recording
+from rtloc.model.model import Model
+from rtloc.progress import Report, quiet
+
+
+def _load_model(session: Session, chosen: str | None) -> Model:
+    try:
+        return Model.load(chosen or session.model)
+    except RtlocError as error:
+        if chosen:
+            raise
+        raise RtlocError(f"{session.folder} needs its own model, but {error}. Say where it is with --model") from error
+
+
+def _warn_of_differences(session: Session, model: Model) -> None:
+    warn, folder = logging.getLogger("rtloc").warning, session.folder
+    if session.model_digest is None:
+        warn("%s was recorded by rtloc 0.1.0, whose filters and limiter differ a little from the repeat's", folder)
+    elif session.model_digest != model.identity:
+        warn("%s was recorded with other weights than those of model %s, so the repeat differs", folder, model.name)
+    if session.late_hops:
+        message = "in %s, filters were late on %d hops. In the repeat they are on time, so it differs"
+        warn(message, folder, session.late_hops)
+
+
+def replay_session(
+    session: Session,
+    output: Path,
+    model: str | None = None,
+    channels: tuple[int, int] | None = None,
+    report: Report = quiet,
+) -> None:
+    """Write what the aid makes of a session's input, and log each reason why that will differ from what was played.
+
+    `model` takes the place of the session's own.
+    """
+    loaded = _load_model(session, model)
+    _warn_of_differences(session, loaded)
+    with open_recording(session.folder / INPUT, channels, session.check_channels) as recording:
+        aid = HearingAid(
+            recording.sample_rate, loaded, ceiling_dbfs=session.ceiling_dbfs, check_channels=session.check_channels
+        )
+        aid_recording(recording, output, aid, session.mend, session.changes, report)

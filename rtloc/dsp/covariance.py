@@ -1,0 +1,36 @@
+"""The spatial covariance of two channels in one frequency bin, as four real numbers."""
+
+from typing import Any
+
+from rtloc.grid import Floats
+from rtloc.jit.compile import subkernel
+from rtloc.jit.simd import Vector, load
+
+ENTRIES = 4
+LEFT_POWER, RIGHT_POWER, CROSS_REAL, CROSS_IMAGINARY = range(ENTRIES)  # the cross term is left times conjugate right
+
+
+@subkernel
+def outer_product(left_real: Any, left_imaginary: Any, right_real: Any, right_imaginary: Any) -> tuple[Any, ...]:
+    """Compute the entries of x x' for one observation x, from scalars or from vectors over 32 bins."""
+    return (
+        left_real * left_real + left_imaginary * left_imaginary,
+        right_real * right_real + right_imaginary * right_imaginary,
+        left_real * right_real + left_imaginary * right_imaginary,
+        left_imaginary * right_real - left_real * right_imaginary,
+    )
+
+
+@subkernel
+def outer_product_at(spectrum: Floats, k: int) -> tuple[Vector, ...]:
+    """Do the same for the 32 bins from `k` on of `spectrum` (ear, real or imaginary, bins)."""
+    return outer_product(
+        load(spectrum, (0, 0, k)), load(spectrum, (0, 1, k)), load(spectrum, (1, 0, k)), load(spectrum, (1, 1, k))
+    )
+
+
+@subkernel
+def add_observation(covariance: Floats, left: complex, right: complex, weight: float) -> None:
+    """Add `weight` times x x' to one bin's `covariance` (4,)."""
+    for entry, value in enumerate(outer_product(left.real, left.imag, right.real, right.imag)):
+        covariance[entry] += weight * value

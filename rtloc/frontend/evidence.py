@@ -1,0 +1,30 @@
+"""The front end's result."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rtloc.frontend.analysis import HOP_RECORD
+from rtloc.grid import BANDS, CUES, DIRECTIONS, Floats, Records
+from rtloc.jit.compile import aligned
+
+
+@dataclass(frozen=True, slots=True)
+class Evidence:
+    """What the front end found in some hops."""
+
+    hops: Records
+    """(hops,) of `HOP_RECORD`: spectra, band magnitudes, NMF's target and masker, and the condition."""
+    cues: Floats
+    """(hops, cue sets, 34, bands): the cross-correlation and the ILD. The sets are FRAME_CUES and maybe ONSET_CUES."""
+    posterior: Floats
+    """(hops, cue sets, 37, bands): P(azimuth | band)."""
+
+    @classmethod
+    def empty(cls, hops: int, cue_sets: int) -> "Evidence":
+        """Allocate the evidence of `hops` hops."""
+        cues, posterior = (aligned((hops, cue_sets, rows, BANDS), np.float32) for rows in (CUES, DIRECTIONS))
+        return cls(aligned(hops, HOP_RECORD), cues, posterior)
+
+    def __getitem__(self, hops: slice) -> "Evidence":
+        return Evidence(self.hops[hops], self.cues[hops], self.posterior[hops])

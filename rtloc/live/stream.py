@@ -1,0 +1,89 @@
+"""What the live localizer and the live hearing aid share: iteration, time stamps, health and warnings."""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from rtloc.grid import Floats
+from rtloc.io.checks import LevelCheck
+from rtloc.io.wall_clock import WallClock
+from rtloc.live.clock import Clock
+from rtloc.live.sources import Source
+from rtloc.localization.advice import ConditionLog
+from rtloc.localization.estimates import Estimates
+
+MAX_LAG_SECONDS = 0.15  # seconds; older audio is dropped
+_SPAN = 2.0  # seconds of audio that the load is averaged over
+_TOO_SLOW = 0.95
+
+
+@dataclass
+class Health:
+    """How the stream is doing."""
+
+    seconds: float = 0.0
+    """Of stream time so far."""
+    dropped: float = 0.0
+    """Seconds of audio that were too old to process when their turn came."""
+    lost: float = 0.0
+    """Seconds of audio that the driver never delivered."""
+    load: float = 0.0
+    """The engine's time over the audio's, of late."""
+
+
+class Stream:
+    """What following a talker and wearing the aid share. Iterate over it for `Estimates`."""
+
+    redraw = 1 / 12
+    """Seconds between a display's frames."""
+
+    def __init__(self, source: Source) -> None:
+        self.source, self.health = source, Health()
+        self.epoch = time.time()
+        """The wall-clock time, in seconds since 1970, at which stream time was 0: add it to `Estimates.time`."""
+        self.audio: Floats = np.zeros((0, 2), np.float32)
+        """The raw block behind the latest estimates."""
+        self._clock = Clock(source.sample_rate)
+        self._wall_clock = WallClock()
+        self._levels = LevelCheck(source.sample_rate, source.channels)
+        self._conditions = ConditionLog(source.channels)
+        self._told: set[str] = set()  # each fault is logged once
+
+    def stop(self) -> None:
+        """End the iteration. Safe from any thread and from a signal handler."""
+        self.source.stop()
+
+    def __iter__(self) -> Iterator[Estimates]:
+        return filter(len, self.steps())
+
+    def steps(self) -> Iterator[Estimates]:
+        """The same as iterating, but there may be results of no hops, to show that time has passed."""
+        raise NotImplementedError
+
+    def notes(self) -> list[str]:
+        """Lines for a display, beyond the estimates and the health."""
+        return []
+
+    def trouble(self, estimates: Estimates) -> str:
+        """What is wrong with the input at the last of these hops, and the remedy; empty if nothing is."""
+        return next(iter((estimates[-1].advice(self.source.channels) | self._levels.now()).values()), "")
+
+    def _watch(self, audio: Floats, estimates: Estimates, spent: float) -> None:
+        seconds, health = len(audio) / self.source.sample_rate, self.health
+        health.load += (min(spent, 3 * seconds) - health.load * seconds) / _SPAN  # one stall is not a slow machine
+        if health.load > _TOO_SLOW and "slow" not in self._told:
+            self._told.add("slow")
+            logging.getLogger("rtloc").warning(
+                "this machine is too slow for real time, so audio is dropped. Try larger blocks, or live's --method nmf"
+            )
+        self._levels.add(audio)
+        self._conditions.add(estimates)
+        for name, advice in (self._levels.now() | self._conditions.lasting).items():
+            if name not in self._told:
+                self._told.add(name)
+                logging.getLogger("rtloc").warning("%s", advice)

@@ -1,0 +1,67 @@
+"""Making training scenes on all cores, ahead of the optimiser that uses them."""
+
+import pickle
+import tempfile
+import warnings
+from collections.abc import Callable
+from concurrent.futures import Future
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+import joblib
+from joblib.externals import loky
+
+Scene = TypeVar("Scene")
+
+_IDLE_SECONDS = 30  # after which a worker ends, also if the training process was killed
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1")
+
+# loky starts an idle worker again when it is needed, so its warning about that means nothing here.
+warnings.filterwarnings("ignore", "A worker stopped while some jobs were given", UserWarning)
+
+
+@lru_cache(maxsize=1)
+def _load(path: Path) -> Callable[[int], Any]:
+    """Load a maker, with its heads and models, once in each worker."""
+    return pickle.loads(path.read_bytes())
+
+
+def _make(path: Path, number: int) -> Any:
+    return _load(path)(number)
+
+
+class SceneWorkers(Generic[Scene]):
+    """`workers[n]` is `make(n)`, computed in another process. Call `close` at the end.
+
+    `make` must be picklable, and must depend on the number alone. Results then do not depend on the number of cores.
+    Scenes are made up to `ahead` numbers past the last that was asked for, and are kept until `discard_before`.
+    """
+
+    def __init__(self, make: Callable[[int], Scene], count: int | None = None, ahead: int = 0) -> None:
+        self._count = count
+        self._ahead = max(ahead, 2 * joblib.cpu_count())
+        self._folder = tempfile.TemporaryDirectory(prefix="rtloc-", ignore_cleanup_errors=True)
+        self._path = Path(self._folder.name) / "maker"
+        self._path.write_bytes(pickle.dumps(make))
+        self._pool = loky.get_reusable_executor(joblib.cpu_count(), timeout=_IDLE_SECONDS, env=_ONE_THREAD)
+        self._scenes: dict[int, Future[Scene]] = {}
+
+    def __getitem__(self, number: int) -> Scene:
+        end = number + 1 + self._ahead
+        for later in range(number, end if self._count is None else min(end, self._count)):
+            if later not in self._scenes:
+                self._scenes[later] = self._pool.submit(_make, self._path, later)
+        return self._scenes[number].result()
+
+    def discard_before(self, number: int) -> None:
+        """Free the memory of the scenes with lower numbers."""
+        for earlier in [each for each in self._scenes if each < number]:
+            self._scenes.pop(earlier).cancel()
+
+    def close(self) -> None:
+        """Stop making scenes. The processes stay for a while, to serve the next stage of training."""
+        for scene in self._scenes.values():
+            scene.cancel()
+        self._scenes.clear()
+        self._folder.cleanup()

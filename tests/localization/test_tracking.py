@@ -1,0 +1,123 @@
+"""The birth, association and death of tracks, on made-up outputs of the network. No trained weights take part."""
+
+import numpy as np
+import pytest
+from scipy.special import logit
+
+from rtloc import AZIMUTHS, Estimates
+from rtloc.dsp.checks.conditions import INVERTED, MISMATCH
+from rtloc.frontend.analysis import HOP_RECORD
+from rtloc.jit.compile import new_state
+from rtloc.localization.result import RESULT
+from rtloc.localization.tracker import features, network, tracking
+from rtloc.model.settings import Settings
+
+
+def bump(azimuth):
+    return np.exp(-0.5 * np.square((AZIMUTHS - azimuth) / 4))
+
+
+def talk(hops, *azimuths, bands_say=None, condition=0):
+    """Some hops in which talkers are at `azimuths`. The first is the main one. The bands agree, unless told not to."""
+    records = tuple(np.zeros(hops, layout) for layout in (HOP_RECORD, features.INPUTS, network.OUTPUTS))
+    analysed, inputs, outputs = records
+    analysed["has_signal"], analysed["condition"] = True, condition
+    presence = sum((abs(AZIMUTHS - azimuth) <= 5) * (0.9 + 0.09 * bump(azimuth)) for azimuth in azimuths)
+    outputs["logits"][..., network.PRESENCE] = logit(np.clip(presence, 1e-3, 0.999))
+    outputs["activity"] = 6 if azimuths else -6
+    if azimuths:
+        outputs["logits"][..., network.MAIN_TALKER] = np.log(bump(azimuths[0]) + 1e-6)
+        outputs["mask"] = 1
+        inputs["evidence"][:, :, features.LOG_POSTERIOR] = bump(azimuths[0] if bands_say is None else bands_say)[:, None]
+    return records
+
+
+def track(*parts):
+    analysed, inputs, outputs = (np.concatenate(each, dtype=each[0].dtype) for each in zip(*parts, strict=True))
+    results = np.zeros(len(analysed), RESULT)
+    state = new_state(tracking.STATE, **tracking.FRESH, **Settings(activity_floor=0.5).decision)
+    tracking.decide(state, analysed, inputs, outputs, results)
+    return Estimates(results)
+
+
+def assert_tracks(hops, *azimuths):
+    assert len(hops)
+    expected = [*azimuths, *[np.nan] * (3 - len(azimuths))]
+    np.testing.assert_allclose(hops.talkers, np.broadcast_to(expected, (len(hops), 3)), atol=1)
+
+
+def test_first_talker_gets_a_track_at_once():
+    result = track(talk(10), talk(10, 30))
+    assert_tracks(result[:10])
+    assert_tracks(result[10:], 30)
+    assert result.active.tolist() == [False] * 10 + [True] * 10
+    assert (result.confidence[:10] == 0).all()
+    assert (result.confidence[10:] > 0.9).all()
+
+
+def test_azimuth_is_finer_than_the_grid():
+    assert track(talk(5, 32)).azimuth[-1] == pytest.approx(32, abs=0.7)
+
+
+def test_second_talker_gets_a_track_after_30_hops_and_a_blip_gets_none():
+    result = track(talk(100, 30), talk(29, 30, -40), talk(10, 30), talk(40, 30, -40))
+    assert_tracks(result[:168], 30)
+    assert_tracks(result[168:], 30, -40)
+
+
+def test_walking_talker_keeps_its_column():
+    path = np.arange(-60, 61, 5)
+    result = track(*(talk(10, azimuth) for azimuth in path))
+    np.testing.assert_allclose(result.talkers[9::10, 0], path, atol=1)
+    assert np.isnan(result.talkers[:, 1:]).all()
+
+
+def test_talkers_who_take_turns_return_to_their_own_columns():
+    result = track(talk(120, 30), talk(150, -40), talk(20, 35))
+    assert_tracks(result[150:270], 30, -40)
+    assert_tracks(result[-10:], 35, -40)
+
+
+@pytest.mark.parametrize(("talked", "shown"), [(99, 20), (100, 550)])
+def test_track_outlives_its_talker_for_long_only_once_confirmed(talked, shown):
+    result = track(talk(talked, 30), talk(600))
+    assert_tracks(result[: talked + shown], 30)
+    assert_tracks(result[talked + shown :])
+    assert result.azimuth[-1] == pytest.approx(30, abs=1)  # the main azimuth is held
+
+
+def test_fourth_talker_takes_the_column_that_has_been_silent_for_longest():
+    result = track(talk(130, 60), talk(130, 20), talk(130, -20), talk(20, 60), talk(40, -60))
+    assert_tracks(result[-1], 60, -60, -20)
+
+
+def test_fourth_talker_takes_no_column_from_three_who_talk():
+    assert_tracks(track(talk(100, 0, -40, 40), talk(100, 0, -40, 40, 80))[-50:], 0, -40, 40)
+
+
+def test_talker_who_walks_up_to_a_silent_track_ends_it():
+    result = track(talk(120, 0), *(talk(40, azimuth) for azimuth in (50, 40, 30, 20, 15)))
+    assert_tracks(result[279], 0, 20)
+    assert_tracks(result[-1], np.nan, 15)
+
+
+def test_main_talker_does_not_flicker_between_two_who_both_talk():
+    result = track(talk(200, 30, -40), *(talk(5, *pair) for pair in [(-40, 30), (30, -40)] * 20))
+    np.testing.assert_allclose(result.azimuth, 30, atol=1)
+
+
+def test_main_role_passes_to_one_who_stays_the_clearer():
+    assert track(talk(200, 30, -40), talk(200, -40, 30)).azimuth[[250, 399]] == pytest.approx([30, -40], abs=1)
+
+
+def test_turn_waits_for_the_bands_to_confirm_the_networks_guess_but_at_most_half_a_second():
+    result = track(talk(50, 30), talk(100), talk(10, 30, bands_say=-40), talk(10, -40))
+    assert result.active[150:].tolist() == [False] * 10 + [True] * 10
+    assert result.azimuth[160] == pytest.approx(-40, abs=1)
+    assert track(talk(60, 30, bands_say=-40)).active.argmax() == 49
+
+
+def test_condition_withholds_or_limits_the_confidence():
+    result = track(talk(10, 30), talk(10, 30, condition=MISMATCH), talk(10, 30, condition=INVERTED))
+    np.testing.assert_array_equal(result.confidence[10:], [0.2] * 10 + [0] * 10)
+    assert result.active.tolist() == [True] * 20 + [False] * 10
