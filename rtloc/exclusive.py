@@ -6,9 +6,10 @@ from rtloc.errors import RtlocError
 
 
 def refuse_if_held(lock: "threading.Lock", owner: object) -> "threading.Lock":
-    """The lock, to be entered, unless it is held. Two threads in one kernel's state would corrupt memory.
+    """Raise if another caller holds the lock. Otherwise return it, for a `with` statement.
 
-    Should two callers find it free at once, the second waits. Entering by `with` cannot leave it held after Ctrl-C.
+    Two threads in one kernel's state would corrupt memory. Should two callers find the lock free at once, the second
+    waits. A `with` statement cannot leave it held after Ctrl-C.
     """
     if lock.locked():
         raise RtlocError(

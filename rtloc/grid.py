@@ -8,20 +8,22 @@ from numpy.typing import ArrayLike, NDArray
 Floats = NDArray[np.floating[Any]]
 Records = NDArray[Any]
 
-RATE = 16_000
-HOP = 160
-WINDOW_LENGTH = 2 * HOP
+RATE = 16_000  # the engine's sample rate
+HOP = 160  # samples
+WINDOW_LENGTH = 2 * HOP  # samples
 HOPS_PER_SECOND = RATE // HOP
 
 BANDS = 32
 FFT_SIZE = 512
 BINS = FFT_SIZE // 2  # bins 1 to 256: DC is left out
-MAX_LAG = 16
+MAX_LAG = 16  # samples
 LAGS = 2 * MAX_LAG + 1
-CUES = LAGS + 1  # the cross-correlation, then the level difference
-FRAME_CUES, ONSET_CUES = 0, 1  # the two views of a band: all of its sound, and what has just risen above the background
+CUES = LAGS + 1  # the cross-correlation, then the ILD
+# The two cue sets of a band.
+FRAME_CUES = 0  # of all the sound in the 20 ms analysis window
+ONSET_CUES = 1  # of the sound that has just risen above the background
 
-STEP = 5.0
+STEP = 5.0  # degrees
 DIRECTIONS = 37
 AZIMUTHS = np.linspace(-90.0, 90.0, DIRECTIONS)
 AZIMUTHS.flags.writeable = False
@@ -30,5 +32,5 @@ SPEED_OF_SOUND = 343.0  # metres a second
 
 
 def grid_error(estimate: ArrayLike, truth: ArrayLike) -> Floats:
-    """Degrees between an estimate, rounded to the grid, and the truth. No estimate (NaN) is 180 degrees off."""
+    """Return the degrees between an estimate, rounded to the grid, and the truth. NaN counts as 180 degrees off."""
     return np.nan_to_num(np.abs(np.round(np.divide(estimate, STEP)) * STEP - np.asarray(truth)), nan=180.0)

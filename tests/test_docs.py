@@ -43,7 +43,9 @@ CHECKS = {
     "files.md-0": lambda text: finds_each_place(degrees(r"-?\d+\.\d*", text)),
     "hearing-aid.md-0": lambda text: text.startswith("0.00475 ") and is_at_a_place(degrees(r"\[(.+)\]", text)),
     "live.md-0": lambda text: is_at_a_place(degrees(r"(\S+) at \d{10}\.", text)) and "Health(seconds=" in text,
-    "separation.md-0": lambda text: text.count(f"({len(clip())}, 2) from") == 2 and is_at_a_place(degrees(r"from (\S+)", text)[:1]),
+    "separation.md-0": lambda text: (
+        text.count(f"({len(clip())}, 2) from") == 2 and is_at_a_place(degrees(r"from (\S+)", text)[:1])
+    ),
 }
 
 

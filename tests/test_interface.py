@@ -1,6 +1,7 @@
 """What a user sees of rtloc before reading the manual: its version, signatures, `repr` and help."""
 
 import inspect
+import re
 import shlex
 import tomllib
 
@@ -10,7 +11,8 @@ import typer
 
 import rtloc
 from rtloc.cli.main import app
-from scripts.support.helpers import run
+from rtloc.demo import CLIP
+from scripts.support.helpers import assert_refused, run
 
 COMMANDS = typer.main.get_command(app).commands
 
@@ -52,3 +54,29 @@ def test_help_has_an_example_that_the_command_accepts(name):
 @pytest.mark.parametrize("name", COMMANDS)
 def test_every_option_is_described_in_words(name):
     assert not [option.name for option in COMMANDS[name].params if not (option.help or "")[:1].isupper()]
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_help_shows_no_type_and_no_validators_notation(name):
+    text = run(name, "--help").stdout
+    assert all(option in text for each in COMMANDS[name].params for option in each.opts if option.startswith("-"))
+    assert re.findall(r"[<>{}]|\[\[|\b(?:str|int|float|None|True|False)\b", text) == []
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("live --port 70000", "--port must be a whole number from 0 to 65535."),
+        ("live --seconds -1", "--seconds must be a number from 0 up."),
+        ("aid --strength much", "--strength must be a number."),
+        ("evaluate --output x --ratio 5 --ratio loud", "--ratio must be a number."),
+        ("locate x --format xml", "--format must be one of: text, csv, jsonl."),
+    ],
+)
+def test_wrong_value_is_refused_in_plain_words(arguments, message):
+    assert_refused(run(*arguments.split()), f"rtloc: {message} See --help")
+
+
+def test_repr_of_a_live_stream_names_its_source():
+    with rtloc.listen(input=CLIP, method="apab") as live:
+        assert repr(live) == f"<rtloc.LiveLocalizer: {str(CLIP)!r} at 16000 Hz, model 'default', method 'apab'>"

@@ -23,13 +23,12 @@ class AudioPath:
     """Applies the filters that it finds in an `Exchange`. It never waits for them."""
 
     def __init__(self, exchange: Exchange, ceiling_dbfs: float, function: Function | None) -> None:
-        self._exchange, self.function = exchange, None
+        self._exchange = exchange
+        self.function = None
         self.ceiling_dbfs = ceiling_dbfs
         taps = exchange.slots.shape[1]
-        self._filters, self._history = (
-            np.zeros((2, taps, 4), np.float32),
-            np.zeros((2, taps + fir_filter.RUN + WIDTH), np.float32),
-        )
+        self._filters = np.zeros((2, taps, 4), np.float32)
+        self._history = np.zeros((2, taps + fir_filter.RUN + WIDTH), np.float32)
         self.state = new_state(fir_filter.STATE)
         self._limiter = new_state(limiter.STATE)
         self.reset()
@@ -64,7 +63,7 @@ class AudioPath:
         )
 
     def process(self, block: Floats, out: Floats) -> None:
-        """Both are (frames, 2), contiguous and float32."""
+        """Filter and limit `block` into `out`. Both are (frames, 2), contiguous and float32."""
         exchange = self._exchange
         fir_filter.filter_block(self.state, exchange.mailbox, exchange.slots, self._filters, self._history, block, out)
         limiter.limit(self._limiter, self._call(self.function, out) if self.function else out, out, out)

@@ -1,6 +1,6 @@
-"""The hearing aid's side chain on each side of its network: what the network reads, and the beams that its mask steers.
+"""The features of the aid's network, and the GEV beamformer that the network's mask steers.
 
-The constants that scale the features are part of a trained network: changing one needs a new model format.
+The constants that scale the features are part of a trained network. After a change, a model's test vector fails.
 """
 
 from typing import Any
@@ -22,7 +22,7 @@ from rtloc.model.spec import Features
 POINTS = BINS // 2  # beams are steered at every other bin: the short filters cannot resolve more
 FREQUENCIES = np.arange(1, POINTS + 1) * RATE / 2 / POINTS
 BAND_AT = np.interp(FREQUENCIES, CENTRES, np.arange(BANDS)).clip(max=BANDS - 1.001)
-"""Where among the bands each point lies."""
+"""Each point's position among the bands, as a fractional index."""
 
 FEATURES = Features()
 FEATURES.extend(features.BAND_FEATURES.rows)
@@ -44,10 +44,10 @@ _PITCH_FEATURES = len(pitch.SUMMARY_FEATURES)
 
 FIRST_GAIN, SECOND_GAIN, MASK = range(3)
 
-HELD_WIDTH = 22.0  # degrees to each side of a held azimuth, at which a talker is half wanted
-_FORGETTING = 0.994
-_LOADING = 3e-4
-_LARGEST_NORM = 4.0  # norm of a projector less its mean, which bounds its gain for a tap on one microphone
+HELD_WIDTH_DEGREES = 22.0  # to each side of a held azimuth, at which a talker counts half as the target
+_RETENTION_PER_HOP = 0.994
+_DIAGONAL_LOADING = 3e-4
+_LARGEST_NORM = 4.0  # of a projection less its mean, which bounds its gain for a tap on one microphone
 
 
 def state_layout(memory: int) -> np.dtype[Any]:
@@ -70,13 +70,13 @@ FRESH = {"projections": [0.5, 0, 0, 0.5], "means": TINY}
 
 @subkernel
 def target_weight(azimuth: Any, held: float) -> Any:
-    """How much a talker at `azimuth` is wanted, from 0 to 1. With no `held` azimuth (NaN), all are."""
-    return azimuth * 0 + 1 if np.isnan(held) else 1 / (1 + np.exp((np.abs(azimuth - held) - HELD_WIDTH) / 3))
+    """Return how much a talker at `azimuth` counts as a target, from 0 to 1. If `held` is NaN, all talkers do."""
+    return azimuth * 0 + 1 if np.isnan(held) else 1 / (1 + np.exp((np.abs(azimuth - held) - HELD_WIDTH_DEGREES) / 3))
 
 
 @subkernel
 def between_bands(values: Floats, point: int) -> float:
-    """Band values (bands,), interpolated at a point."""
+    """Interpolate band values (bands,) at one of the steered points."""
     band = int(BAND_AT[point])
     return values[band] + (BAND_AT[point] - band) * (values[band + 1] - values[band])
 
@@ -94,14 +94,20 @@ def _log_ratio(above: Vector, below: Vector) -> Vector:
 @subkernel
 def _direction_features(out: Floats, posterior: Floats, logits: Floats, held: float) -> None:
     for cue_set in range(2):
-        target_row, interferer_row = (ONSET_TARGET_MATCH, ONSET_INTERFERER_MATCH) if cue_set == ONSET_CUES else (TARGET_MATCH, INTERFERER_MATCH)
+        target_row, interferer_row = (
+            (ONSET_TARGET_MATCH, ONSET_INTERFERER_MATCH) if cue_set == ONSET_CUES else (TARGET_MATCH, INTERFERER_MATCH)
+        )
         target = interferer = within = broadcast(0.02)
         any_target = any_interferer = 0.0
         for d in range(DIRECTIONS):
-            close, present, p = target_weight(AZIMUTHS[d], held), sigmoid(logits[d, PRESENCE]), load(posterior, (cue_set, d))
-            target, interferer = target + p * (present * close), interferer + p * (present * (1 - close))
+            close = target_weight(AZIMUTHS[d], held)
+            present = sigmoid(logits[d, PRESENCE])
+            p = load(posterior, (cue_set, d))
+            target += p * (present * close)
+            interferer += p * (present * (1 - close))
             within += p * close
-            any_target, any_interferer = max(any_target, present * close), max(any_interferer, present * (1 - close))
+            any_target = max(any_target, present * close)
+            any_interferer = max(any_interferer, present * (1 - close))
         store(out, target_row, 0.7 * log(target) + 1.5)
         store(out, interferer_row, 0.7 * log(interferer) + 2.5)
         if cue_set == FRAME_CUES:
@@ -126,7 +132,8 @@ def compute_features(
     _direction_features(s.features, posteriors[t], outputs[t].logits, held)
 
     for k in range(BINS):
-        (left, right), p = _ears(hops[t].spectrum, k), s.projections[k // 2]
+        left, right = _ears(hops[t].spectrum, k)
+        p = s.projections[k // 2]
         first_left, first_right = p[0] * left + p[1] * right, p[2] * left + p[3] * right
         s.bin_power[0, k] = beamformer.power(first_left) + beamformer.power(first_right) + TINY
         s.bin_power[1, k] = beamformer.power(left - first_left) + beamformer.power(right - first_right) + TINY
@@ -143,8 +150,9 @@ def compute_features(
 
 @kernel
 def steer(state: Records, hops: Records, t: int) -> None:
-    """Add hop `t` to the statistics of the wanted sound and of the rest, by the network's mask, and steer the beams."""
-    s, hop = state[0], hops[t]
+    """Add hop `t` to the covariances of the target and the interference, by the network's mask, and steer the beams."""
+    s = state[0]
+    hop = hops[t]
     for band in range(BANDS):
         for k in range(s.memory.shape[1]):
             s.memory[band, k] = s.next_memory[band, k] + np.float32(1e-12)  # subnormal numbers are slow
@@ -154,23 +162,28 @@ def steer(state: Records, hops: Records, t: int) -> None:
     for which in range(2):
         weight = (mask * mask if which == 0 else (1.0 - mask) * (1.0 - mask)) + 1e-4
         for beam in range(2):
-            ema_update(s.means, (which, beam), weight * load(s.power, beam), 1 - _FORGETTING)
-        ema_update(s.means, (which, 2), weight, 1 - _FORGETTING)
+            ema_update(s.means, (which, beam), weight * load(s.power, beam), 1 - _RETENTION_PER_HOP)
+        ema_update(s.means, (which, 2), weight, 1 - _RETENTION_PER_HOP)
 
     for point in range(POINTS):
-        point_mask, covariances = between_bands(s.outputs[MASK], point), s.covariances[point]
+        point_mask = between_bands(s.outputs[MASK], point)
+        covariances = s.covariances[point]
         for which in range(2):
             for entry in range(ENTRIES):
-                covariances[which, entry] = _FORGETTING * covariances[which, entry] + 1e-40
+                covariances[which, entry] = _RETENTION_PER_HOP * covariances[which, entry] + 1e-40
         for k in range(2 * point, min(2 * point + 3, BINS)):
             left, right = _ears(hop.spectrum, k)
-            # Loud units count by their magnitude, not their power, so that one bang does not own the statistics.
+            # Loud units count by their magnitude, not their power, so that one bang does not dominate the covariances.
             scale = (1.0 if k % 2 else 0.5) / np.sqrt(hop.power[0, k] + hop.power[1, k])
             add_observation(covariances[0], left, right, scale * point_mask**2)
             add_observation(covariances[1], left, right, scale * (1 - point_mask) ** 2)
-        (a, b, c, _), _ = beamformer.gev_projection(covariances[0], covariances[1], _LOADING)
+        (a, b, c, _), _ = beamformer.gev_projection(covariances[0], covariances[1], _DIAGONAL_LOADING)
         shrink = min(
-            _LARGEST_NORM / np.sqrt(2 * beamformer.power(a - 0.5) + beamformer.power(b) + beamformer.power(c) + 1e-9), 1.0
+            _LARGEST_NORM / np.sqrt(2 * beamformer.power(a - 0.5) + beamformer.power(b) + beamformer.power(c) + 1e-9),
+            1.0,
         )
         p = s.projections[point]
-        p[0], p[1], p[2], p[3] = 0.5 + (a - 0.5) * shrink, b * shrink, c * shrink, 0.5 - (a - 0.5) * shrink
+        p[0] = 0.5 + (a - 0.5) * shrink
+        p[1] = b * shrink
+        p[2] = c * shrink
+        p[3] = 0.5 - (a - 0.5) * shrink

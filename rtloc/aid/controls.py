@@ -1,4 +1,4 @@
-"""What a wearer or a researcher sets, checked."""
+"""The settings that a wearer or a researcher can change, and their checks."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -71,14 +71,14 @@ def ceiling_of(dbfs: float | None, spl: float | None, full_scale_spl: float | No
 
 
 class Controls:
-    """Each may be set at any time and from any thread. It takes effect with the next hop, without a click."""
+    """The aid's controls. Each may be set at any time and from any thread, and acts from the next hop on."""
 
     def __init__(self, record: Records) -> None:
         self._record = record
 
     @property
     def strength(self) -> float:
-        """From 0, a delayed pass-through, to 1."""
+        """The strength of the enhancement, from 0 (a delayed pass-through) to 1."""
         return float(self._record["strength"][0])
 
     @strength.setter
@@ -107,9 +107,11 @@ class Controls:
 
     @property
     def settings(self) -> dict[str, Any]:
-        """All three by name, fit for JSON."""
+        """All three controls by name, as values that JSON can hold."""
         return {"strength": self.strength, "hold_azimuth": self.hold_azimuth, "audiogram": self.audiogram}
 
     def set(self, strength: float, hold_azimuth: float | None, audiogram: Audiogram | None) -> None:
-        """Set all three."""
-        self.strength, self.hold_azimuth, self.audiogram = strength, hold_azimuth, audiogram
+        """Set all three controls."""
+        self.strength = strength
+        self.hold_azimuth = hold_azimuth
+        self.audiogram = audiogram

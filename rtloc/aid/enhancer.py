@@ -42,7 +42,9 @@ def _probe(model: Model) -> dict[str, Floats]:
     state, graph = bind_network(_session_of(model))
     features, results = [], []
     for t in range(len(inputs)):
-        beam_steering.compute_features(state, evidence.hops, evidence.posterior, inputs, outputs, t, _PROBE_HELD_AZIMUTH)
+        beam_steering.compute_features(
+            state, evidence.hops, evidence.posterior, inputs, outputs, t, _PROBE_HELD_AZIMUTH
+        )
         graph.run()
         features.append(state["features"][0].copy())
         results.append(state["outputs"][0].copy())

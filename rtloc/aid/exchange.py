@@ -1,4 +1,4 @@
-"""The memory through which the aid's two halves talk. It works alike within a process and between two."""
+"""The memory that the side chain shares with the audio path, within one process or between two."""
 
 from typing import Any
 
@@ -16,7 +16,7 @@ HISTORY = 1024  # hops
 
 
 def layout(sample_rate: int) -> np.dtype[Any]:
-    """The record that an `Exchange` lies in."""
+    """Make the layout of an `Exchange`'s memory."""
     return record(
         mailbox=fir_filter.MAILBOX,
         controls=filter_design.CONTROLS,
@@ -27,19 +27,24 @@ def layout(sample_rate: int) -> np.dtype[Any]:
 
 
 class Exchange:
-    """Only the side chain writes, but for `controls`. It names a hop last, behind a fence, so no lock is needed."""
+    """The side chain writes everything except `controls`.
+
+    It writes a hop's number last, behind a memory fence, so no lock is needed.
+    """
 
     def __init__(self, sample_rate: int, buffer: Any = None) -> None:
         self.sample_rate = sample_rate
         memory = np.zeros(1, layout(sample_rate)) if buffer is None else np.frombuffer(buffer, layout(sample_rate), 1)
-        self.mailbox, self.controls, self.slots = memory["mailbox"], memory["controls"], memory["slots"][0]
+        self.mailbox = memory["mailbox"]
+        self.controls = memory["controls"]
+        self.slots = memory["slots"][0]
         self.results, self.applied = memory["results"][0], memory["applied"][0]
         """Hop n's estimates, and the controls that it ran with, in row n modulo 1024."""
         self.latest = self.mailbox["latest"]
         acquire(self.latest)  # so that no reader has to wait for this kernel to load
 
     def hops_after(self, done: int) -> tuple[NDArray[np.int64], int]:
-        """The numbers of the hops after `done` that are still kept and were not skipped, and the latest hop's."""
+        """Return the numbers of the hops after `done` that are kept and were not skipped, and the latest number."""
         latest = acquire(self.latest)
         hops = np.arange(max(done, latest - HISTORY + HOPS_PER_SECOND), latest) + 1
         return hops[np.round(self.results["time"][hops % HISTORY] * HOPS_PER_SECOND) == hops], latest

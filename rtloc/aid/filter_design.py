@@ -1,4 +1,4 @@
-"""From the steered beams and their gains to the hearing aid's short filters, at the device's rate."""
+"""Designing the aid's short FIR filters from the beamformer and the gains, by the window method."""
 
 from typing import Any
 
@@ -12,12 +12,17 @@ from rtloc.grid import Floats, Records
 from rtloc.jit.compile import kernel, record, subkernel
 from rtloc.jit.fft import irfft
 
-DELAY_SECONDS = 0.00475  # seconds, of the filters and the limiter together; rounded down to samples
+DELAY_SECONDS = 0.00475  # of the filters and the limiter together; rounded down to samples
 AUDIOGRAM_HZ = (250, 500, 1000, 2000, 4000, 6000)
 _KNOTS = len(AUDIOGRAM_HZ)
 _TOP_POINT = int(0.85 * POINTS)  # above 8 kHz, the gain is that of this point, which resampling leaves whole
-_ATTACK_PER_HOP, _RELEASE_PER_HOP, _HOLD_HOPS = 0.25, 0.01, 150  # a hop, a hop, and hops: how the aid sets in and lets go
-_STRENGTH_PER_HOP, _DECIBELS_PER_HOP = 0.1, 0.5  # the most that a control moves in a hop
+# The enhancement fades in when someone talks, holds through a pause, and then fades out.
+_ATTACK_PER_HOP = 0.25
+_HOLD_HOPS = 150
+_RELEASE_PER_HOP = 0.01
+# A control moves no faster than this, so that a change makes no click.
+_STRENGTH_PER_HOP = 0.1
+_DECIBELS_PER_HOP = 0.5
 
 CONTROLS = record(strength=np.float64, held=np.float64, audiogram=np.dtype((np.float64, (2, _KNOTS))))
 STATE = record(strength=np.float64, engaged=np.float64, decibels=np.dtype((np.float64, (2, _KNOTS))), paused=np.int64)
@@ -27,28 +32,35 @@ _NAL_R = np.array([-17.0, -8.0, 1.0, -1.0, -2.0, -2.0])
 
 
 def delay_at(rate: int) -> int:
-    """The aid's delay in samples. Its filters have twice as many taps, and one."""
+    """Return the aid's delay in samples. Its filters have twice as many taps, plus one."""
     return int(DELAY_SECONDS * rate)
 
 
 def centre_at(rate: int) -> int:
-    """The filters' own delay in samples. The rest of the aid's is the limiter's look-ahead."""
+    """Return the filters' own delay in samples. The rest of the aid's delay is the limiter's look-ahead."""
     return delay_at(rate) - limiter.delay_at(rate)
 
 
 def window(taps: int, centre: int) -> Floats:
-    """What cuts a response down to the filters' taps: flat over the nearer half of each side of the centre."""
+    """Make the window that shortens an impulse response to `taps`.
+
+    It is flat near `centre`, and tapers to both ends.
+    """
     lags = np.arange(taps) - centre
     reach = np.where(lags < 0, centre + 1, taps - centre)
     return np.square(np.sin(np.pi * np.minimum(1 - np.abs(lags) / reach, 0.5)))
 
 
 def grid_at(rate: int, size: int) -> Floats:
-    """For each bin of an FFT of `size`, where it lies among the steered points and among an audiogram's frequencies."""
+    """Tabulate each bin of an FFT of `size`.
+
+    The columns are its position among the steered points, its position among an audiogram's frequencies, and the share
+    of the prescribed gain that it gets.
+    """
     hertz = np.maximum(np.arange(size // 2 + 1) * rate / size, FREQUENCIES[0])
     knots = np.interp(np.log(hertz), np.log(AUDIOGRAM_HZ), np.arange(_KNOTS)).clip(max=_KNOTS - 1.0001)
-    # The prescription ends at 6 kHz. Its gain is let down to none from 8 to 16 kHz, where hiss is all there is to gain.
-    # It is also let down just under half the sample rate, where the limiter could not find the true peaks.
+    # The prescription ends at 6 kHz. Its gain falls to 0 dB from 8 to 16 kHz, where it would amplify only hiss.
+    # It also falls just under half the sample rate, where the limiter could not find the true peaks.
     share = np.interp(hertz, [8000, 16000], [1, 0]) * np.interp(hertz / rate, [0.41, 0.47], [1, 0])
     return np.stack([hertz / FREQUENCIES[0] - 1, knots, share], axis=1)
 
@@ -69,7 +81,7 @@ def _toward(value: float, goal: float, step: float) -> float:
 
 @subkernel
 def _smooth_controls(s: Any, controls: Any, result: Any, jump: bool) -> None:
-    """Move toward the controls, and fade in or out with the talk."""
+    """Move the state toward the controls, and fade the enhancement in or out as the talk starts or ends."""
     s.strength = _toward(s.strength, controls.strength, 1.0 if jump else _STRENGTH_PER_HOP)
     for ear in range(2):
         for knot in range(_KNOTS):
@@ -77,7 +89,9 @@ def _smooth_controls(s: Any, controls: Any, result: Any, jump: bool) -> None:
             s.decibels[ear, knot] = _toward(s.decibels[ear, knot], goal, MAX_GAIN_DB if jump else _DECIBELS_PER_HOP)
     usable = gives_direction(result.condition)
     s.paused = _HOLD_HOPS if jump or not usable else 0 if result.active else min(s.paused + 1, _HOLD_HOPS)
-    s.engaged = _toward(s.engaged, 1.0, _ATTACK_PER_HOP) if s.paused < _HOLD_HOPS else _toward(s.engaged, 0.0, _RELEASE_PER_HOP)
+    s.engaged = (
+        _toward(s.engaged, 1.0, _ATTACK_PER_HOP) if s.paused < _HOLD_HOPS else _toward(s.engaged, 0.0, _RELEASE_PER_HOP)
+    )
 
 
 @kernel
@@ -96,12 +110,14 @@ def design(
 ) -> bool:
     """Write `taps` (taps, 4): left from left and from right, then right from both. Returns whether all are finite.
 
-    With `jump`, the controls take effect at once. `response` (4, bins) and `impulse` (4, size) are room for the FFT.
+    With `jump`, the controls take effect at once. `response` (4, bins) and `impulse` (4, size) are scratch for the FFT.
     """
     s, beams = state[0], steered[0]
     _smooth_controls(s, controls[0], result[0], jump)
     depth = s.strength * s.engaged
-    top = 0.5 * (between_bands(beams.outputs[FIRST_GAIN], _TOP_POINT) + between_bands(beams.outputs[SECOND_GAIN], _TOP_POINT))
+    top = 0.5 * (
+        between_bands(beams.outputs[FIRST_GAIN], _TOP_POINT) + between_bands(beams.outputs[SECOND_GAIN], _TOP_POINT)
+    )
     for k in range(len(grid)):
         point = int(grid[k, 0] + 0.5)
         first = second = top

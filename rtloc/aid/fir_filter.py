@@ -10,7 +10,7 @@ from rtloc.jit.compile import kernel, record, subkernel
 from rtloc.jit.fence import fence
 from rtloc.jit.simd import WIDTH, Vector, broadcast, load, minimum, store
 
-MARGIN_SECONDS = 0.005  # seconds from a hop's last sample to the first on which its filters act
+MARGIN_SECONDS = 0.005  # from a hop's last sample to the first sample on which its filters act
 SLOTS = 64  # hops whose filters can wait for their turn
 RUN = 512  # samples that are filtered at a time
 
@@ -21,7 +21,7 @@ STATE = record(
     ramp=(WIDTH,),
     rate=np.int64,
     frames=np.int64,
-    hop=np.int64,  # whose filters are fading in, or in force
+    hop=np.int64,  # the hop whose filters are fading in, or in force
     fade_start=np.int64,
     late=np.int64,  # hops whose filters were not there at their first sample
 )
@@ -38,7 +38,10 @@ def first_sample(hop: int, rate: int) -> int:
 def post(
     mailbox: Records, results: Records, applied: Records, hop: int, is_finite: bool, result: Records, controls: Records
 ) -> None:
-    """Keep a hop's `result` and `controls` in their rings, then name it as the latest. Its taps may not be `is_finite`."""
+    """Store a hop's `result` and `controls` in their ring buffers, and then publish the hop as the latest.
+
+    The audio path skips the hop's taps unless `is_finite` is true.
+    """
     row = hop % len(results)
     results[row], applied[row] = result[0], controls[0]
     results[row].time = hop / HOPS_PER_SECOND  # the engine does not count hops that were skipped
@@ -49,7 +52,10 @@ def post(
 
 @subkernel
 def _convolve(history: Floats, start: int, taps: Floats) -> tuple[Vector, Vector]:
-    """32 samples of each ear. Every sample is summed in the same order, so blocks of any size give the same bits."""
+    """Filter 32 samples of each ear.
+
+    Every sample is summed in the same order, so any block size gives the same bits.
+    """
     left = right = broadcast(0.0)
     for k in range(len(taps)):
         a, b = load(history, (0, start - k)), load(history, (1, start - k))
@@ -72,8 +78,10 @@ def _take_due_filters(s: Any, mailbox: Any, slots: Floats, filters: Floats, fade
             for entry in range(4):
                 new = slots[hop % SLOTS, k, entry]
                 now = filters[0, k, entry] + share * (filters[1, k, entry] - filters[0, k, entry])
-                filters[0, k, entry], filters[1, k, entry] = new if s.hop < 0 else now, new
-        s.hop, s.fade_start = hop, s.frames
+                filters[0, k, entry] = new if s.hop < 0 else now
+                filters[1, k, entry] = new
+        s.hop = hop
+        s.fade_start = s.frames
     return first_sample(due + 1, s.rate)
 
 
@@ -85,8 +93,10 @@ def filter_block(
 
     `filters` (2, taps, 4) are those that are fading out and in. `history` is (2, taps + 512 + 32).
     """
-    s, length = state[0], filters.shape[1]
-    fade, done = s.rate // HOPS_PER_SECOND, 0
+    s = state[0]
+    length = filters.shape[1]
+    fade = s.rate // HOPS_PER_SECOND
+    done = 0
     while done < len(block):
         count = min(_take_due_filters(s, mailbox[0], slots, filters, fade) - s.frames, len(block) - done, RUN)
         for n in range(count):
@@ -103,4 +113,5 @@ def filter_block(
                 out[done + n, ear] = s.out[ear, n]
             for n in range(length):
                 history[ear, n] = history[ear, count + n]
-        s.frames, done = s.frames + count, done + count
+        s.frames += count
+        done += count

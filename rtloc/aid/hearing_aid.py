@@ -1,4 +1,4 @@
-"""The hearing aid on arrays: both halves in turn."""
+"""The hearing aid on arrays, with the side chain and the audio path on the caller's thread."""
 
 from __future__ import annotations
 
@@ -38,9 +38,6 @@ class HearingAid(Aid):
         self._fresh = True
         self._interrupted = False
         return exchange
-
-
-
 
     @property
     def estimates(self) -> Estimates:

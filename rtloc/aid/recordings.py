@@ -22,8 +22,10 @@ _BLOCK_SECONDS = 1.6
 def aid_recording(
     recording: Recording, output: Path, aid: HearingAid, mend: Mend, changes: Changes = (), report: Report = quiet
 ) -> None:
-    """Write what a fresh `aid` makes of a recording, and log any condition and what the limiter did."""
-    rate, done, hops = recording.sample_rate, 0, 0
+    """Write a fresh `aid`'s output for a recording, and log any condition and what the limiter did."""
+    rate = recording.sample_rate
+    done = 0
+    hops = 0
     conditions = ConditionLog(recording.channels)
     # A hop takes the controls that it finds as its last frame comes.
     due = [(max(hop_end(round(time * HOPS_PER_SECOND), rate) - 1, 0), each) for time, each in reversed(changes)]
@@ -31,7 +33,8 @@ def aid_recording(
         for block in map(ChannelCorrector(mend, rate).process, recording.blocks(_BLOCK_SECONDS)):
             while due and due[-1][0] < done + len(block):
                 frame, controls = due.pop()
-                before, block = block[: max(frame - done, 0)], block[max(frame - done, 0) :]
+                before = block[: max(frame - done, 0)]
+                block = block[max(frame - done, 0) :]
                 write(aid.process(before))
                 aid.set(**controls)
                 done += len(before)

@@ -22,7 +22,8 @@ def _load_model(session: Session, chosen: str | None) -> Model:
 
 
 def _warn_of_differences(session: Session, model: Model) -> None:
-    warn, folder = logging.getLogger("rtloc").warning, session.folder
+    warn = logging.getLogger("rtloc").warning
+    folder = session.folder
     if session.model_digest is None:
         warn("%s was recorded by rtloc 0.1.0, whose filters and limiter differ a little from the repeat's", folder)
     elif session.model_digest != model.identity:

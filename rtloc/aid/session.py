@@ -1,4 +1,4 @@
-"""A listening session kept in a folder, whole at every moment, and read back to repeat it. See docs/hearing-aid.md."""
+"""Recording a live session into a folder that is valid at every moment, and reading it. See docs/hearing-aid.md."""
 
 import json
 import logging
@@ -24,18 +24,16 @@ from rtloc.localization.estimates import Estimates
 from rtloc.sinks import lines
 
 FORMAT = 2
-ABOUT, INPUT, OUTPUT, ESTIMATES, CHANGES = (
-    "session.json",
-    "input.wav",
-    "output.wav",
-    "estimates.jsonl",
-    "controls.jsonl",
-)
-_QUEUED_BLOCKS = 750  # blocks that wait for a slow disk: a minute
+ABOUT = "session.json"
+INPUT = "input.wav"
+OUTPUT = "output.wav"
+ESTIMATES = "estimates.jsonl"
+CHANGES = "controls.jsonl"
+_QUEUED_BLOCKS = 750  # that may wait for a slow disk, which is about a minute of audio
 
 
 def describe_setup(aid: Aid, mend: Mend) -> dict[str, Any]:
-    """What a session must keep, beside its controls, to be repeated."""
+    """Collect what a session must store, beside its controls, so that it can be repeated."""
     model = aid.model
     is_folder = not model.is_shipped and Path(model.name).is_dir()
     return {
@@ -88,7 +86,7 @@ class SessionWriter:
 
 
 class Session(NamedTuple):
-    """What it takes to repeat a session."""
+    """All that is needed to repeat a recorded session."""
 
     folder: Path
     model: str
@@ -101,15 +99,15 @@ class Session(NamedTuple):
     late_hops: int
 
 
-
 def is_session(path: Path) -> bool:
     """Whether a path is a folder that `SessionWriter` made."""
     return (path / ABOUT).is_file()
 
 
 def _read_changes(path: Path) -> Changes:
-    """A last line that a kill cut short is left out, with a warning."""
-    lines, changes = path.read_text(encoding="utf-8-sig").split("\n"), []
+    """Read the changes of the controls. If a killed process cut the last line short, leave it out and warn."""
+    lines = path.read_text(encoding="utf-8-sig").split("\n")
+    changes = []
     for number, line in enumerate(lines, 1):
         if not line.strip():
             continue
@@ -126,7 +124,7 @@ def _read_changes(path: Path) -> Changes:
 
 
 def _late_hops(path: Path) -> int:
-    """The count in the last whole line of a session's estimates."""
+    """Read the count of late hops from the last whole line of a session's estimates."""
     with suppress(FileNotFoundError), path.open("rb") as file:
         for line in reversed(deque(file, 2)):
             with suppress(ValueError):

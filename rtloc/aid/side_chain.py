@@ -1,4 +1,4 @@
-"""The half of the aid that listens and designs the filters."""
+"""The side chain: the half of the aid that analyses the input and designs the filters."""
 
 import numpy as np
 from rocket_fft import good_size
@@ -12,7 +12,7 @@ from rtloc.jit.compile import new_state
 from rtloc.localization.result import RESULT
 from rtloc.model.model import Model
 
-_OVERLOAD = 4.0  # one corrupt sample must not own the running levels for many seconds
+_OVERLOAD = 4.0  # one corrupt sample must not dominate the running levels for many seconds
 _BEFORE_SOUND = new_state(RESULT, azimuth=np.nan, talkers=np.nan, posterior=1 / DIRECTIONS, faulty_channel=BOTH)
 
 
@@ -21,21 +21,25 @@ class SideChain:
 
     def __init__(self, model: Model, exchange: Exchange, check_channels: bool) -> None:
         rate = exchange.sample_rate
-        self._exchange, self._enhancer = exchange, Enhancer(model, rate, check_channels)
+        self._exchange = exchange
+        self._enhancer = Enhancer(model, rate, check_channels)
         self.capacity = self._enhancer.front_end.capacity
         size = good_size(int(rate / beam_steering.FREQUENCIES[0]), True)
         centre = filter_design.centre_at(rate)
         self._tables = filter_design.grid_at(rate, size), filter_design.window(exchange.slots.shape[1], centre), centre
         self._scratch = np.zeros((4, size // 2 + 1), np.complex64), np.zeros((4, size), np.float32)
-        self._state, self._controls = new_state(filter_design.STATE), exchange.controls.copy()
+        self._state = new_state(filter_design.STATE)
+        self._controls = exchange.controls.copy()
         self._held = self._controls["held"]
-        self._taken, self._offered = (each.view(np.uint8) for each in (self._controls, exchange.controls))  # copy fast
+        # The controls are copied for each block, which is fastest as bytes.
+        self._taken = self._controls.view(np.uint8)
+        self._offered = exchange.controls.view(np.uint8)
         self.hop = 0
         self.feed(np.eye(rate // HOPS_PER_SECOND + 1, 2))  # so that no block has to wait for a kernel to load
         self.reset()
 
     def reset(self) -> None:
-        """Forget all input, and post the natural sound's filters as hop 0."""
+        """Forget all input, and post filters without enhancement as hop 0."""
         self._enhancer.reset()
         self.hop = 0
         self.post_first_filters()

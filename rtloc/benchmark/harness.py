@@ -62,7 +62,8 @@ def measure(
 
 def _follow(localizer: Localizer, source: DeviceSource, hops: int) -> tuple[Floats, Floats]:
     """For blocks that complete a hop: the compute, and the time from the block's arrival until it is done."""
-    times, done = [], 0
+    times = []
+    done = 0
     localizer.reset()
     source.start()
     for audio, start, arrival in source.blocks():

@@ -8,7 +8,9 @@ from rtloc.errors import RtlocError
 from rtloc.grid import Floats
 from rtloc.live.aid.duplex import DuplexSource
 
-_BURSTS, _BURST, _EVERY = 5, 0.1, 0.7  # seconds; a round trip must be shorter than the gap between bursts
+_BURSTS = 5
+_BURST_SECONDS = 0.1
+_PERIOD_SECONDS = 0.7  # a round trip must be shorter than the gap between bursts
 _LEVEL = 0.03  # peak: -30 dBFS
 _CLEAR = 0.4  # correlation of a burst with what came back
 
@@ -17,16 +19,19 @@ def delay_of(burst: Floats, recorded: Floats) -> int | None:
     """The sample of `recorded` at which `burst` starts, with either polarity; None if it is not there."""
     products = np.abs(signal.correlate(recorded, burst, "valid"))
     at = int(products.argmax())
-    return at if products[at] > _CLEAR * np.linalg.norm(burst) * np.linalg.norm(recorded[at : at + len(burst)]) else None
+    return (
+        at if products[at] > _CLEAR * np.linalg.norm(burst) * np.linalg.norm(recorded[at : at + len(burst)]) else None
+    )
 
 
 def round_trip(report: Report, source: DuplexSource) -> None:
     """Play quiet bursts of noise, and add when they come back, beside what the driver says."""
     rate = source.sample_rate
-    length, every = round(_BURST * rate), round(_EVERY * rate)
+    length, every = round(_BURST_SECONDS * rate), round(_PERIOD_SECONDS * rate)
     noise = signal.lfilter([1], [1, -0.5], np.random.default_rng(0).standard_normal((_BURSTS, length)))
     bursts = noise * np.hanning(length) * (_LEVEL / np.abs(noise).max())
-    sound, played = np.pad(bursts, ((1, 1), (0, every - length))).ravel(), 0
+    sound = np.pad(bursts, ((1, 1), (0, every - length))).ravel()
+    played = 0
 
     def play(recorded: Floats, out: Floats) -> None:
         nonlocal played

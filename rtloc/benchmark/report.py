@@ -12,7 +12,9 @@ from rtloc.errors import RtlocError
 from rtloc.grid import Floats
 
 FORMAT = 1
-MEASURED, CALCULATED, REPORTED = "measured", "calculated", "reported by the driver"
+MEASURED = "measured"
+CALCULATED = "calculated"
+REPORTED = "reported by the driver"
 EDGES = np.geomspace(1, 1e6, 241)  # of the distributions, in microseconds: 40 bins a decade
 _LARGEST_FILE = 2**20
 
@@ -32,7 +34,7 @@ class Figure:
 
 @dataclass
 class Report:
-    """docs/bench.md explains each figure."""
+    """One result of `rtloc bench`. docs/bench.md explains each figure."""
 
     machine: dict[str, str]
     settings: dict[str, Any]
@@ -55,12 +57,12 @@ class Report:
         self.distributions[run] = np.histogram((1e6 * seconds).clip(EDGES[0], EDGES[-1]), EDGES)[0].tolist()
 
     def to_json(self) -> str:
-        """As `read` reads it."""
+        """Serialize the result in the form that `read` reads."""
         return json.dumps({"format": FORMAT} | asdict(self))
 
     @classmethod
     def read(cls, path: Path) -> "Report":
-        """From a file that `rtloc bench` wrote."""
+        """Read a file that `rtloc bench` wrote."""
         with path.open("rb") as file:
             content = file.read(_LARGEST_FILE)
         try:

@@ -21,13 +21,13 @@ Process = Callable[[Floats], object]
 
 
 class Run(NamedTuple):
-    """Seconds, for each hop."""
+    """The times of a run, in seconds. The arrays have a value for each hop."""
 
     compute: Floats
     lateness: Floats
-    """From when its block was due until it was done: compute, plus waking up and waiting for other threads."""
+    """The time from when the block was due until it was done, including waking up and waiting for other threads."""
     cpu: float
-    """Of the whole process, a hop."""
+    """The whole process's CPU time for each hop."""
 
 
 def in_hops(audio: Floats, rate: int, sample_rate: int) -> list[Floats]:
@@ -40,7 +40,7 @@ def in_hops(audio: Floats, rate: int, sample_rate: int) -> list[Floats]:
 
 
 def clip_hops(sample_rate: int) -> list[Floats]:
-    """The demo clip, a hop a block."""
+    """Cut the demo clip into blocks of one hop each."""
     audio, rate = read_audio(CLIP)
     return in_hops(audio, rate, sample_rate)
 
@@ -72,7 +72,8 @@ class Streams:
     """Paced streams, each on a thread of its own. They end after `hops`, or when the `with` block does."""
 
     def __init__(self, processes: Sequence[Process], blocks: Sequence[Floats], hops: int) -> None:
-        self._pool, self._stop = ThreadPoolExecutor(max(len(processes), 1)), threading.Event()
+        self._pool = ThreadPoolExecutor(max(len(processes), 1))
+        self._stop = threading.Event()
         self._runs = [self._pool.submit(time_hops, process, blocks, hops, True, self._stop) for process in processes]
 
     def __enter__(self) -> "Streams":

@@ -171,7 +171,8 @@ def _live(settings: dict[str, Any], osc_in: str | None, format: Format | None, s
 
     with ExitStack() as stack:
         obey = stack.enter_context(remote.osc_server(osc_in)) if osc_in is not None else None
-        live_aid, view = stack.enter_context(wear(**settings)), View()
+        live_aid = stack.enter_context(wear(**settings))
+        view = View()
         if obey:
             obey(live_aid)
         keyboard = remote.Keyboard(live_aid, lambda: (view.snapshot() or {}).get("azimuth"), live_aid.stop)

@@ -124,7 +124,8 @@ def _measure(
     from rtloc.live.sources import DeviceSource
     from rtloc.localization.localizer import Localizer
 
-    report, source = Report(describe_machine(), settings), None
+    report = Report(describe_machine(), settings)
+    source = None
     if settings["device"] is not None:
         hush_libraries()
         found = choose_device(settings["device"], list_devices(host_api))

@@ -13,8 +13,8 @@ from rtloc.demo import CLIP, TRUTH
 from rtloc.io.output import check_folder, new_folder
 from rtloc.io.text import printable
 
-_STEP = 40  # hops a line
-_DEGREES = 5  # a column
+_HOPS_PER_LINE = 40
+_DEGREES_PER_COLUMN = 5
 
 
 def demo(
@@ -57,7 +57,7 @@ def demo(
     print(f"A talker changes place twice in a reverberant room. A noise {masker['level']} dB louder plays throughout.")
     print("T true talker   o estimate   @ both   N noise\n")
     print(f" time  {'left':<16}ahead{'right':>16}  {'truth':>12}  {'estimate':>12}  confidence")
-    for hop in range(_STEP - 1, len(estimates), _STEP):
+    for hop in range(_HOPS_PER_LINE - 1, len(estimates), _HOPS_PER_LINE):
         found = estimates.azimuth[hop] if estimates.active[hop] else np.nan
         words = ["-" if isnan(angle) else direction(angle) for angle in (true[hop], found)]
         sure = "" if isnan(found) else f"{estimates.confidence[hop]:.2f}"
@@ -90,9 +90,9 @@ def demo(
 
 def _strip(masker: float, talker: float, estimate: float) -> str:
     """The frontal half as a row of letters, with the listener's left on the left."""
-    row = ["."] * (180 // _DEGREES + 1)
+    row = ["."] * (180 // _DEGREES_PER_COLUMN + 1)
     for azimuth, letter in ((masker, "N"), (talker, "T"), (estimate, "o")):
         if not isnan(azimuth):
-            column = round((90 - azimuth) / _DEGREES)
+            column = round((90 - azimuth) / _DEGREES_PER_COLUMN)
             row[column] = "@" if row[column] == "T" else letter
     return "".join(row)

@@ -22,7 +22,7 @@ def devices(host_api: HostApiOption = None) -> None:
                 device.host_api,
                 str(device.channels),
                 str(device.sample_rate),
-                ", ".join(["default"] * device.default + ["mono: cannot serve"] * (device.channels < 2)),
+                ", ".join(["default"] * device.default + ["mono: too few channels"] * (device.channels < 2)),
             ]
             for device in each
         ]

@@ -31,7 +31,9 @@ def _folder(text: str) -> Any:
 
 
 def evaluate(
-    output: Annotated[Path, _folder("For the rows, the summary and the plots. The same command resumes there.")],
+    output: Annotated[
+        Path, _folder("The folder for the scores and the plots. The same command resumes an interrupted run there.")
+    ],
     data: DataOption = None,
     split: Annotated[
         Split, typer.Option("--set", help="Use the data folder's test set or its validation set.")
@@ -117,7 +119,8 @@ def evaluate(
         sorted(set(ratio or (evaluation.AID_RATIOS if measure is Measure.aid else protocols.RATIOS))),
         seed,
     )
-    count, start = {} if scenes is None else {"scenes": scenes}, time.monotonic()
+    count = {} if scenes is None else {"scenes": scenes}
+    start = time.monotonic()
     with progress() as report:
         common: dict[str, Any] = {"model": loaded, "workers": evaluation.Workers(workers, cluster, report), **count}
         if measure is Measure.localization:

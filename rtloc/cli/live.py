@@ -16,7 +16,8 @@ from rtloc.io.files import input_path
 if TYPE_CHECKING:
     from rtloc.live.sources import Source
 
-CHECK_SECONDS, _REACTION = 5, 1  # each part of the check, and its start, in which the user is still moving
+CHECK_SECONDS = 5  # of each part of the check
+_REACTION_SECONDS = 1  # left out at the start of each part, while the user is still moving
 
 
 def live(
@@ -71,7 +72,8 @@ def live(
     from rtloc.sinks.sink import Sink
 
     hush_libraries()
-    ears, mend = parse_channels(channels), Mend(invert, delay, gain)
+    ears = parse_channels(channels)
+    mend = Mend(invert, delay, gain)
     source: dict[str, Any] = {"device": device, "host_api": host_api, "channels": ears}
     source |= {
         "input": None if input is None else input_path(input),
@@ -80,7 +82,7 @@ def live(
     }
     if check:
         if mend != Mend() or record or web or osc or lsl:
-            raise RtlocError("--check hears the raw input and then ends. Give it the options of the device alone")
+            raise RtlocError("--check examines the raw input and then ends. Give it the options of the device alone")
         with closing(new_source(**source)) as opened:
             _check(opened, model)
         return
@@ -105,7 +107,8 @@ def live(
         if web:
             say(f"the page is at {address}")
         follow(stream, view, format, sinks, seconds, keep_going=bool(web or record))
-    health, overflows = stream.health, stream.source.overflows
+    health = stream.health
+    overflows = stream.source.overflows
     if health.dropped or health.lost or overflows:
         say(
             f"of {health.seconds:.1f} s, rtloc dropped {health.dropped:.2f} s that had grown too old, and the driver "
@@ -118,21 +121,23 @@ def _check(source: "Source", model: str) -> None:
 
     from rtloc.live.check import diagnose
 
-    rate, parts = source.sample_rate, []
+    rate = source.sample_rate
+    parts = []
     source.start()
     blocks = source.blocks()
     for place in ("straight ahead of the microphones", "the microphones' left side"):
         say(f"speak now, for {CHECK_SECONDS} seconds, from {place}")
-        recorded, frames = [], 0
+        recorded = []
+        frames = 0
         while frames < CHECK_SECONDS * rate and (block := next(blocks, None)):
             recorded.append(block.audio)
             frames += len(block.audio)
-        if frames < (_REACTION + 1) * rate:
+        if frames < (_REACTION_SECONDS + 1) * rate:
             raise RtlocError(f"{source.name} ended too soon. It needs {CHECK_SECONDS} s from ahead, then from the left")
-        parts.append(np.concatenate(recorded)[_REACTION * rate :])
+        parts.append(np.concatenate(recorded)[_REACTION_SECONDS * rate :])
     findings = diagnose(parts[0], parts[1], rate, source.channels, model)
     for finding in findings:
-        print(f"{finding.name}: {finding.text}" + (f". Mend it with {finding.flag}" if finding.flag else ""))
+        print(f"{finding.name}: {finding.text}" + (f". Fix it with {finding.flag}" if finding.flag else ""))
     if not findings:
         print("ok: two live channels, left is left, and they agree in polarity, timing and level")
         return

@@ -51,7 +51,8 @@ def locate(
 
     Example: rtloc locate talk.flac --format csv
     """
-    ears, files = options.parse_channels(channels), recordings_named(inputs)
+    ears = options.parse_channels(channels)
+    files = recordings_named(inputs)
     if plot:
         options.check_plot(plot, files, overwrite)
         if len(files) > MAX_PANELS:
@@ -64,9 +65,12 @@ def locate(
     from rtloc.model.model import Model
     from rtloc.sinks.lines import csv_header
 
-    loaded, mend = Model.load(model), Mend(invert, delay, gain)
+    loaded = Model.load(model)
+    mend = Mend(invert, delay, gain)
     check_method(loaded, method)
-    header, traces, failed = csv_header("file") if format is Format.csv else "", [], False
+    header = csv_header("file") if format is Format.csv else ""
+    traces = []
+    failed = False
 
     def work(path: Path) -> Generator[tuple[float, "Estimates"], None, None]:
         with open_recording(path, ears, check_channels) as recording:
@@ -108,7 +112,8 @@ def _show(
     from rtloc.localization.summary import Summary, direction
     from rtloc.sinks import lines
 
-    summary, cell = Summary(channels), spreadsheet_text(str(path)).replace('"', '""')
+    summary = Summary(channels)
+    cell = spreadsheet_text(str(path)).replace('"', '""')
     if format is Format.text:
         print(printable(path))
     for length, part in parts:
@@ -124,7 +129,8 @@ def _show(
         report(summary.hops / HOPS_PER_SECOND, length)
     if format is Format.text:
         sys.stdout.writelines(f"  {stretch}\n" for stretch in summary.finish())
-        seconds, share = summary.hops / HOPS_PER_SECOND, summary.active_hops / max(summary.hops, 1)
+        seconds = summary.hops / HOPS_PER_SECOND
+        share = summary.active_hops / max(summary.hops, 1)
         if summary.conditions.miswiring:
             print(f"  no direction in {seconds:.1f} s, since the wiring is faulty")
         elif summary.active_hops:

@@ -13,6 +13,7 @@ import typer
 
 from rtloc.cli import aid, bench, calibrate, demo, devices, evaluate, live, locate, process, separate, train
 from rtloc.cli.terminal import Messages, say
+from rtloc.cli.usage import Command, describe_usage_error
 from rtloc.errors import RtlocError
 from rtloc.io.os_errors import describe, reader_left
 from rtloc.version import version as installed_version
@@ -30,7 +31,7 @@ for command in (
     evaluate.evaluate,
     train.train,
 ):
-    app.command()(command)
+    app.command(cls=Command)(command)
 
 
 @app.callback(invoke_without_command=True)
@@ -71,5 +72,5 @@ def main() -> None:
             say(describe(error))
             sys.exit(1)
     except typer.TyperException as error:
-        say(f"{' '.join(error.format_message().split()).rstrip('.')}. See --help")
+        say(describe_usage_error(error))
         sys.exit(2)

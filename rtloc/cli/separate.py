@@ -47,7 +47,8 @@ def separate(
 
     Example: rtloc separate meeting.flac --sources 2 --output talkers
     """
-    ears, path = options.parse_channels(channels), input_path(file)
+    ears = options.parse_channels(channels)
+    path = input_path(file)
     check_folder(output)
     if plot and is_folder(path):
         raise RtlocError("--plot draws one recording's masks. Name one file, or leave it out")

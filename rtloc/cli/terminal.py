@@ -24,8 +24,6 @@ def hush_libraries() -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
 
 
-
-
 class Messages(logging.Handler):
     """Shows what the library has to say."""
 
@@ -44,7 +42,9 @@ def progress(log: bool = True) -> Iterator[Report]:
     columns = [progress.TextColumn("{task.description}", markup=False), *progress.Progress.get_default_columns()[1:]]
     terminal = console.Console(stderr=True, soft_wrap=True)
     bar = progress.Progress(*columns, console=terminal, transient=True, redirect_stdout=sys.stdout.isatty())
-    task, shown, show_at = bar.add_task(""), "", time.monotonic() + 0.5
+    task = bar.add_task("")
+    shown = ""
+    show_at = time.monotonic() + 0.5
 
     def report(stage: str, done: float, total: float) -> None:
         nonlocal shown

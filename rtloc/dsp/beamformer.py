@@ -1,7 +1,7 @@
-"""Splitting two ears' sound into two beams that add up to it: the one that favours a wanted sound most, and the rest.
+"""A binaural generalized eigenvalue (GEV, or maximum SNR) beamformer (Warsitz and Haeb-Umbach 2007).
 
-A covariance is four numbers: the left power, the right power, and the real and imaginary part of left times conjugate
-right. Each beam is heard at both ears, so whatever it holds keeps its interaural cues.
+It splits the sound into two beams that add up to it. The first has the highest ratio of target to interference, and the
+second is the remainder. Each beam is projected back to both ears, so what it holds keeps its ITD and ILD.
 """
 
 import numpy as np
@@ -33,10 +33,11 @@ def _unit_trace(covariance: Floats, loading: float) -> tuple[float, float, compl
 
 @subkernel
 def gev_projection(target: Floats, interference: Floats, loading: float) -> tuple[Matrix, float]:
-    """The matrix that gives the first beam, and its ratio of wanted to rest over that of the second.
+    """Return the matrix that gives the first beam, and that beam's SNR divided by the second beam's.
 
-    It projects on the first eigenvector of wanted times the inverse of rest. Where the two covariances are alike, it
-    tends to half the identity. `loading` times its trace is added to each one's diagonal.
+    The matrix projects on the first eigenvector of the `target` covariance times the inverse of the `interference`
+    covariance. Where the two are alike, it tends to half the identity. `loading` is the diagonal loading of each, as a
+    share of its trace.
     """
     a, b, c = _unit_trace(target, loading)
     d, e, f = _unit_trace(interference, loading)
@@ -50,14 +51,14 @@ def gev_projection(target: Floats, interference: Floats, loading: float) -> tupl
     return matrix, (middle + radius) ** 2 / product
 
 
-
-
 def gev_beam(spectra: NDArray[np.complex64], weights: Floats, loading: float) -> tuple[NDArray[np.complex64], Floats]:
-    """The first beam of `spectra` (2, bins, frames), and each bin's contrast between the two beams.
+    """Return the first beam of `spectra` (2, bins, frames), and each bin's ratio of the two beams' SNRs.
 
-    `weights` (2, bins, frames) say how much each unit counts for the wanted sound's covariance, and for the rest's.
+    `weights` (2, bins, frames) say how much each time-frequency unit counts for the target's covariance, and for the
+    interference's.
     """
-    beam, contrast = np.empty(spectra.shape, np.complex64), np.empty(spectra.shape[1], np.float32)
+    beam = np.empty(spectra.shape, np.complex64)
+    contrast = np.empty(spectra.shape[1], np.float32)
     _gev_beam(np.ascontiguousarray(spectra), weights, loading, np.empty((2, ENTRIES)), beam, contrast)
     return beam, contrast
 

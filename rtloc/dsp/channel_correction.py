@@ -1,4 +1,4 @@
-"""Undoing faults of the wiring before the engine hears the audio."""
+"""Correcting the polarity, delay and gain of one channel before the engine gets the audio."""
 
 from dataclasses import dataclass
 
@@ -7,13 +7,17 @@ import numpy as np
 from rtloc.errors import RtlocError
 from rtloc.grid import Floats
 
-MAX_DELAY_MS, MAX_GAIN_DB = 50.0, 40.0
+MAX_DELAY_MS = 50.0
+MAX_GAIN_DB = 40.0
 _HALF_TAPS = 8  # taps on each side of the fractional delay
 
 
 @dataclass(frozen=True)
 class Mend:
-    """What `rtloc live --check` may advise. Swapped channels are mended by choosing them the other way round."""
+    """A correction of the wiring, as `rtloc live --check` advises it.
+
+    To correct swapped channels, choose them the other way round.
+    """
 
     invert: bool = False
     """Flip the right channel's polarity."""
@@ -32,18 +36,19 @@ class Mend:
 
 
 class ChannelCorrector:
-    """Applies a `Mend` to one stream. A delay holds both channels back by 8 samples more."""
+    """Applies a `Mend` to one stream. With any delay, both channels are delayed by 8 more samples."""
 
     def __init__(self, mend: Mend, sample_rate: int) -> None:
         self._gains = np.array([1, (-1 if mend.invert else 1) * 10 ** (mend.gain_db / 20)], np.float32)
-        self._needed, self._delays = mend != Mend(), mend.delay_ms != 0
+        self._needed = mend != Mend()
+        self._delays = mend.delay_ms != 0
         whole, fraction = np.divmod(np.maximum([-mend.delay_ms, mend.delay_ms], 0) * sample_rate / 1000, 1)
         offset = np.arange(2 * _HALF_TAPS + 1) - _HALF_TAPS - fraction[:, None]
         self._filters = np.sinc(offset) * np.cos(np.pi / 2 * offset / (_HALF_TAPS + 1)) ** 2 * self._gains[:, None]
         self._waiting = [np.zeros(2 * _HALF_TAPS + int(samples)) for samples in whole]
 
     def process(self, block: Floats) -> Floats:
-        """The mended block (frames, 2)."""
+        """Return the corrected block (frames, 2)."""
         if not self._needed or not len(block):
             return block
         if not self._delays:

@@ -8,7 +8,8 @@ from rtloc.jit.simd import broadcast, load, maximum, store
 
 ORDER = 4
 STRIDE = 32  # samples that go through all stages together, few enough to stay in the first cache
-_EAR_Q, _MIN_BANDWIDTH = 9.26449, 24.7  # Glasberg and Moore 1990
+_EAR_Q = 9.26449  # Glasberg and Moore 1990
+_MIN_BANDWIDTH = 24.7  # Glasberg and Moore 1990
 _KNEE = _EAR_Q * _MIN_BANDWIDTH
 
 CENTRES = np.geomspace(80 + _KNEE, 8000 + _KNEE, BANDS) - _KNEE

@@ -20,7 +20,8 @@ _LOWEST_RELEASED_GAIN = 0.01  # the release starts no lower, so that a bang is n
 _FADE_IN_SECONDS = 0.05
 
 # True peaks are found by interpolating between the samples, as in ITU-R BS.1770, but at eight times the rate.
-_HALF_TAPS, _PHASES = 8, 8
+_HALF_TAPS = 8
+_PHASES = 8
 _OFFSETS = np.arange(2 * _HALF_TAPS)[:, None] - (_HALF_TAPS - 1) - np.arange(_PHASES) / _PHASES
 _INTERPOLATORS = (np.sinc(_OFFSETS) * np.i0(2.5 * np.sqrt(1 - (_OFFSETS / _HALF_TAPS) ** 2)) / np.i0(2.5)).astype("f4")
 _MOST_OVERSHOOT = float(np.abs(_INTERPOLATORS).sum(axis=0).max())  # of a true peak over the largest sample near it
@@ -56,7 +57,7 @@ def delay_at(rate: int) -> int:
 
 
 def start(rate: int, ceiling_dbfs: float) -> Records:
-    """A fresh state."""
+    """Make a fresh state."""
     attack = _attack_at(rate)
     window = np.hanning(attack + 2)[1:-1]
     window = np.pad(window / window.sum(), (0, _LONGEST_ATTACK - attack))
@@ -90,13 +91,14 @@ def _next_envelope(s: Any, envelope: float, peak: float) -> float:
     if peak > s.ceiling:
         needed = np.log(s.ceiling / peak)
         if needed < max(envelope, np.log(_LOWEST_RELEASED_GAIN)) + step * (s.attack + 1):
-            envelope, s.hold = min(envelope, needed), int(_HOLD_SECONDS * s.rate)
+            envelope = min(envelope, needed)
+            s.hold = int(_HOLD_SECONDS * s.rate)
     return envelope
 
 
 @kernel
 def limit(state: Records, block: Floats, fallback: Floats, out: Floats) -> None:
-    """Hold `block` (frames, 2) under the ceiling. Where `block` is not finite, the frame of `fallback` stands in."""
+    """Keep `block` (frames, 2) under the ceiling. A frame that is not finite is replaced by that of `fallback`."""
     s = state[0]
     for n in range(len(block)):
         source = block if math.isfinite(block[n, 0]) and math.isfinite(block[n, 1]) else fallback

@@ -1,8 +1,8 @@
 """Semi-supervised sparse NMF of band magnitudes: fixed speech atoms, and masker atoms learned from the input.
 
-Squared error, unit-norm atoms and multiplicative updates (Örnolfsson et al. 2021, Eq. 1 and 2). Online NMF, offline
-NMF and the training of the speech dictionary run the same three rules on different schedules. Frames are divided by
-their RMS norm, so a sparsity weight means the same at every level.
+It uses squared error, unit-norm atoms and multiplicative updates (Örnolfsson et al. 2021, Eq. 1 and 2).
+Online NMF, offline NMF and the training of the speech dictionary run the same three rules on different schedules.
+Spectra are divided by their RMS norm, so a sparsity weight means the same at every level.
 """
 
 from typing import Any
@@ -28,7 +28,7 @@ STATE = record(
     projection=(MAX_ATOMS,),
     spectrum=(BANDS,),
     model=(BANDS,),
-    # For each adapting atom, sums over frames of its activation times: the frame, the fixed atoms' part of the model,
+    # For each adapting atom, sums over hops of its activation times: the spectrum, the fixed atoms' part of the model,
     # and each adapting atom's activation. From them, the update is exact for atoms that have since changed.
     spectrum_sums=(MAX_ATOMS, BANDS),
     fixed_sums=(MAX_ATOMS, BANDS),
@@ -42,11 +42,14 @@ STATE = record(
 
 
 def start(speech: Floats, masker_atoms: int, speech_sparsity: float, masker_sparsity: float) -> Records:
-    """A fresh state with the fixed atoms `speech` (atoms, bands). The masker atoms always start alike."""
-    fixed, count = len(speech), len(speech) + masker_atoms
+    """Make a fresh state with the fixed atoms `speech` (atoms, bands). The masker atoms always start the same."""
+    fixed = len(speech)
+    count = len(speech) + masker_atoms
     masker = np.random.RandomState(0).uniform(0.05, 1, (masker_atoms, BANDS))  # this generator's stream never changes
-    atoms, sparsity = np.zeros((MAX_ATOMS, BANDS)), np.ones(MAX_ATOMS)
-    atoms[:fixed], atoms[fixed:count] = speech, masker / np.linalg.norm(masker, axis=1, keepdims=True)
+    atoms = np.zeros((MAX_ATOMS, BANDS))
+    sparsity = np.ones(MAX_ATOMS)
+    atoms[:fixed] = speech
+    atoms[fixed:count] = masker / np.linalg.norm(masker, axis=1, keepdims=True)
     sparsity[:fixed], sparsity[fixed:count] = speech_sparsity, masker_sparsity
     return new_state(STATE, atoms=atoms, transposed=atoms.T, sparsity=sparsity + 1e-9, fixed=fixed, count=count)
 
@@ -69,7 +72,7 @@ def _project(s: Any, values: Floats, first: int) -> Vector:
 
 @subkernel
 def update_activations(s: Any, activations: Floats, updates: int) -> None:
-    """h <- h * W'x / (W'Wh + sparsity), for the frame x in `s.spectrum`."""
+    """Apply h <- h * W'x / (W'Wh + sparsity), for the spectrum x in `s.spectrum`."""
     for k in range(0, s.count, WIDTH):
         store(s.projection, k, _project(s, s.spectrum, k))
     for _ in range(updates):
@@ -81,8 +84,9 @@ def update_activations(s: Any, activations: Floats, updates: int) -> None:
 
 @subkernel
 def add_spectrum(s: Any, activations: Floats, retention: float) -> None:
-    """Scale the sums that the atoms are fitted to by `retention`, and add the frame in `s.spectrum`."""
-    spectrum, fixed = load(s.spectrum, 0), _mix(s, activations, 0, s.fixed)
+    """Scale the sums from which the atoms are updated by `retention`, and add `s.spectrum` to them."""
+    spectrum = load(s.spectrum, 0)
+    fixed = _mix(s, activations, 0, s.fixed)
     for k in range(s.count - s.fixed):
         weight = activations[s.fixed + k]
         store(s.spectrum_sums, k, load(s.spectrum_sums, k) * retention + spectrum * weight)
@@ -93,10 +97,12 @@ def add_spectrum(s: Any, activations: Floats, retention: float) -> None:
 
 @subkernel
 def update_atoms(s: Any) -> None:
-    """One multiplicative step of the adapting atoms along the gradient that keeps their norm at 1."""
+    """Take one multiplicative step of the adapting atoms, along the gradient that keeps their norm at 1."""
     adapting = s.count - s.fixed
     for k in range(adapting):
-        atom, observed, modelled = load(s.atoms, s.fixed + k), load(s.spectrum_sums, k), load(s.fixed_sums, k)
+        atom = load(s.atoms, s.fixed + k)
+        observed = load(s.spectrum_sums, k)
+        modelled = load(s.fixed_sums, k)
         for j in range(adapting):
             modelled += load(s.atoms, s.fixed + j) * s.pair_sums[k, j]
         ratio = (observed + atom * reduce_sum(modelled * atom)) / (modelled + atom * reduce_sum(observed * atom))
@@ -110,7 +116,7 @@ def update_atoms(s: Any) -> None:
 
 @subkernel
 def separate_online(s: Any, magnitudes: Floats, target: Floats, masker: Floats) -> None:
-    """Split one frame's `magnitudes` (2, bands), summed over the ears, into `target` and `masker`, and adapt."""
+    """Split one hop's `magnitudes` (2, bands), summed over the ears, into `target` and `masker`, and adapt."""
     spectrum = load(magnitudes, 0) + load(magnitudes, 1)
     s.hops += 1
     s.level += (reduce_sum(spectrum * spectrum) - s.level) * max(1 / s.hops, _LEVEL_ALPHA)
@@ -127,7 +133,7 @@ def separate_online(s: Any, magnitudes: Floats, target: Floats, masker: Floats) 
 
 @kernel
 def separate_hops_online(state: Records, magnitudes: Floats, target: Floats, masker: Floats) -> None:
-    """`separate_online` for each frame of `magnitudes` (frames, 2, bands) in turn."""
+    """Run `separate_online` on each hop of `magnitudes` (hops, 2, bands) in turn."""
     for t in range(len(magnitudes)):
         separate_online(state[0], magnitudes[t], target[t], masker[t])
 
@@ -147,7 +153,7 @@ def _factorise(state: Records, spectra: Floats, activations: Floats, rounds: int
 
 
 def factorise(state: Records, spectra: Floats, rounds: int) -> tuple[Floats, Floats]:
-    """Fit all `spectra` (frames, bands) at once. Returns the fixed and the adapting atoms' parts of them."""
+    """Factorise all `spectra` (hops, bands) at once, and return the fixed and the adapting atoms' parts of them."""
     norm = np.sqrt(np.square(spectra, dtype=np.float64).sum() / len(spectra))
     scaled = np.ascontiguousarray(spectra / norm, np.float32)
     activations = np.full((len(spectra), MAX_ATOMS + WIDTH), 1 / state["count"][0], np.float32)

@@ -10,11 +10,12 @@ from rtloc.grid import HOP, HOPS_PER_SECOND, RATE, Floats
 from rtloc.jit.compile import subkernel
 from rtloc.jit.simd import WIDTH, broadcast, load, reduce_sum
 
-MIN_RATE, MAX_RATE = 8_000, 192_000
+MIN_RATE = 8_000
+MAX_RATE = 192_000
 MAX_HOP = MAX_RATE // HOPS_PER_SECOND
 MAX_TAPS = 512
-DC_CUTOFF = 20.0  # Hz
-_SPAN = 0.0026  # seconds of filter, before rounding up to whole vectors
+DC_CUTOFF_HZ = 20.0
+_FILTER_SECONDS = 0.0026  # before rounding up to whole vectors
 _MAX_PHASES = 512  # rates that need more use the nearest, in both ears alike
 LOUDEST = 1e5  # 100 dB over full scale, and still safe to square in float32
 
@@ -24,7 +25,7 @@ def design(rate: int) -> Floats:
     """Kaiser-windowed sinc filters from `rate` to 16 kHz, as (phases + 1, taps). At 16 kHz there are no taps."""
     if rate == RATE:
         return np.zeros((1, 0), np.float32)
-    taps = WIDTH * math.ceil(rate * _SPAN / WIDTH)
+    taps = WIDTH * math.ceil(rate * _FILTER_SECONDS / WIDTH)
     phases = min(RATE // math.gcd(rate, RATE), _MAX_PHASES)
     offset = np.arange(taps) - (taps / 2 - np.arange(phases + 1)[:, None] / phases)
     window = np.i0(6.0 * np.sqrt(np.maximum(1 - (2 * offset / taps) ** 2, 0)))
@@ -39,7 +40,7 @@ def delay(rate: int) -> float:
 
 @subkernel
 def finite(sample: float) -> float:
-    """A sample that is safe to compute with: NaN and infinity are 0."""
+    """Make a sample safe to compute with: NaN and infinity become 0, and huge values are clipped."""
     return min(max(np.float64(sample), -LOUDEST), LOUDEST) if math.isfinite(sample) else 0.0
 
 
@@ -50,9 +51,11 @@ def remove_dc(block: Floats, start: int, count: int, rate: int, fresh: bool, off
     `offset` (2,) is the running DC. A `fresh` stream takes its first sample for that, so an offset makes no click.
     Returns whether the input varied at all.
     """
-    gain = 2 * np.pi * DC_CUTOFF / rate
+    gain = 2 * np.pi * DC_CUTOFF_HZ / rate
     left_dc, right_dc = (finite(block[start, 0]), finite(block[start, 1])) if fresh else (offset[0], offset[1])
-    varies, first_left, first_right = False, finite(block[start, 0]), finite(block[start, 1])
+    varies = False
+    first_left = finite(block[start, 0])
+    first_right = finite(block[start, 1])
     for n in range(count):
         varies |= (finite(block[start + n, 0]) != first_left) | (finite(block[start + n, 1]) != first_right)
         left, right = finite(block[start + n, 0]) - left_dc, finite(block[start + n, 1]) - right_dc
@@ -67,20 +70,21 @@ def remove_dc(block: Floats, start: int, count: int, rate: int, fresh: bool, off
 
 @subkernel
 def frames_until(sample: int, rate: int) -> int:
-    """How many input frames have arrived when this many 16 kHz samples are due."""
+    """Return how many input frames have arrived when the 16 kHz sample of this number is due."""
     return (sample * rate + RATE - 1) // RATE
 
 
 @subkernel
 def hop_end(hop: Any, rate: int) -> Any:
-    """How many input frames complete this many hops. From Python, `hop` may be an array."""
+    """Return how many input frames complete this many hops. From Python, `hop` may be an array."""
     return frames_until(hop * HOP, rate)
 
 
 @subkernel
 def resample_hop(history: Floats, hop: int, rate: int, filters: Floats, out: Floats) -> None:
     """Write hop number `hop` to `out` (2, 160) from what `remove_dc` put in `history`, then move the history on."""
-    phases, taps = filters.shape[0] - 1, filters.shape[1]
+    phases = filters.shape[0] - 1
+    taps = filters.shape[1]
     if taps == 0:
         for ear in range(2):
             for n in range(HOP):

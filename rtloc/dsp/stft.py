@@ -15,9 +15,10 @@ TINY = 1e-18  # the power of a bin far below any recording
 
 @subkernel
 def transform(samples: Floats, work: NDArray[np.complex64], spectrum: Floats) -> None:
-    """Hann-window a `samples` (2, 320) and write bins 1 to 256 of its FFT to `spectrum` (ear, real or imaginary, bins).
+    """Apply a Hann window to `samples` (2, 320), and write bins 1 to 256 of their FFT to `spectrum`.
 
-    The ears go through one complex FFT, as its real and imaginary part. `work` is (2, 512), and zero at first.
+    `spectrum` is (ear, real or imaginary, bins). The two ears go through one complex FFT, as its real and imaginary
+    part. `work` is (2, 512) of scratch, which must start as zeros.
     """
     for n in range(WINDOW_LENGTH):
         work[0, n] = complex(samples[0, n] * WINDOW[n], samples[1, n] * WINDOW[n])

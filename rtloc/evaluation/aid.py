@@ -20,7 +20,8 @@ from rtloc.scenes.protocol import Protocol, Scene
 from rtloc.scenes.rooms import Room
 
 AID_RATIOS = (-5, 0, 5)
-APART, MISAIM = 30.0, 15.0  # degrees
+APART = 30.0  # the least degrees between the talker and the masker
+MISAIM = 15.0  # degrees by which one case holds beside the talker
 _SETTLING = RATE
 _COMPETING = 4  # one scene in so many also has the cases with a second talker, and with a talker alone
 
@@ -41,7 +42,8 @@ class _Job:
 
     def _cases(self, number: int, scene: Scene) -> Iterator[tuple[str, Row]]:
         aid = HearingAid(RATE, self.model, check_channels=False)
-        delay, (rng, *_, room) = round(aid.latency * RATE), self.protocol.setting(number)
+        delay = round(aid.latency * RATE)
+        (rng, *_, room) = self.protocol.setting(number)
 
         def aided(audio: Floats, held: float | None = None) -> Floats:
             aid.hold_azimuth = held
@@ -77,7 +79,7 @@ class _Job:
 
 
 def _beamformed(scene: Scene, room: Room, rng: np.random.Generator) -> dict[str, Floats]:
-    """One looks ahead and is set for noise from all sides. The other knows the direction, and the whole mixture."""
+    """Run two reference beamformers. One looks ahead and assumes diffuse noise; the other knows the direction."""
     vectors = np.array([beamformers.steering_vector(room.impulse(azimuth, rng)) for azimuth in room.azimuths])
     around = np.einsum("dfa,dfb->fab", vectors, vectors.conj())
     ahead, true = (vectors[np.abs(room.azimuths - azimuth).argmin()] for azimuth in (0, scene.azimuth))
@@ -132,7 +134,8 @@ def evaluate_aid(
     workers: Workers | None = None,
 ) -> list[Row]:
     """Score the aid beside two beamformers, on sentences of over 2 s. Returns the rows of summary.csv."""
-    loaded, folder = Model.load(model), Path(output)
+    loaded = Model.load(model)
+    folder = Path(output)
     enhancer.SPEC.require(loaded, "the hearing aid")
     identity = protocol.identity | {"measure": "aid", "model": loaded.identity}
     summary = _summarise(run(_Job(protocol, loaded), identity, scenes, folder, workers or Workers()))

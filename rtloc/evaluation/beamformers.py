@@ -11,7 +11,7 @@ from rtloc.scenes.heads import ONSET, TAPS
 _SIZE = 512
 _DELAY = filter_design.delay_at(RATE)
 _WINDOW = filter_design.window(2 * _DELAY + 1, _DELAY)
-_LOADING = 1e-3
+_DIAGONAL_LOADING = 1e-3
 
 
 def steering_vector(impulse: Floats) -> Floats:
@@ -26,9 +26,12 @@ def covariance_of(sound: Floats) -> Floats:
 
 
 def beamform(audio: Floats, vector: Floats, covariance: Floats) -> Floats:
-    """The least output under `covariance` that leaves the direction of `vector` as each ear hears it (MVDR)."""
+    """Apply the binaural MVDR beamformer (Capon 1969).
+
+    It minimises the power under `covariance`, and keeps `vector`.
+    """
     trace = np.trace(covariance, axis1=1, axis2=2).real[:, None, None] + 1e-30
-    weights = np.linalg.solve(covariance / trace + _LOADING * np.eye(2), vector[..., None]).conj().mT
+    weights = np.linalg.solve(covariance / trace + _DIAGONAL_LOADING * np.eye(2), vector[..., None]).conj().mT
     response = vector[..., None] * weights / (weights @ vector[..., None] + 1e-30)
     taps = np.roll(fft.irfft(response, axis=0), _DELAY, axis=0)[: len(_WINDOW)] * _WINDOW[:, None, None]
     return signal.fftconvolve(audio[:, None], taps, axes=0)[: len(audio)].sum(axis=2)

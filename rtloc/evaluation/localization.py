@@ -41,7 +41,9 @@ class _Job:
         answers = {name: function(scene.audio.copy(), RATE) for name, function in self.localizers.items()}
         if self.methods:
             cue_sets = 2 if {"tracker", WITHOUT_NMF} & set(self.methods) else 1
-            evidence = evidence_of(self.model, scene.audio, check_channels=False, cue_sets=cue_sets)  # once for all methods
+            evidence = evidence_of(
+                self.model, scene.audio, check_channels=False, cue_sets=cue_sets
+            )  # once for all methods
             answers |= {method: self._estimate(method, scene, evidence).overall_azimuth for method in self.methods}
         return scene.facts | {name: round(float(x), 3) if np.isfinite(x) else None for name, x in answers.items()}
 
@@ -52,7 +54,8 @@ class _Job:
         if method == WITHOUT_NMF:
             hops = evidence.hops.copy()
             hops["target"] = hops["masker"] = 0
-            method, evidence = "tracker", Evidence(hops, evidence.cues, evidence.posterior)
+            method = "tracker"
+            evidence = Evidence(hops, evidence.cues, evidence.posterior)
         return Estimates(new_combiner(self.model, method).combine(evidence))
 
 
@@ -70,7 +73,9 @@ def evaluate(
     `methods` may also name "oracle" and "tracker-without-nmf"; None is all of the model's, and the oracle.
     `output` gets scenes.csv, summary.csv and the plots. Called again, it runs only the scenes that it lacks.
     """
-    loaded, localizers, folder = Model.load(model), dict(localizers or {}), Path(output)
+    loaded = Model.load(model)
+    localizers = dict(localizers or {})
+    folder = Path(output)
     oracle = ["oracle"] if "oracle" in loaded.settings else []
     methods = list(dict.fromkeys([*methods_of(loaded), *oracle] if methods is None else methods))
     for method in set(methods) - set(oracle):

@@ -13,7 +13,7 @@ _WORST = 1e-6  # the signal-to-distortion ratio of silence: -60 dB
 
 
 def sdr(reference: Floats, estimate: Floats) -> float:
-    """BSS-eval's signal-to-distortion ratio in dB: the signal is what a filter of 512 taps makes of the reference."""
+    """Compute BSS-eval's signal-to-distortion ratio in dB (Vincent et al. 2006), which allows a filter of 512 taps."""
     size = fft.next_fast_len(len(reference) + _TAPS, real=True)
     wanted, given = (fft.rfft(sound.T.astype(float), size) for sound in (reference, estimate))
     own, cross = (fft.irfft(spectra * wanted.conj(), size)[:, :_TAPS] for spectra in (wanted, given))
@@ -31,7 +31,7 @@ def stoi(reference: Floats, estimate: Floats) -> float:
 
 
 def time_difference(sound: Floats) -> float:
-    """Microseconds by which the left ear leads: the peak of the half-whitened correlation from 200 to 1500 Hz."""
+    """Measure the ITD in microseconds, positive if the left ear leads, from 200 to 1500 Hz."""
     hertz, cross = signal.csd(sound[:, 1], sound[:, 0], RATE, nperseg=512)
     lags = np.arange(-1000.0, 1001, 5)
     weighted = cross / np.sqrt(np.abs(cross) + 1e-30) * ((hertz > 200) & (hertz < 1500))
@@ -39,7 +39,7 @@ def time_difference(sound: Floats) -> float:
 
 
 def level_difference(sound: Floats) -> float:
-    """Decibels by which the left ear is louder."""
+    """Measure the ILD in decibels, positive if the left ear is louder."""
     left, right = np.square(sound, dtype=float).sum(axis=0) + 1e-30
     return float(10 * np.log10(left / right))
 

@@ -21,7 +21,8 @@ from rtloc.io.text import spreadsheet_text
 from rtloc.progress import Report, quiet
 from rtloc.version import version
 
-MAX_SCENES, MAX_WORKERS = 1_000_000, 1024
+MAX_SCENES = 1_000_000
+MAX_WORKERS = 1024
 BATCH = 10  # scenes that a worker takes at a time
 _CONNECT_SECONDS = 10
 
@@ -82,7 +83,8 @@ def write_csv(rows: Sequence[Row], path: Path) -> None:
 
 def _recover(journal: Path) -> dict[int, Row]:
     """The journal's whole lines. One that a kill cut short is removed."""
-    rows, whole = {}, 0
+    rows = {}
+    whole = 0
     with journal.open("a+b") as file:
         file.seek(0)
         for line in file:
@@ -90,7 +92,8 @@ def _recover(journal: Path) -> dict[int, Row]:
                 row = json.loads(line[: line.index(b"\n")])
             except ValueError:
                 break
-            rows[row["scene"]], whole = row, whole + len(line)
+            rows[row["scene"]] = row
+            whole = whole + len(line)
         file.truncate(whole)
     return rows
 
@@ -109,7 +112,9 @@ def _on_cores(job: bytes, batches: list[list[int]], workers: Workers) -> Generat
     count = min(workers.count or joblib.cpu_count(), len(batches))
     parallel = joblib.Parallel(count, return_as="generator_unordered", batch_size=1, idle_worker_timeout=10)
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", r"\d+ tasks ", UserWarning)  # joblib's word on the tasks of a stopped run
+        warnings.filterwarnings(
+            "ignore", r"\d+ tasks ", UserWarning
+        )  # joblib's warning about the tasks of a stopped run
         yield from parallel(joblib.delayed(_work)(batch, job) for batch in batches)
 
 

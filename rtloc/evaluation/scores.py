@@ -14,7 +14,8 @@ _NO_ANSWER = 90.0  # degrees that count toward the mean error when a system give
 
 def percent(name: str, hits: np.ndarray) -> dict[str, float]:
     """The percentage of true values, with Wilson's interval."""
-    count, share = len(hits), hits.mean()
+    count = len(hits)
+    share = hits.mean()
     centre = (share + Z**2 / (2 * count)) / (1 + Z**2 / count)
     half = Z * np.sqrt(share * (1 - share) / count + Z**2 / (4 * count**2)) / (1 + Z**2 / count)
     return with_interval(name, 100 * share, 100 * (centre - half), 100 * (centre + half))

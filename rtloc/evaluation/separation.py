@@ -54,7 +54,8 @@ class Mixtures:
         rng = np.random.default_rng([self.protocol.seed, 10, number])
         rooms = T60S if self.shoebox else list(self.protocol.places)
         turn, place = divmod(number, len(rooms))
-        name, angle = rooms[place], ANGLES[turn % len(ANGLES)]
+        name = rooms[place]
+        angle = ANGLES[turn % len(ANGLES)]
         room = Shoebox(name) if isinstance(name, float) else room_at(self.protocol.places[str(name)], rng)
         side = -1 if self.shoebox else rng.choice([-1, 1])
         # A third talker is on the other side, and a fourth where there is the most room.
@@ -71,7 +72,8 @@ class _Job:
 
     def __call__(self, number: int) -> Row:
         row, conversation = self.mixtures(number)
-        audio, count = conversation.audio, self.mixtures.talkers
+        audio = conversation.audio
+        count = self.mixtures.talkers
         results = {name: function(audio.copy(), RATE, count) for name, function in self.separators.items()}
         logging.disable(logging.WARNING)  # a direction that is not found shows in the score
         try:
@@ -127,7 +129,9 @@ def evaluate_separation(
 
     A method stands for all of its modes, and "binaural+bss 11G" for one; None is all.
     """
-    loaded, separators, folder = Model.load(model), dict(separators or {}), Path(output)
+    loaded = Model.load(model)
+    separators = dict(separators or {})
+    folder = Path(output)
     wanted = METHODS if methods is None else methods
     if unknown := set(wanted) - {*SYSTEMS, *METHODS}:
         raise RtlocError(f"there is no separation method {min(unknown)!r}. Choose from: {', '.join(SYSTEMS)}")
@@ -139,7 +143,8 @@ def evaluate_separation(
     identity = mixtures.protocol.identity | {"measure": "separation", "model": loaded.identity}
     identity |= {"systems": [*systems, *separators], "talkers": mixtures.talkers, "shoebox": mixtures.shoebox}
     rows = run(_Job(mixtures, loaded, systems, separators), identity, scenes, folder, workers or Workers())
-    summary, found = _summarise(rows, [*systems, *separators]), claims(rows)
+    summary = _summarise(rows, [*systems, *separators])
+    found = claims(rows)
     write_csv(summary, folder / "summary.csv")
     if found:
         write_csv(found, folder / "claims.csv")

@@ -100,7 +100,8 @@ def evaluate_tracking(
     workers: Workers | None = None,
 ) -> list[Row]:
     """Run seven kinds of trial in turn; return the rows of summary.csv. `unheard` are maskers left out of training."""
-    loaded, unheard = Model.load(model), unheard or {}
+    loaded = Model.load(model)
+    unheard = unheard or {}
     check_method(loaded, method)
     trials = Trials(protocol, partial(locate, sample_rate=RATE, model=loaded, method=method))
     sounds = {kind: describe_sounds(source) for kind, source in unheard.items()}

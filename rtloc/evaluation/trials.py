@@ -26,7 +26,7 @@ Locate = Callable[[Floats], Estimates]
 
 @dataclass(frozen=True)
 class Trials:
-    """Each method takes a scene's number."""
+    """The kinds of trial. Each method takes a scene's number, and returns that scene's row."""
 
     protocol: Protocol
     locate: Locate
@@ -46,10 +46,8 @@ class Trials:
         scene = self.protocol.scene(number)
         result = self.locate(scene.audio)
         talking = bridged(speaking(scene.dry)) & (float(scene.facts["ratio"]) >= 0)
-        right, confidence = (
-            (grid_error(result.azimuth, scene.azimuth) <= 5)[result.active],
-            result.confidence[result.active],
-        )
+        right = (grid_error(result.azimuth, scene.azimuth) <= 5)[result.active]
+        confidence = result.confidence[result.active]
         row: Row = {name: scene.facts[name] for name in ("room", "masker", "ratio")}
         row |= {"talking": talking.sum(), "talking_active": result.active[talking].sum()}
         row |= {"lone": len(result), "lone_second": (np.isfinite(result.talkers).sum(axis=1) > 1).sum()}
@@ -64,7 +62,8 @@ class Trials:
         """A second talker starts as the first ends, with a masker as loud as either."""
         rng, kind, _, name, room = self._at_one_ratio.setting(number, 1)
         sentences = [self._sentence(rng), self._sentence(rng)]
-        length, start = sum(map(len, sentences)), 0
+        length = sum(map(len, sentences))
+        start = 0
         azimuths: list[float] = []
         mixture = np.zeros((2, length), np.float32)
         for dry in sentences:
@@ -118,7 +117,8 @@ class Trials:
             if len(near := np.flatnonzero(share)):
                 part = signal.fftconvolve((dry * share)[None, near], room.impulse(azimuth, rng), axes=1)
                 binaural[:, near[0] : near[0] + part.shape[1]] += part[:, : len(dry) - near[0]]
-        binaural, row = at_level(binaural, LEVEL), dict[str, object](room=name, masker=kind)
+        binaural = at_level(binaural, LEVEL)
+        row = dict[str, object](room=name, masker=kind)
         for case, audio in (("alone", binaural), ("masked", binaural + self._masker(kind, room, [], len(dry), rng))):
             result = self.locate(audio.T)
             close = grid_error(result.azimuth, path[HOP - 1 :: HOP]) <= 10

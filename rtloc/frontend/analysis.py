@@ -43,7 +43,7 @@ HOP_RECORD = record(
     power=(2, BINS),
     magnitudes=(2, BANDS),
     energy=(2, BANDS),  # of the rectified gammatone bands, less their mean
-    onset_strength=(BANDS,),  # log of the recent energy over the background's; only with the rise's cues
+    onset_strength=(BANDS,),  # log of the recent energy over the background's; written only with the onset cues
     target=(BANDS,),  # online NMF's magnitudes, summed over the ears
     masker=(BANDS,),
     time=np.float64,
@@ -63,7 +63,8 @@ def analyse(
     s = state[0]
     used = 0
     for t in range(len(hops)):
-        out, hop = hops[t], s.progress[0]
+        out = hops[t]
+        hop = s.progress[0]
         first = hop % HOPS_PER_SECOND * HOP
         count = resample.frames_until(first + HOP, s.rate) - resample.frames_until(first, s.rate)
         varies = resample.remove_dc(block, used, count, s.rate, hop == 0, s.dc_offset, s.history)
@@ -84,7 +85,9 @@ def analyse(
         binaural_cues.sum_hop(s.bands, s.halves[(hop + 1) % 2])
         binaural_cues.frame_cues(s.halves, cues[t, FRAME_CUES], out.energy)
         if cues.shape[1] > ONSET_CUES:
-            onset_cues.compute_onset_cues(s.onsets, out.has_signal, out.energy, cues[t, FRAME_CUES], cues[t, ONSET_CUES], out.onset_strength)
+            onset_cues.compute_onset_cues(
+                s.onsets, out.has_signal, out.energy, cues[t, FRAME_CUES], cues[t, ONSET_CUES], out.onset_strength
+            )
         if out.has_signal and nmf_state[0].count:
             nmf.separate_online(nmf_state[0], out.magnitudes, out.target, out.masker)
         else:

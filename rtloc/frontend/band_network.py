@@ -45,7 +45,7 @@ SPEC = NetworkSpec("bands", list(_FEATURES.rows), _probe)
 
 
 def model_spacing(model: Model) -> float:
-    """Find the apparent spacing, in metres, of the microphones that a model is for. NaN if its network does not tell."""
+    """Find the apparent spacing, in metres, of a model's microphones. It is NaN if the network does not tell."""
     return model.cached("apparent spacing", lambda: _measure_spacing(band_session(model)))
 
 

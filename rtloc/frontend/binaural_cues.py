@@ -1,7 +1,7 @@
-"""Binaural cues of each band: the normalised cross-correlation and the level difference of a 20 ms frame.
+"""The binaural cues of each band: the normalised cross-correlation (CCF) and the ILD of a 20 ms window.
 
-A frame is two hops, so every sum is taken once a hop and used twice. Row 16 + d of the correlation delays the left ear
-by d samples, and row 16 - d the right: nothing looks ahead, and a talker on the left peaks above row 16.
+A window is two hops, so every sum is taken once and used twice. Row 16 + d of the correlation delays the left ear by d
+samples, and row 16 - d delays the right. Nothing looks ahead, and a talker on the left peaks above row 16.
 """
 
 from rtloc.grid import BANDS, HOP, LAGS, MAX_LAG, WINDOW_LENGTH, Floats
@@ -11,7 +11,7 @@ from rtloc.jit.simd import Vector, broadcast, load, log, maximum, sqrt, store
 # One hop's sums, by ear and by that ear's delay: of its samples, their squares, and their products with the other ear.
 SUMS_SHAPE = (3, 2, MAX_LAG + 2, BANDS)
 _SAMPLES, _SQUARES, _PRODUCTS = range(3)
-TINY = 1e-18  # the energy of a frame far below any recording
+TINY = 1e-18  # an energy far below any recording
 
 
 @subkernel
@@ -22,16 +22,19 @@ def sum_hop(bands: Floats, sums: Floats) -> None:
         total = squares = broadcast(0.0)
         for n in range(MAX_LAG, HOP):
             x = load(bands, (ear, n))
-            total, squares = total + x, squares + x * x
+            total += x
+            squares += x * x
         for delay in range(MAX_LAG + 1):
             store(sums, (_SAMPLES, ear, delay), total)
             store(sums, (_SQUARES, ear, delay), squares)
             x = load(bands, (ear, max(MAX_LAG - 1 - delay, 0)))
-            total, squares = total + x, squares + x * x
+            total += x
+            squares += x * x
         total = squares = broadcast(0.0)
         for delay in range(MAX_LAG - 1, -1, -1):
             x = load(bands, (ear, HOP + MAX_LAG - 1 - delay))
-            total, squares = total + x, squares + x * x
+            total += x
+            squares += x * x
             store(sums, (_SAMPLES, ear, delay), load(sums, (_SAMPLES, ear, delay)) + total)
             store(sums, (_SQUARES, ear, delay), load(sums, (_SQUARES, ear, delay)) + squares)
 
@@ -67,9 +70,12 @@ def frame_cues(halves: Floats, cues: Floats, energy: Floats) -> None:
     for ear in range(2):
         other_energy = _variance(halves, 1 - ear, 0)
         store(energy, 1 - ear, other_energy)
-        other_mean, other_norm = _frame_sum(halves, _SAMPLES, 1 - ear, 0) * (1 / WINDOW_LENGTH), sqrt(other_energy)
+        other_mean = _frame_sum(halves, _SAMPLES, 1 - ear, 0) * (1 / WINDOW_LENGTH)
+        other_norm = sqrt(other_energy)
         for delay in range(ear, MAX_LAG + 1):
-            covariance = _frame_sum(halves, _PRODUCTS, ear, delay) - _frame_sum(halves, _SAMPLES, ear, delay) * other_mean
+            covariance = (
+                _frame_sum(halves, _PRODUCTS, ear, delay) - _frame_sum(halves, _SAMPLES, ear, delay) * other_mean
+            )
             row = MAX_LAG - delay if ear else MAX_LAG + delay
             store(cues, row, covariance / (sqrt(_variance(halves, ear, delay)) * other_norm))
     store(cues, LAGS, log(_frame_sum(halves, _SQUARES, 0, 0) + TINY) - log(_frame_sum(halves, _SQUARES, 1, 0) + TINY))
@@ -77,7 +83,7 @@ def frame_cues(halves: Floats, cues: Floats, energy: Floats) -> None:
 
 @subkernel
 def coherence(cues: Floats) -> Vector:
-    """Each band's highest correlation, from its `cues` (34, bands)."""
+    """Return each band's interaural coherence: the highest correlation in its `cues` (34, bands)."""
     peak = broadcast(0.0)
     for lag in range(LAGS):
         peak = maximum(peak, load(cues, lag))

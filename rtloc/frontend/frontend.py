@@ -23,17 +23,24 @@ _Pass = tuple[Evidence, Callable[[], None] | None]
 
 
 class FrontEnd:
-    """One stream's analysis. Without a model it gives cues and spectra only, which is what training starts from."""
+    """Analyses one stream. Without a model it gives only cues and spectra, which is what training starts from."""
 
     def __init__(
-        self, model: Model | None, sample_rate: int, check_channels: bool = True, cue_sets: int = 2, chunk: int = CHUNK, timer: StageTimer = untimed
+        self,
+        model: Model | None,
+        sample_rate: int,
+        check_channels: bool = True,
+        cue_sets: int = 2,
+        chunk: int = CHUNK,
+        timer: StageTimer = untimed,
     ) -> None:
         if model:
             band_network.SPEC.require(model, "every method")
         self._timer = timer
         self._analyse = timer("filters, cues and NMF", analysis.analyse)
         self.sample_rate = checked_rate(sample_rate)
-        self._model, self._check_channels = model, check_channels
+        self._model = model
+        self._check_channels = check_channels
         self._filters = resample.design(self.sample_rate)
         self.capacity = chunk * self.sample_rate // HOPS_PER_SECOND
         """Frames that complete at most `chunk` hops."""
@@ -49,7 +56,8 @@ class FrontEnd:
         state["channels"]["spacing"]["expected"] = band_network.model_spacing(self._model) if self._model else np.nan
         self._nmf = start_nmf(self._model, "nmf") if self._model else new_state(nmf.STATE)
         # The kernel alone counts, so an interrupt between two lines of Python cannot leave two counts that disagree.
-        self._state, self._progress = state, state["progress"][0]
+        self._state = state
+        self._progress = state["progress"][0]
 
     @property
     def hops(self) -> int:
@@ -70,9 +78,10 @@ class FrontEnd:
                 yield evidence
 
     def feed(self, audio: NDArray[Any]) -> Evidence | None:
-        """Take at most `capacity` frames of a checked layout. The evidence is overwritten by the next call."""
+        """Take at most `capacity` frames of a checked layout. The next call overwrites the evidence that it returns."""
         done, waiting = self._progress.tolist()
-        filled, rate = waiting + len(audio), self.sample_rate
+        filled = waiting + len(audio)
+        rate = self.sample_rate
         self._block[waiting:filled] = audio if audio.dtype.kind == "f" else as_float(audio)
         # A hop may end within a frame. The first term is what the last hop left of that frame, in hundredths.
         hops = (-done * rate % HOPS_PER_SECOND + filled * HOPS_PER_SECOND) // rate
@@ -86,7 +95,8 @@ class FrontEnd:
         return evidence
 
     def _prepare(self, hops: int) -> _Pass:
-        evidence, run_network = self._scratch[:hops], None
+        evidence = self._scratch[:hops]
+        run_network = None
         if self._model:
             graph = band_network.bind_bands(band_network.band_session(self._model), evidence.cues, evidence.posterior)
             run_network = self._timer("per-band network", graph.run)
@@ -95,7 +105,7 @@ class FrontEnd:
 
 
 def evidence_of(model: Model | None, audio: Floats, check_channels: bool = True, cue_sets: int = 2) -> Evidence:
-    """The evidence of a whole 16 kHz recording, to keep or to share between combiners."""
+    """Analyse a whole 16 kHz recording, and return evidence that can be kept or shared between combiners."""
     whole = Evidence.empty(len(audio) * HOPS_PER_SECOND // RATE, cue_sets)
     done = 0
     for evidence in FrontEnd(model, RATE, check_channels, cue_sets).push(audio):

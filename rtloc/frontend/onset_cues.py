@@ -1,7 +1,7 @@
-"""Cues of the sound that has just risen above the steady background.
+"""Onset cues: the binaural cues of the sound that has just risen above the steady background.
 
-Under a louder masker a band's own cues point at the masker. But correlations and energies of independent sources add,
-so the last 50 ms less the running background leaves the newcomer's, even while it is the weaker of the two.
+Under a louder masker, a band's own cues point at the masker. But the correlations and energies of independent sources
+add. So the last 50 ms minus the running background leaves those of the new source, even while it is the weaker one.
 """
 
 from typing import Any
@@ -13,9 +13,11 @@ from rtloc.grid import BANDS, LAGS, Floats
 from rtloc.jit.compile import record, subkernel
 from rtloc.jit.simd import ema_update, load, log, maximum, minimum, sqrt, store
 
-RECENT_ALPHA, BACKGROUND_ALPHA = 0.25, 0.008  # a hop
-_CLIP = 6.0  # a frame moves the background as if it were at most this many times stronger
-_WARM_UP_HOPS = 10  # hops before the background is trusted enough to clip against
+# The smoothing factors of two exponential moving averages, per hop.
+RECENT_ALPHA = 0.25
+BACKGROUND_ALPHA = 0.008
+_CLIP = 6.0  # a hop moves the background as if it were at most this many times stronger
+_WARM_UP_HOPS = 10  # before the background is trusted enough to clip against
 
 # Rows 0 to 32 are the covariance at each lag, and the last two each ear's energy.
 STATE = record(recent=(LAGS + 2, BANDS), background=(LAGS + 2, BANDS), hops=np.int64)
@@ -23,9 +25,9 @@ STATE = record(recent=(LAGS + 2, BANDS), background=(LAGS + 2, BANDS), hops=np.i
 
 @subkernel
 def compute_onset_cues(s: Any, has_signal: bool, energy: Floats, cues: Floats, out: Floats, strength: Floats) -> None:
-    """From a frame's `energy` and `cues`, write the rise's cues to `out`, and log(recent / background) to `strength`.
+    """From a hop's `energy` and `cues`, write the onset cues to `out`, and log(recent / background) to `strength`.
 
-    A small rise gives a small correlation, so the network that reads these can tell how far to trust them.
+    A weak onset gives a small correlation, so the network that reads these cues can tell how far to trust them.
     """
     s.hops += has_signal
     left, right = load(energy, 0), load(energy, 1)
@@ -34,10 +36,8 @@ def compute_onset_cues(s: Any, has_signal: bool, energy: Floats, cues: Floats, o
     limit = (load(s.background, LAGS) + load(s.background, LAGS + 1)) * _CLIP / (left + right)
     clip = minimum(limit + (s.hops <= _WARM_UP_HOPS), 1.0)
 
-    left_now, right_now = (
-        ema_update(s.recent, LAGS, left, recent_alpha),
-        ema_update(s.recent, LAGS + 1, right, recent_alpha),
-    )
+    left_now = ema_update(s.recent, LAGS, left, recent_alpha)
+    right_now = ema_update(s.recent, LAGS + 1, right, recent_alpha)
     left_before = ema_update(s.background, LAGS, left * clip, background_alpha) + TINY
     right_before = ema_update(s.background, LAGS + 1, right * clip, background_alpha) + TINY
     left_onset, right_onset = maximum(left_now - left_before, 0.0), maximum(right_now - right_before, 0.0)

@@ -24,9 +24,12 @@ def probe_audio() -> Floats:
 def analyse_alone(audio: Floats) -> Evidence:
     """Compute the spectra and both cue sets of some whole hops at 16 kHz, with no model and no checks."""
     evidence = Evidence.empty(len(audio) // HOP, 2)
-    state, block = new_state(analysis.STATE, rate=RATE), np.array(audio, np.float32, order="C")
+    state = new_state(analysis.STATE, rate=RATE)
+    block = np.array(audio, np.float32, order="C")
     state["channels"]["spacing"]["expected"] = np.nan
-    analysis.analyse(state, new_state(nmf.STATE), resample.design(RATE), block, len(block), evidence.hops, evidence.cues)
+    analysis.analyse(
+        state, new_state(nmf.STATE), resample.design(RATE), block, len(block), evidence.hops, evidence.cues
+    )
     return evidence
 
 

@@ -32,7 +32,8 @@ def in_blocks(pieces: Iterable[Floats], size: int) -> Iterator[Floats]:
         if frames >= size:
             *blocks, rest = np.split(np.concatenate(waiting), range(size, frames + 1, size))
             yield from blocks
-            waiting, frames = [rest], len(rest)
+            waiting = [rest]
+            frames = len(rest)
     if frames:
         yield np.concatenate(waiting)
 
@@ -41,7 +42,9 @@ class Recording:
     """The two ears of an open audio file."""
 
     def __init__(self, decoder: Decoder, channels: tuple[int, int] | None) -> None:
-        self._decoder, self.sample_rate, self.seconds = decoder, decoder.sample_rate, decoder.seconds
+        self._decoder = decoder
+        self.sample_rate = decoder.sample_rate
+        self.seconds = decoder.seconds
         self.name = name = decoder.name
         if decoder.channels == 1:
             raise RtlocError(f"{name} has only one channel. A direction takes two: record the left and the right ear")

@@ -24,7 +24,8 @@ class LevelCheck:
     """Whether the input is all zeros, or clips."""
 
     def __init__(self, sample_rate: int, numbers: tuple[int, int]) -> None:
-        self._numbers, self._window = numbers, round(_WINDOW_SECONDS * sample_rate)
+        self._numbers = numbers
+        self._window = round(_WINDOW_SECONDS * sample_rate)
         self._frames = self._zero_frames = self._window_start = 0
         self._counts = np.zeros(2, int)  # of samples at full scale in the present window
         self._clipped_until = np.zeros(2, int)
@@ -35,7 +36,8 @@ class LevelCheck:
         self._zero_frames = 0 if peak else self._zero_frames + len(audio)
         if not peak < _FULL_SCALE:
             if self._frames - self._window_start >= self._window:
-                self._window_start, self._counts = self._frames, np.zeros(2, int)
+                self._window_start = self._frames
+                self._counts = np.zeros(2, int)
             self._counts += np.count_nonzero(np.abs(audio) >= _FULL_SCALE, axis=0)
             self._clipped_until[self._counts > _CLIPPED_SHARE * self._window] = self._frames + len(audio) + self._window
         self._frames += len(audio)
@@ -52,7 +54,7 @@ class LevelCheck:
         return self._advice(self._zero_frames >= self._window, self._clipped_until > self._frames)
 
     def overall(self) -> dict[str, str]:
-        """The same for all of the audio: whether it is zeros throughout, or clips anywhere."""
+        """Report the same for all of the audio so far: whether it is zeros throughout, or clips anywhere."""
         return self._advice(0 < self._frames == self._zero_frames, self._clipped_until > 0)
 
     def warn(self, name: str) -> None:
@@ -62,7 +64,7 @@ class LevelCheck:
 
 
 class ChannelCheck:
-    """Whether two channels are identical, or one silent, in everything that it has been shown."""
+    """Finds whether two channels are identical, or one is silent, in all the audio that it is given."""
 
     def __init__(self) -> None:
         self._sums = np.zeros((2, 2))

@@ -57,7 +57,8 @@ def _joined(name: str) -> RtlocError:
 def check_mp4(path: Path, name: str) -> None:
     """Refuse MP4 files that were joined end to end. FFmpeg would read only the first."""
     with path.open("rb") as file:
-        position, end = 0, os.fstat(file.fileno()).st_size
+        position = 0
+        end = os.fstat(file.fileno()).st_size
         while position < end and len(box := file.read(16)) == 16:
             if position and is_mp4(box):
                 raise _joined(name)
@@ -105,7 +106,8 @@ def wav_packets(packets: Iterator[Any], stream: Any, name: str) -> Iterator[Any]
             yield packet
             continue
         audio_bytes = max(stated_frames - packet.pts, 0) * context.bit_rate // (8 * context.sample_rate)
-        held, rest = [packet], bytearray(bytes(packet)[audio_bytes:])
+        held = [packet]
+        rest = bytearray(bytes(packet)[audio_bytes:])
         for later in packets:
             held.append(later)
             rest += bytes(later) if later.size else b""

@@ -25,13 +25,15 @@ class _Pipe:
     """A stream whose first bytes have been read already. PyAV drops what its callbacks raise, so that is kept here."""
 
     def __init__(self, head: bytes, file: IO[bytes]) -> None:
-        self._head, self._file = head, file
+        self._head = head
+        self._file = file
         self.error: BaseException | None = None
 
     def read(self, size: int) -> bytes:
         """At most `size` bytes, as soon as there are any."""
         if self._head:
-            content, self._head = self._head[:size], self._head[size:]
+            content = self._head[:size]
+            self._head = self._head[size:]
             return content
         try:
             return b"" if self.error else self._file.read(size)
@@ -44,13 +46,18 @@ class Decoder:
     """The sound of an open file."""
 
     def __init__(self, container: Any, path: Path, name: str, pipe: _Pipe | None) -> None:
-        self.name, self._container, self._path, self._pipe = name, container, path, pipe
+        self.name = name
+        self._container = container
+        self._path = path
+        self._pipe = pipe
         # A phone may store a second, spatial track in a codec of its own.
         streams = [stream for stream in container.streams.audio if stream.cctx]
         if not streams:
             raise RtlocError(f"{name} has no sound track that can be decoded. Check that it was recorded with sound")
-        self._stream, self._format = streams[0], container.format.name
-        self.sample_rate, self.channels = int(self._stream.cctx.sample_rate), int(self._stream.cctx.layout.nb_channels)
+        self._stream = streams[0]
+        self._format = container.format.name
+        self.sample_rate = int(self._stream.cctx.sample_rate)
+        self.channels = int(self._stream.cctx.layout.nb_channels)
         if not self.sample_rate or not self.channels:
             raise RtlocError(f"{name} is not audio, or is damaged at its start. Convert it again")
         self.seconds = container.duration / 1e6 if container.duration and not pipe else None
@@ -178,7 +185,8 @@ def open_audio(path: Path, name: str | None = None) -> Iterator[Decoder]:
 
     name = name or name_of(path)
     with ExitStack() as stack:
-        file, head = stack.enter_context(_open_bytes(path)), b""
+        file = stack.enter_context(_open_bytes(path))
+        head = b""
         while len(head) < containers.HEAD_BYTES and (more := file.read(containers.HEAD_BYTES - len(head))):
             head += more
         patched = containers.with_open_length(head)

@@ -28,7 +28,7 @@ def _check_writable(path: Path, folder: Path) -> None:
 def check_file(
     path: Path, inputs: Iterable[Path], overwrite: bool, is_earlier_result: Callable[[Path], bool] = lambda _: False
 ) -> None:
-    """Refuse, before any work, an output file that cannot be made, or that would replace a file without leave.
+    """Refuse, before any work, an output file that cannot be made, or that would replace a file without permission.
 
     An input is never replaced. An earlier result of the same kind is, and any other file only with `overwrite`.
     """
@@ -113,15 +113,17 @@ def new_folder(path: Path) -> Iterator[Path]:
 
 
 def claim_folder(folder: Path, identity: Mapping[str, object]) -> None:
-    """Make the folder of a resumable run, or check that it is this very run's: that it was made with `identity`."""
-    note, text = folder / "run.json", json.dumps(identity, indent=2) + "\n"
+    """Make the folder of a resumable run. If it exists, check that it was made with the same `identity`."""
+    note = folder / "run.json"
+    text = json.dumps(identity, indent=2) + "\n"
     if not note.is_file():
         check_folder(folder)
         folder.mkdir(parents=True, exist_ok=True)
         with new_file(note) as draft:
             draft.write_text(text, encoding="utf-8")
     try:
-        before, now = dict(json.loads(note.read_bytes())), json.loads(text)
+        before = dict(json.loads(note.read_bytes()))
+        now = json.loads(text)
     except (TypeError, ValueError):
         raise RtlocError(f"{note} is damaged or not rtloc's. Choose a new folder") from None
     if other := [key for key in before | now if before.get(key) != now.get(key)]:

@@ -31,7 +31,7 @@ def _produce(items: Generator[Item, None, None], queue: BoundedQueue[Item]) -> N
 def prefetch(
     work: Callable[[Job], Generator[Item, None, None]], jobs: Iterable[Job], workers: int
 ) -> Generator[Iterator[Item], None, None]:
-    """For each job in order, the items of `work(job)`. Up to `workers` jobs run at once, in bounded memory."""
+    """For each job in order, yield the items of `work(job)`. Up to `workers` jobs run at once, in bounded memory."""
     if workers == 1:
         yield from map(work, jobs)
         return

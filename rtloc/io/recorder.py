@@ -10,7 +10,7 @@ from rtloc.io.output import check_file
 from rtloc.io.queue_worker import QueueWorker
 from rtloc.io.wav import WavWriter
 
-_PATIENCE = 10.0  # seconds for a slow disk, at the end
+_CLOSING_SECONDS = 10.0  # for which a slow disk is waited for at the end
 
 
 def check_recording(path: Path, overwrite: bool, inputs: list[Path]) -> None:
@@ -24,7 +24,8 @@ class Recorder:
     """Writes on a thread of its own. Audio that was lost on the way becomes silence, so times stay right."""
 
     def __init__(self, path: Path, sample_rate: int, overwrite: bool, capacity: int) -> None:
-        self._path, self._rate = path, sample_rate
+        self._path = path
+        self._rate = sample_rate
         file = path.open("wb" if overwrite else "xb", buffering=0)
         self._writer = WavWriter(file, sample_rate)
         self._worker = QueueWorker[tuple[Floats, int]](lambda item: self._writer.write(*item), capacity, file.close)
@@ -37,11 +38,12 @@ class Recorder:
 
     def close(self) -> None:
         """Finish the file."""
-        if not self._worker.close(_PATIENCE) or self._worker.skipped:
+        if not self._worker.close(_CLOSING_SECONDS) or self._worker.skipped:
             raise RtlocError(f"the disk was too slow for {self._path}, which lacks some audio. Record to another")
         self._check()
 
     def _check(self) -> None:
         if error := self._worker.error:
-            cause, kept = getattr(error, "strerror", error), self._writer.frames / self._rate
+            cause = getattr(error, "strerror", error)
+            kept = self._writer.frames / self._rate
             raise RtlocError(f"cannot write {self._path}: {cause}. It holds the first {kept:.1f} s") from error

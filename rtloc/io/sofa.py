@@ -128,7 +128,10 @@ def direct_sound(impulses: Floats, before: int, after: int) -> Floats:
 
 
 def _is_mirrored(path: Path, azimuths: Floats, impulses: Floats) -> bool:
-    """The nearer ear hears a source first, and louder. Timing decides; level decides when the ears hear it at once."""
+    """Decide whether left and right are exchanged: the nearer ear should get a source first, and louder.
+
+    The ITD decides. The ILD decides only where there is no ITD.
+    """
     side = np.sin(np.radians(azimuths))
     lateral = np.abs(side) > 0.25
     if not lateral.any():

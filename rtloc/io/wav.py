@@ -29,7 +29,8 @@ class WavWriter:
     """Writes to a file that was opened without buffering."""
 
     def __init__(self, file: BinaryIO, sample_rate: int) -> None:
-        self._file, self._sample_rate = file, sample_rate
+        self._file = file
+        self._sample_rate = sample_rate
         self.frames = 0
 
     def write(self, audio: Floats, start: int | None = None) -> None:

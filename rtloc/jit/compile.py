@@ -85,7 +85,7 @@ class _InterpretedRecord(np.void):  # type: ignore[misc]  # NumPy allows it, as 
 
 
 def record(**fields: Any) -> np.dtype[Any]:
-    """The layout of a kernel's state or result. A shape stands for a float32 array of that shape.
+    """Make the layout of a kernel's state or result. A shape stands for a float32 array of that shape.
 
     One record crosses from Python into a kernel faster than several arrays, and its sizes are compile-time constants.
     """
@@ -98,14 +98,17 @@ def record(**fields: Any) -> np.dtype[Any]:
 
 
 def aligned(shape: int | tuple[int, ...], kind: DTypeLike) -> NDArray[Any]:
-    """Zeros that start on a cache line. NumPy promises 16 bytes, and a vector that straddles two lines loads twice."""
+    """Allocate zeros that start on a cache line.
+
+    NumPy promises only 16 bytes, and a vector that straddles two cache lines takes two loads.
+    """
     size = int(np.prod(shape)) * np.dtype(kind).itemsize
     memory = np.zeros(size + _CACHE_LINE_BYTES, np.uint8)
     return np.ndarray(shape, kind, memory, -memory.ctypes.data % _CACHE_LINE_BYTES)
 
 
 def new_state(layout: np.dtype[Any], **values: Any) -> Records:
-    """One record of zeros, apart from `values`."""
+    """Allocate one record, which is zeros apart from `values`."""
     state = aligned(1, layout)
     for name, value in values.items():
         state[name] = value

@@ -25,7 +25,7 @@ _UPSAMPLING = 8
 
 @dataclass(frozen=True)
 class Finding:
-    """One fault, and the flag that mends it, if one does."""
+    """One fault, and the flag that fixes it, if there is one."""
 
     name: str
     text: str
@@ -38,7 +38,7 @@ class _Cues(NamedTuple):
 
 
 def _measure_cues(audio: Floats, rate: int) -> _Cues | None:
-    """The loud parts' delay (by GCC-PHAT) and level difference; None if nobody spoke."""
+    """Measure the delay (by GCC-PHAT) and the level difference between the channels; None if nobody spoke."""
     short = audio[: len(audio) // (rate // 50) * (rate // 50)].reshape(-1, rate // 50, 2).var(axis=1).sum(axis=1)
     if np.percentile(short, 95) <= np.percentile(short, 5) * 10 ** (_SPEECH_DB / 10):
         return None
@@ -58,8 +58,9 @@ def _measure_cues(audio: Floats, rate: int) -> _Cues | None:
 
 
 def _conditions(audio: Floats, rate: int, numbers: tuple[int, int], model: ModelLike, mend: Mend) -> dict[str, Finding]:
-    """The engine's own conditions for the mended audio, so that the check and a run cannot disagree."""
-    estimates, log = locate(ChannelCorrector(mend, rate).process(audio), rate, model, "nmf"), ConditionLog(numbers)
+    """Find the engine's own conditions in the corrected audio, so that the check and a run cannot disagree."""
+    estimates = locate(ChannelCorrector(mend, rate).process(audio), rate, model, "nmf")
+    log = ConditionLog(numbers)
     log.add(estimates[len(estimates) // 2 :])  # by then it has heard enough
     dead = estimates.faulty_channel[-1] != BOTH
     names = {"silent": "dead", "unrelated": "dead" if dead else "unrelated"}
@@ -69,7 +70,7 @@ def _conditions(audio: Floats, rate: int, numbers: tuple[int, int], model: Model
 def diagnose(
     ahead: Floats, left: Floats, rate: int, numbers: tuple[int, int], model: ModelLike = None
 ) -> list[Finding]:
-    """What is wrong with the channels `numbers`, from their raw audio (frames, 2). Nothing, if all is well."""
+    """List what is wrong with the channels `numbers`, from their raw audio (frames, 2). The list may be empty."""
     ahead, left = (np.nan_to_num(part.astype(float), posinf=0, neginf=0) for part in (ahead, left))
     both = np.concatenate([ahead, left])
     levels = LevelCheck(rate, numbers)

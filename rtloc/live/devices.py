@@ -26,11 +26,12 @@ class Device:
             raise RtlocError(
                 f"{self.name} has channels 1 to {self.channels}. Choose two different ones, not {channels}"
             )
-        left, step = channels[0] - 1, channels[1] - channels[0]
+        left = channels[0] - 1
+        step = channels[1] - channels[0]
         return slice(left, left + 2 * step if left + 2 * step >= 0 else None, step)
 
     def shares_hardware(self, other: "Device") -> bool:
-        """Whether two are the input and the output of one thing.
+        """Decide whether two devices are the input and the output of one piece of hardware.
 
         Windows names those "Microphone (X)" and "Speakers (X)", and its MME cuts names short.
         """
@@ -40,7 +41,7 @@ class Device:
         return bool(ours and theirs) and (ours.startswith(theirs) or theirs.startswith(ours))
 
     def host_settings(self) -> Any:
-        """What its host API needs to be told. WASAPI converts rates and channels, as the others do, only if asked."""
+        """Return the extra settings for its host API. Unlike the others, WASAPI converts formats only if asked."""
         return portaudio().WasapiSettings(auto_convert=True) if self.host_api == _WASAPI else None
 
     def __str__(self) -> str:

@@ -24,31 +24,37 @@ class LiveLocalizer(Stream):
 
     def __init__(self, source: Source, localizer: Localizer, mend: Mend) -> None:
         super().__init__(source)
-        self.localizer, self._corrector, self._processed = localizer, ChannelCorrector(mend, source.sample_rate), 0
+        self.localizer = localizer
+        self._corrector = ChannelCorrector(mend, source.sample_rate)
+        self._processed = 0
         self.recorder: Recorder | None = None
 
     def __repr__(self) -> str:
-        return f"<rtloc.LiveLocalizer: {self.source}, model {self.localizer.model.name!r}, method {self.localizer.method!r}>"
+        model, method = self.localizer.model.name, self.localizer.method
+        return f"<rtloc.LiveLocalizer: {self.source}, model {model!r}, method {method!r}>"
 
     def steps(self) -> Iterator[Estimates]:
-        rate, health = self.source.sample_rate, self.health
+        rate = self.source.sample_rate
+        health = self.health
         dropping = False
         for audio, start, _ in self._timed_blocks():
             end, captured = self._clock.place(start + len(audio))
             if self.recorder:
                 self.recorder.offer(audio, end - len(audio))
-            health.seconds, health.lost = end / rate, self._clock.lost / rate
+            health.seconds = end / rate
+            health.lost = self._clock.lost / rate
             begun = time.perf_counter()
             # Once behind, catch up fully: or a slow reader would stay just under the limit for good.
             dropping = begun - captured > (MAX_LAG_SECONDS / 3 if dropping else MAX_LAG_SECONDS) + len(audio) / rate
             if not dropping:
                 estimates = self.localizer.process(self._corrector.process(audio))
                 self._processed += len(audio)
-                self._watch(audio, estimates, time.perf_counter() - begun)
+                self._monitor(audio, estimates, time.perf_counter() - begun)
             health.dropped = (start + len(audio) - self._processed) / rate
             if not dropping and len(estimates):
                 estimates.time[:] += (end - self._processed) / rate
-                self.audio, self.epoch = audio, self._wall_clock.at(captured) - health.seconds
+                self.audio = audio
+                self.epoch = self._wall_clock.at(captured) - health.seconds
                 yield estimates
 
     def _timed_blocks(self) -> Iterator[Block]:

@@ -1,4 +1,4 @@
-"""Where live audio comes from: a device, or a file at its true speed. Both only hand blocks on."""
+"""The sources of live audio: a device, or a file that is played in real time. They only deliver blocks."""
 
 import atexit
 import threading
@@ -18,11 +18,13 @@ from rtloc.io.audio import in_blocks, open_recording
 from rtloc.io.bounded_queue import BoundedQueue
 from rtloc.live.devices import Device, portaudio
 
-MIN_BLOCK, MAX_BLOCK = 16, 8192
-BACKLOG_SECONDS = 30  # seconds of audio that wait for a stalled reader; beyond that, even a recording loses some
+MIN_BLOCK = 16
+MAX_BLOCK = 8192
+BACKLOG_SECONDS = 30  # of audio that may wait for a stalled reader; beyond that, even a recording loses some
 _POLL_SECONDS = 0.1
-_FIRST_PATIENCE, _PATIENCE = 5.0, 1.5  # seconds without audio after which the device is gone
-_CLOSING = 0.5
+_START_TIMEOUT_SECONDS = 5.0
+_TIMEOUT_SECONDS = 1.5  # without audio, after which the device counts as gone
+_CLOSING_SECONDS = 0.5
 
 
 class Block(NamedTuple):
@@ -34,19 +36,21 @@ class Block(NamedTuple):
 
 
 class Source:
-    """What the two sources share: a queue from their thread to the reader's."""
+    """The base of the sources. It holds the queue from the source's thread to the reader's."""
 
     def __init__(self, name: str, sample_rate: int, block_size: int | None, channels: tuple[int, int] = (1, 2)) -> None:
         self.channels = channels
         """The numbers of the left and the right ear."""
-        self.name, self.sample_rate = name, checked_rate(sample_rate)
+        self.name = name
+        self.sample_rate = checked_rate(sample_rate)
         self.block_size = round(self.sample_rate / HOPS_PER_SECOND) if block_size is None else block_size
         if not MIN_BLOCK <= self.block_size <= MAX_BLOCK:
             raise RtlocError(f"a block size of {block_size} is not supported. Give {MIN_BLOCK} to {MAX_BLOCK} frames")
         self.overflows = 0
         """How often the driver said that it had lost input."""
         self._queue = BoundedQueue[Block](BACKLOG_SECONDS * self.sample_rate // self.delivery_size)
-        self._frames, self._stopping = 0, False
+        self._frames = 0
+        self._stopping = False
 
     def __str__(self) -> str:
         return f"{self.name!r} at {self.sample_rate} Hz"
@@ -57,7 +61,7 @@ class Source:
         return self.block_size
 
     def deliver(self, audio: Floats) -> None:
-        """Called on the source's thread. It never waits."""
+        """Pass a block to the reader. It is called on the source's thread, and never waits."""
         self._queue.offer(Block(audio, self._frames, time.perf_counter()))
         self._frames += len(audio)
 
@@ -69,7 +73,7 @@ class Source:
                 block = self._queue.take(_POLL_SECONDS)
             except Empty:
                 waited += _POLL_SECONDS
-                if waited > (_PATIENCE if self._frames else _FIRST_PATIENCE):
+                if waited > (_TIMEOUT_SECONDS if self._frames else _START_TIMEOUT_SECONDS):
                     raise RtlocError(f"{self.name} gives no more audio. Check its cable and the sound server") from None
                 continue
             except RtlocError:
@@ -87,7 +91,7 @@ class Source:
         self._stopping = True
 
     def start(self) -> None:
-        """Begin to hand audio on."""
+        """Start to deliver audio."""
         raise NotImplementedError
 
     def close(self) -> None:
@@ -104,7 +108,9 @@ class DeviceSource(Source):
         if device.channels < 2:
             raise RtlocError(f"{device.name} is mono, and a direction takes two microphones. See: rtloc devices")
         super().__init__(device.name, device.sample_rate if sample_rate is None else sample_rate, block_size, channels)
-        self._device, self._columns, self._count = device, device.columns(channels), max(channels)
+        self._device = device
+        self._columns = device.columns(channels)
+        self._count = max(channels)
         self._stream: Any = None
 
     def _callback(self, audio: Floats, frames: int, times: object, status: Any) -> None:
@@ -140,12 +146,13 @@ class DeviceSource(Source):
         raise RtlocError(f"cannot open {self.name}: {failure}. {advice}")
 
     def close(self) -> None:
-        stream, self._stream = self._stream, None
+        stream = self._stream
+        self._stream = None
         if stream:
             # Once a JACK server has died, closing its stream never returns, and nor does PortAudio's own shutdown.
             closer = threading.Thread(target=stream.close, daemon=True)
             closer.start()
-            closer.join(_CLOSING)
+            closer.join(_CLOSING_SECONDS)
             if closer.is_alive():
                 atexit.unregister(portaudio()._exit_handler)
 
@@ -178,6 +185,6 @@ class FileSource(Source):
     def close(self) -> None:
         self.stop()
         with suppress(RuntimeError):  # it never started
-            self._thread.join(_CLOSING + self.block_size / self.sample_rate)
+            self._thread.join(_CLOSING_SECONDS + self.block_size / self.sample_rate)
         if not self._thread.is_alive():
             self._file.close()

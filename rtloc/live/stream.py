@@ -17,8 +17,8 @@ from rtloc.live.sources import Source
 from rtloc.localization.advice import ConditionLog
 from rtloc.localization.estimates import Estimates
 
-MAX_LAG_SECONDS = 0.15  # seconds; older audio is dropped
-_SPAN = 2.0  # seconds of audio that the load is averaged over
+MAX_LAG_SECONDS = 0.15  # older audio is dropped
+_LOAD_SECONDS = 2.0  # of audio that the load is averaged over
 _TOO_SLOW = 0.95
 
 
@@ -27,23 +27,24 @@ class Health:
     """How the stream is doing."""
 
     seconds: float = 0.0
-    """Of stream time so far."""
+    """The stream time so far."""
     dropped: float = 0.0
     """Seconds of audio that were too old to process when their turn came."""
     lost: float = 0.0
     """Seconds of audio that the driver never delivered."""
     load: float = 0.0
-    """The engine's time over the audio's, of late."""
+    """The engine's compute time as a share of real time, over the last two seconds."""
 
 
 class Stream:
-    """What following a talker and wearing the aid share. Iterate over it for `Estimates`."""
+    """The base of the live localizer and the live hearing aid. Iterate over it for `Estimates`."""
 
     redraw = 1 / 12
     """Seconds between a display's frames."""
 
     def __init__(self, source: Source) -> None:
-        self.source, self.health = source, Health()
+        self.source = source
+        self.health = Health()
         self.epoch = time.time()
         """The wall-clock time, in seconds since 1970, at which stream time was 0: add it to `Estimates.time`."""
         self.audio: Floats = np.zeros((0, 2), np.float32)
@@ -52,7 +53,7 @@ class Stream:
         self._wall_clock = WallClock()
         self._levels = LevelCheck(source.sample_rate, source.channels)
         self._conditions = ConditionLog(source.channels)
-        self._told: set[str] = set()  # each fault is logged once
+        self._logged: set[str] = set()  # each fault is logged once
 
     def stop(self) -> None:
         """End the iteration. Safe from any thread and from a signal handler."""
@@ -62,7 +63,7 @@ class Stream:
         return filter(len, self.steps())
 
     def steps(self) -> Iterator[Estimates]:
-        """The same as iterating, but there may be results of no hops, to show that time has passed."""
+        """Yield what iterating does, and also results of no hops, which show that time has passed."""
         raise NotImplementedError
 
     def notes(self) -> list[str]:
@@ -70,20 +71,23 @@ class Stream:
         return []
 
     def trouble(self, estimates: Estimates) -> str:
-        """What is wrong with the input at the last of these hops, and the remedy; empty if nothing is."""
+        """Say what is wrong with the input at the last of these hops, and the remedy. It is empty if nothing is."""
         return next(iter((estimates[-1].advice(self.source.channels) | self._levels.now()).values()), "")
 
-    def _watch(self, audio: Floats, estimates: Estimates, spent: float) -> None:
-        seconds, health = len(audio) / self.source.sample_rate, self.health
-        health.load += (min(spent, 3 * seconds) - health.load * seconds) / _SPAN  # one stall is not a slow machine
-        if health.load > _TOO_SLOW and "slow" not in self._told:
-            self._told.add("slow")
+    def _monitor(self, audio: Floats, estimates: Estimates, spent: float) -> None:
+        seconds = len(audio) / self.source.sample_rate
+        health = self.health
+        health.load += (
+            min(spent, 3 * seconds) - health.load * seconds
+        ) / _LOAD_SECONDS  # one stall is not a slow machine
+        if health.load > _TOO_SLOW and "slow" not in self._logged:
+            self._logged.add("slow")
             logging.getLogger("rtloc").warning(
                 "this machine is too slow for real time, so audio is dropped. Try larger blocks, or live's --method nmf"
             )
         self._levels.add(audio)
         self._conditions.add(estimates)
         for name, advice in (self._levels.now() | self._conditions.lasting).items():
-            if name not in self._told:
-                self._told.add(name)
+            if name not in self._logged:
+                self._logged.add(name)
                 logging.getLogger("rtloc").warning("%s", advice)

@@ -1,4 +1,4 @@
-"""The conditions in words: each names the channels, the cause and the way out."""
+"""The conditions in words. Each line names the channels, the cause and the remedy."""
 
 import logging
 from collections import Counter
@@ -47,7 +47,7 @@ def advice_for(condition: str, faulty_channel: int, spacing: float, channels: tu
 
 
 class ConditionLog:
-    """How long each condition has lasted in a stream of estimates, and the latest advice on it."""
+    """Keeps how long each condition has lasted in a stream of estimates, and the latest advice on it."""
 
     def __init__(self, channels: tuple[int, int] = (1, 2)) -> None:
         self._channels = channels
@@ -64,12 +64,12 @@ class ConditionLog:
 
     @property
     def lasting(self) -> dict[str, str]:
-        """The advice on each condition that has been more than a blip."""
+        """The advice on each condition that has lasted for at least 0.2 s."""
         return {name: advice for name, advice in self._advice.items() if self._hops[name] >= _WORTH_SAYING_HOPS}
 
     @property
     def miswiring(self) -> str | None:
-        """The advice on faulty wiring, if that has lasted longer than the talk before and after it."""
+        """The advice on faulty wiring, if more hops have had such a fault than have been active."""
         worst = max(MISWIRED, key=self._hops.__getitem__)
         return self._advice[worst] if sum(self._hops[name] for name in MISWIRED) > self._active_hops else None
 

@@ -88,7 +88,8 @@ class Estimates:
 
         `channels` are the numbers by which the left and the right ear are known.
         """
-        codes, advice = self.records["condition"], {}
+        codes = self.records["condition"]
+        advice = {}
         for code in set(codes.tolist()) - {OK}:
             last = self.records[np.flatnonzero(codes == code)[-1]]
             advice[CONDITIONS[code]] = advice_for(CONDITIONS[code], last["faulty_channel"], last["spacing"], channels)

@@ -34,8 +34,11 @@ _NO_HOPS = Estimates(np.empty(0, RESULT))
 class Engine:
     """A front end and a combiner. Unlike a `Localizer`, it also runs the offline methods, and can be timed by stage."""
 
-    def __init__(self, sample_rate: int, model: ModelLike, method: str, check_channels: bool, timer: StageTimer = untimed) -> None:
-        self.model, self.method = Model.load(model), method
+    def __init__(
+        self, sample_rate: int, model: ModelLike, method: str, check_channels: bool, timer: StageTimer = untimed
+    ) -> None:
+        self.model = Model.load(model)
+        self.method = method
         chunk = OFFLINE_SECONDS * HOPS_PER_SECOND if method in OFFLINE else CHUNK
         self.sample_rate = checked_rate(sample_rate)
         self._combiner = new_combiner(self.model, method, self.sample_rate, timer)
@@ -86,7 +89,7 @@ class Localizer(Engine):
 
     @property
     def latency(self) -> float:
-        """The most seconds from a sound's arrival to the first estimate that has heard it: a hop, plus resampling."""
+        """The most seconds from a sound's arrival to the first estimate that includes it: a hop, plus resampling."""
         return 1 / HOPS_PER_SECOND + resample.delay(self.sample_rate)
 
     def reset(self) -> None:

@@ -15,7 +15,7 @@ OFFLINE: dict[str, type[Combiner]] = dict.fromkeys(("nmf-offline", "nmf-rev", "n
 
 
 def methods_of(model: Model) -> list[str]:
-    """The methods that a model has what it takes for."""
+    """List the methods that a model has settings for."""
     return [method for method in CAUSAL | OFFLINE if method in model.settings]
 
 
@@ -26,6 +26,6 @@ def check_method(model: Model, method: str) -> None:
 
 
 def new_combiner(model: Model, method: str, sample_rate: int = RATE, timer: StageTimer = untimed) -> Combiner:
-    """A fresh combiner."""
+    """Make a method's combiner, with a fresh state."""
     check_method(model, method)
     return (CAUSAL | OFFLINE)[method](model, method, sample_rate, timer)

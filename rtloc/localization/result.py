@@ -18,13 +18,13 @@ RESULT = record(
 DECISION = dict.fromkeys(
     ("azimuth", "activity_floor", "confidence_slope", "confidence_offset", "confidence_side"), np.float64
 )
-_NEIGHBOURS = 0.85  # a peak is judged by its own height and this share of its two neighbours'
+_NEIGHBOURS = 0.85  # a direction's score is its own value plus this share of its two neighbours'
 _MISMATCH_CONFIDENCE = 0.2
 
 
 @subkernel
 def mass(values: Floats, d: int) -> float:
-    """The sum at direction `d` and within 5 degrees of it."""
+    """Return the sum of the values at direction `d` and within 5 degrees of it."""
     return values[d] + (values[d - 1] if d > 0 else 0.0) + (values[d + 1] if d < DIRECTIONS - 1 else 0.0)
 
 
@@ -36,16 +36,18 @@ def _score(values: Floats, d: int) -> float:
 @subkernel
 def peak(values: Floats, first: int, last: int) -> int:
     """The best direction from `first` to `last`, both included and clipped to the grid."""
-    best, height = 0, -1.0
+    best = 0
+    height = -1.0
     for d in range(max(first, 0), min(last + 1, DIRECTIONS)):
         if _score(values, d) > height:
-            best, height = d, _score(values, d)
+            best = d
+            height = _score(values, d)
     return best
 
 
 @subkernel
 def refine(values: Floats, d: int) -> float:
-    """The azimuth at the top of a parabola through the scores around direction `d`, kept nearest to that direction."""
+    """Interpolate the azimuth of the peak at direction `d` with a parabola. The result stays nearest to `d`."""
     offset = 0.0
     if 0 < d < DIRECTIONS - 1:
         below, above = _score(values, d - 1), _score(values, d + 1)
@@ -68,7 +70,8 @@ def sigmoid(logit: float) -> float:
 @subkernel
 def softmax(values: Floats) -> None:
     """Turn logits (37,) into probabilities, in place."""
-    highest, total = values[0], 0.0
+    highest = values[0]
+    total = 0.0
     for d in range(DIRECTIONS):
         highest = max(highest, values[d])
     for d in range(DIRECTIONS):
@@ -80,7 +83,7 @@ def softmax(values: Floats) -> None:
 
 @subkernel
 def calibrated(s: Any, probability: float) -> float:
-    """The confidence in the state's azimuth: `probability`, with its log odds mapped by the fitted settings."""
+    """Turn the `probability` of the state's azimuth into a confidence, by Platt scaling with the fitted settings."""
     p = min(max(probability, 1e-6), 1 - 1e-6)
     odds = s.confidence_slope * np.log(p / (1 - p)) + s.confidence_offset + s.confidence_side * (s.azimuth / 90) ** 2
     return 1 / (1 + np.exp(-odds))
@@ -88,7 +91,7 @@ def calibrated(s: Any, probability: float) -> float:
 
 @subkernel
 def copy_condition(hop: Any, result: Any) -> None:
-    """Give a result its frame's time and condition, and limit its confidence under a mismatch."""
+    """Copy a hop's time and condition to its result, and limit the confidence under a mismatch."""
     result.time, result.condition = hop.time, hop.condition
     result.faulty_channel, result.spacing = hop.faulty_channel, hop.spacing
     if hop.condition == MISMATCH:

@@ -1,4 +1,4 @@
-"""A stream of estimates boiled down, in constant memory, to who spoke when and from where."""
+"""A summary of a stream of estimates, in constant memory: when someone spoke, and from where."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,10 +10,10 @@ from rtloc.localization.advice import MISWIRED, ConditionLog
 from rtloc.localization.estimates import Estimates
 from rtloc.localization.result import best_azimuth
 
-_SPREAD_DEGREES = 12.0  # degrees from its mean that end a stretch
-_GAP_SECONDS = 1.0  # seconds of pause that end it
-_SHORTEST_HOPS = 20  # hops
-_UNCHECKED_SECONDS = 3.0  # seconds of talk that may pass before faulty wiring is found
+_SPREAD_DEGREES = 12.0  # a hop this far from a stretch's mean azimuth does not belong to it
+_GAP_SECONDS = 1.0  # a longer pause ends a stretch
+_SHORTEST_HOPS = 20
+_UNCHECKED_SECONDS = 3.0  # of talk that may pass before faulty wiring is found
 
 
 def direction(azimuth: float) -> str:
@@ -24,7 +24,7 @@ def direction(azimuth: float) -> str:
 
 @dataclass
 class Stretch:
-    """Talk from one place."""
+    """A stretch of talk from one direction."""
 
     start: float
     end: float
@@ -33,10 +33,11 @@ class Stretch:
     hops: int = 1
 
     def try_to_add(self, time: float, azimuth: float, confidence: float) -> bool:
-        """Add a hop, if it belongs here."""
+        """Add a hop if it is near enough in time and in azimuth, and return whether it was."""
         if time - self.end > _GAP_SECONDS or abs(azimuth - self.azimuth) > _SPREAD_DEGREES:
             return False
-        self.end, self.hops = time, self.hops + 1
+        self.end = time
+        self.hops += 1
         self.azimuth += (azimuth - self.azimuth) / self.hops
         self.confidence += (confidence - self.confidence) / self.hops
         return True
@@ -47,14 +48,14 @@ class Stretch:
 
 
 class Summary:
-    """Totals so far, and the stretch that is still going on."""
+    """Keeps the totals so far, and the stretch that is still going on."""
 
     def __init__(self, channels: tuple[int, int]) -> None:
         self.hops = self.active_hops = 0
         self.conditions = ConditionLog(channels)
         self._votes = np.zeros(DIRECTIONS)
         self._stretch: Stretch | None = None
-        self._rival: Stretch | None = None  # talk from elsewhere, until it is more than a blip
+        self._rival: Stretch | None = None  # talk from elsewhere that is still too short to count
         self._ended: list[Stretch] = []  # they wait until faulty wiring would have been found
 
     @property
@@ -77,7 +78,8 @@ class Summary:
                 self._rival = Stretch(time - 1 / HOPS_PER_SECOND, time, azimuth, confidence)
             elif self._rival.hops >= _SHORTEST_HOPS:
                 self._end_stretch()
-                self._stretch, self._rival = self._rival, None
+                self._stretch = self._rival
+                self._rival = None
         if len(faulty := estimates.time[np.isin(estimates.condition, MISWIRED)]):
             self._end_stretch()
             self._ended = [each for each in self._ended if not faulty[0] - _UNCHECKED_SECONDS < each.start < faulty[0]]

@@ -73,17 +73,26 @@ def _tracker_tensors(table: Floats) -> dict[str, Floats]:
     weight, bias = {}, {}
     for (name, (inputs, outputs)), rows in zip(_LAYERS.items(), np.split(table, ends[:-1]), strict=True):
         matrix = np.hstack(list(rows.reshape(-1, inputs + 1, 32)))[:, :outputs]
-        weight[name], bias[name] = matrix[1:].T, matrix[0]
+        weight[name] = matrix[1:].T
+        bias[name] = matrix[0]
 
     halved = np.repeat(np.array([1, 1, 0.5, 1], np.float32), 96)  # the table holds the third gate doubled
     lstm, lstm_bias = weight.pop("lstm") * halved[:, None], bias.pop("lstm") * halved
-    tensors = {"lstm.weight_ih_l0": lstm[:, 96:], "lstm.weight_hh_l0": lstm[:, :96], "band_bias": weight.pop("band_bias")}
+    tensors = {
+        "lstm.weight_ih_l0": lstm[:, 96:],
+        "lstm.weight_hh_l0": lstm[:, :96],
+        "band_bias": weight.pop("band_bias"),
+    }
     tensors |= {"lstm.bias_ih_l0": lstm_bias, "lstm.bias_hh_l0": np.zeros_like(lstm_bias)}
-    contexts, heads = weight.pop("contexts"), weight.pop("heads").T
+    contexts = weight.pop("contexts")
+    heads = weight.pop("heads").T
     for name, part in {"band": slice(128), "direction": slice(128, 160), "summary": slice(160, 192)}.items():
-        weight[f"{name}_context"], bias[f"{name}_context"] = contexts[part], bias["contexts"][part]
-    weight["direction_head"], bias["direction_head"] = heads[:2, :24], bias["heads"][:2]
-    weight["activity_head"], bias["activity_head"] = heads[2:], bias["heads"][2:3]
+        weight[f"{name}_context"] = contexts[part]
+        bias[f"{name}_context"] = bias["contexts"][part]
+    weight["direction_head"] = heads[:2, :24]
+    bias["direction_head"] = bias["heads"][:2]
+    weight["activity_head"] = heads[2:]
+    bias["activity_head"] = bias["heads"][2:3]
 
     without_bias = {"band_output", "neighbours", "map_peaks", "value", "summarise", "read"}
     tensors |= {f"{name}.weight": weight[name] for name in weight}

@@ -20,11 +20,12 @@ def open_session(graph: bytes) -> Session:
 
 
 class BoundGraph:
-    """A session tied to float32 arrays by name: `run()` reads and writes them in place."""
+    """A session whose inputs and outputs are tied to float32 arrays. `run()` reads and writes them in place."""
 
     def __init__(self, session: Session, inputs: dict[str, Floats], outputs: dict[str, Floats]) -> None:
         self.inputs, self.outputs = inputs, outputs  # the binding holds bare addresses
-        self._session, self._binding = session, session.io_binding()
+        self._session = session
+        self._binding = session.io_binding()
         for bind, arrays in ((self._binding.bind_input, inputs), (self._binding.bind_output, outputs)):
             for name, array in arrays.items():
                 bind(name, "cpu", 0, np.float32, array.shape, array.ctypes.data)

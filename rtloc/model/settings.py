@@ -8,7 +8,7 @@ from rtloc.dsp.nmf import MAX_ATOMS
 
 @dataclass(frozen=True)
 class Settings:
-    """A method uses those that apply to it."""
+    """The fitted settings of one method. Each method uses only the fields that apply to it."""
 
     beta: float = 1.0
     """The exponent of the band weights."""

@@ -17,7 +17,9 @@ class Trace:
     """One recording's estimates, thinned to what a picture can show however long it is."""
 
     def __init__(self, name: str) -> None:
-        self.name, self.hops, self._stride = name, 0, 1
+        self.name = name
+        self.hops = 0
+        self._stride = 1
         self.rows = np.empty((0, 2 + MAX_TALKERS + DIRECTIONS))
         self.truth: list[tuple[str, float, float, float]] = []
         """Lines to draw behind the estimates: label, start, end, azimuth."""
@@ -27,9 +29,11 @@ class Trace:
         kept = estimates[-self.hops % self._stride :: self._stride]
         azimuth = np.where(kept.active, kept.azimuth, np.nan)
         shown = np.column_stack([kept.time, azimuth, kept.talkers, kept.posterior * kept.active[:, None]])
-        self.rows, self.hops = np.concatenate([self.rows, shown]), self.hops + len(estimates)
+        self.rows = np.concatenate([self.rows, shown])
+        self.hops = self.hops + len(estimates)
         while len(self.rows) > _COLUMNS:
-            self.rows, self._stride = self.rows[::2], 2 * self._stride
+            self.rows = self.rows[::2]
+            self._stride = 2 * self._stride
 
 
 def plot_traces(traces: Sequence[Trace], path: Path) -> None:

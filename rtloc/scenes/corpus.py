@@ -68,7 +68,8 @@ def read_sound(path: Path) -> Floats:
 
 @lru_cache(maxsize=512)
 def _read_version(path: Path, *version: int) -> Floats:
-    pieces, frames = [], 0
+    pieces = []
+    frames = 0
     with open_audio(path) as decoder:
         for piece in decoder.pieces():
             pieces.append(piece[:, 0].copy())

@@ -1,4 +1,4 @@
-"""Scenes like real life, for the tracker to learn from: turns, overlap, movement, silence, and poor microphones."""
+"""Dynamic scenes for training: turns, overlap, movement, silence, and poor microphones."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ class DynamicScene:
     """A scene, and the truth about each talker in it."""
 
     audio: Floats
-    """(samples, 2) at `rate`."""
+    """(samples, 2) at the sample rate `rate`."""
     rate: int
     voices: Floats
     """(talkers, 2, samples) at 16 kHz, as the ears hear them."""
@@ -37,12 +37,15 @@ class DynamicScene:
     """(talkers, samples)."""
 
 
-def draw_dynamic_scene(room: SimulatedRoom, hops: int, utterance: Utterance, masker: Masker, rng: np.random.Generator) -> DynamicScene:
+def draw_dynamic_scene(
+    room: SimulatedRoom, hops: int, utterance: Utterance, masker: Masker, rng: np.random.Generator
+) -> DynamicScene:
     """A random scene of `hops` hops."""
     length = hops * HOP
     dry, spoken = _conversation(hops, utterance, rng)
     turning = _movement(length, rng) if rng.random() < 0.06 else np.zeros(length, np.float32)  # of the listener's head
-    voices, azimuths = np.zeros((len(dry), 2, length), np.float32), np.zeros((len(dry), hops), np.float32)
+    voices = np.zeros((len(dry), 2, length), np.float32)
+    azimuths = np.zeros((len(dry), hops), np.float32)
     places: list[float] = []
     for talker, sound in enumerate(dry):
         path = (
@@ -65,7 +68,9 @@ def draw_dynamic_scene(room: SimulatedRoom, hops: int, utterance: Utterance, mas
         swell = np.exp(rng.choice([0, 0.3]) * synthesis.wander(rng, length, 3))
         background += at_level(noise * swell, LEVEL - rng.uniform(-3, 35))
     if rng.random() < 0.5:  # the microphones' own noise
-        background += rng.standard_normal((2, length), np.float32) * np.float32(10 ** ((LEVEL - rng.uniform(25, 65)) / 20))
+        background += rng.standard_normal((2, length), np.float32) * np.float32(
+            10 ** ((LEVEL - rng.uniform(25, 65)) / 20)
+        )
     audio, rate = _record(voices.sum(axis=0) + background, rng)
     return DynamicScene(audio.T, rate, voices, background, azimuths, spoken, dry)
 
@@ -73,7 +78,8 @@ def draw_dynamic_scene(room: SimulatedRoom, hops: int, utterance: Utterance, mas
 def _conversation(hops: int, utterance: Utterance, rng: np.random.Generator) -> tuple[Floats, np.ndarray]:
     """Each talker's dry sound (talkers, samples), and the hops (talkers, hops) in which they speak."""
     talkers = rng.choice(4, p=[0.22, 0.38, 0.33, 0.07])
-    dry, spoken = np.zeros((talkers, hops * HOP), np.float32), np.zeros((talkers, hops), bool)
+    dry = np.zeros((talkers, hops * HOP), np.float32)
+    spoken = np.zeros((talkers, hops), bool)
     gains = 10 ** (rng.normal(0, 2.5, talkers) / 20)
     overlap = rng.random() < 0.33
     for voices in np.arange(talkers).reshape((-1, 1) if overlap else (1, -1)) if talkers else ():
@@ -120,7 +126,7 @@ def _comings_and_goings(length: int, rng: np.random.Generator) -> Floats:
 
 
 def _spatialize(room: SimulatedRoom, sound: Floats, path: Floats, rng: np.random.Generator) -> Floats:
-    """The direct sound follows the path; the reverberation is that of its middle."""
+    """Place a sound along a path. The direct sound follows the path, and the reverberation is that of its middle."""
     middle = float(path[len(path) // 2])
     if not np.ptp(path):
         return convolve(sound, room.impulse(middle, rng))
@@ -128,7 +134,7 @@ def _spatialize(room: SimulatedRoom, sound: Floats, path: Floats, rng: np.random
 
 
 def _record(sound: Floats, rng: np.random.Generator) -> tuple[Floats, int]:
-    """What a device makes of the sound at the ears, and its sample rate."""
+    """Imitate a recording device. Returns the recorded sound and its sample rate."""
     if rng.random() < 0.3:
         sound = synthesis.equalise(sound, rng, 4, rng.normal(0, 1.5))
     if rng.random() < 0.08:

@@ -13,9 +13,11 @@ from rtloc.io.sofa import Responses, direct_sound, read_sofa, wrap
 
 RESOLUTION = 2.5
 CIRCLE = np.arange(0, 360, RESOLUTION)
-ONSET, TAPS = 24, 112
+ONSET = 24
+TAPS = 112
 MAX_GAP = 10.0  # degrees from a grid direction to the nearest measured one
-MIN_SPACING, MAX_SPACING = 0.03, 0.30  # metres; the cross-correlation spans 34 cm
+MIN_SPACING = 0.03  # metres
+MAX_SPACING = 0.30  # metres; the cross-correlation spans 34 cm
 _SIZE = 256
 _PIECE = 256
 _FADE = np.hanning(_PIECE + 1)[:-1].astype(np.float32)
@@ -81,7 +83,7 @@ class Head:
 
     @classmethod
     def sphere(cls, radius: float = 0.09) -> "Head":
-        """A rigid ball: the path around it gives each ear its delay, and one pole and one zero its shadow."""
+        """Make a rigid sphere's responses, from a delay and a one-pole head shadow (Brown and Duda 1998)."""
         angle = np.abs(np.radians(wrap(CIRCLE[:, None] - [90, -90])))[..., None]
         crossing = radius / SPEED_OF_SOUND * RATE
         delay = ONSET + crossing * np.where(angle < np.pi / 2, -np.cos(angle), angle - np.pi / 2)
@@ -121,7 +123,8 @@ class Head:
         padded = np.pad(sound, (_PIECE // 2, _PIECE))
         pieces = np.lib.stride_tricks.sliding_window_view(padded, _PIECE)[:: _PIECE // 2] * _FADE
         position = path[np.minimum(np.arange(len(pieces)) * _PIECE // 2, len(path) - 1)] / RESOLUTION
-        below, share = np.floor(position).astype(int), (position % 1).astype(np.float32)[:, None, None]
+        below = np.floor(position).astype(int)
+        share = (position % 1).astype(np.float32)[:, None, None]
         spectra = fft.rfft(self.impulses, 3 * _PIECE // 2)
         between = (1 - share) * spectra[below % len(CIRCLE)] + share * spectra[(below + 1) % len(CIRCLE)]
         thirds = fft.irfft(between * fft.rfft(pieces, 3 * _PIECE // 2)[:, None]).reshape(len(pieces), 2, 3, -1)

@@ -49,7 +49,7 @@ class Scene:
 
     @property
     def azimuth(self) -> float:
-        """The talker's."""
+        """The talker's azimuth."""
         return float(self.facts["azimuth"])
 
 

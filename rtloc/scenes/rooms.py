@@ -59,7 +59,7 @@ class SimulatedRoom:
     decay: float
     """T60 in seconds; 0 is anechoic."""
     direct_to_reverberant: float
-    """dB."""
+    """The direct-to-reverberant ratio in dB."""
 
     azimuths = AZIMUTHS
 
@@ -80,7 +80,8 @@ class SimulatedRoom:
         if not self.decay:
             return np.zeros((2, TAPS), np.float32)
         length = fft.next_fast_len(int(RATE * min(0.05 + 0.8 * self.decay, _LONGEST_TAIL)), real=True)
-        early, share = self._reflections(azimuth, length, rng), rng.uniform(0.2, 0.7)
+        early = self._reflections(azimuth, length, rng)
+        share = rng.uniform(0.2, 0.7)
         tail = self._tail(length, rng)
         mixed = early * np.sqrt(share / np.square(early).sum()) + tail * np.sqrt((1 - share) / np.square(tail).sum())
         ratio = self.direct_to_reverberant + rng.normal(0, 1)
@@ -94,7 +95,8 @@ class SimulatedRoom:
         delays = np.r_[rng.uniform(0.0015, 0.012, 2), rng.uniform(0.003, 0.04, walls)]
         early = np.zeros((2, length))
         for direction, delay in zip(directions, delays, strict=True):
-            gain, dull = rng.uniform(0.2, 1) / (1 + delay / 0.008), rng.uniform(-0.1, 0.5)
+            gain = rng.uniform(0.2, 1) / (1 + delay / 0.008)
+            dull = rng.uniform(-0.1, 0.5)
             start = int(delay * RATE)
             early[:, start : start + TAPS] += gain * (1 - dull) * self.head.at(direction)
             early[:, start + 1 : start + 1 + TAPS] += gain * dull * self.head.at(direction)

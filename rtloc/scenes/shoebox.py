@@ -1,4 +1,4 @@
-"""The room of Alinaghi et al. (2011): two bare microphones 17 cm apart in a box, by the image method."""
+"""The room of Alinaghi et al. (2011), by the image method (Allen and Berkley 1979): two bare microphones in a box."""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -7,7 +7,8 @@ import numpy as np
 
 from rtloc.grid import AZIMUTHS, RATE, Floats
 
-SPACING, DISTANCE = 0.17, 1.0  # metres
+SPACING = 0.17  # metres
+DISTANCE = 1.0  # metres
 _SIZE = np.array([9.0, 5.0, 3.5])  # the paper does not state it; this is a classroom
 _CENTRE = np.array([4.4, 2.4, 1.5])  # a little off the middle, where reflections would coincide
 

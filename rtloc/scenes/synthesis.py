@@ -7,9 +7,11 @@ from rtloc.grid import RATE, Floats
 
 
 def wander(rng: np.random.Generator, length: int, changes_per_second: float) -> Floats:
-    """A random curve of unit variance that changes about `changes_per_second` times a second."""
+    """Make a random curve of unit variance that changes about `changes_per_second` times a second."""
     knots = rng.standard_normal(int(length * changes_per_second / RATE) + 3)
-    return np.interp(np.arange(length) * (changes_per_second / RATE) + rng.random(), np.arange(len(knots)), knots).astype(np.float32)
+    return np.interp(
+        np.arange(length) * (changes_per_second / RATE) + rng.random(), np.arange(len(knots)), knots
+    ).astype(np.float32)
 
 
 def _octaves(size: int) -> Floats:
@@ -21,7 +23,8 @@ def equalise(sound: Floats, rng: np.random.Generator, ripple: float, tilt: float
     """Colour a sound with a smooth random curve of `ripple` dB, plus `tilt` dB an octave above 500 Hz."""
     length = sound.shape[-1]
     size = fft.next_fast_len(length + 512, real=True)
-    octaves, knots = _octaves(size), np.linspace(-3.7, 4, rng.integers(4, 14))
+    octaves = _octaves(size)
+    knots = np.linspace(-3.7, 4, rng.integers(4, 14))
     gains = rng.normal(0, ripple, len(knots)) + tilt * np.maximum(knots, 0)
     curve = np.exp(np.interp(octaves, knots, gains * (np.log(10) / 20)).astype(np.float32))
     return fft.irfft(fft.rfft(sound, size) * curve, size)[..., :length]
@@ -37,8 +40,11 @@ def modulated_noise(rng: np.random.Generator, length: int) -> Floats:
     size = fft.next_fast_len(length, real=True)
     spectrum = fft.rfft(coloured_noise(rng, length), size)
     band = np.digitize(_octaves(size), np.sort(rng.uniform(-1.5, 3.5, rng.integers(0, 6))))
-    changes_per_second, depth, together = np.exp(rng.uniform(np.log(2), np.log(25))), rng.uniform(0.2, 2.0), rng.random()
-    common, ceiling = wander(rng, length, changes_per_second * rng.uniform(0.4, 1)), rng.uniform(0.3, 2.5)
+    changes_per_second = np.exp(rng.uniform(np.log(2), np.log(25)))
+    depth = rng.uniform(0.2, 2.0)
+    together = rng.random()
+    common = wander(rng, length, changes_per_second * rng.uniform(0.4, 1))
+    ceiling = rng.uniform(0.3, 2.5)
     sound = np.zeros(length, np.float32)
     for number in np.unique(band):
         level = np.sqrt(together) * common + np.sqrt(1 - together) * wander(rng, length, changes_per_second)
@@ -58,8 +64,11 @@ def notes(rng: np.random.Generator, length: int) -> Floats:
     """A made-up instrument that plays a made-up tune."""
     sound = np.zeros(length, np.float32)
     centre, pace = np.exp(rng.uniform(np.log(90), np.log(1100))), np.exp(rng.uniform(np.log(0.12), np.log(1.5)))
-    slope, vibrato, fade = rng.uniform(0.3, 2.5), rng.choice([0, 0.004, 0.015]), rng.choice([0, 1.5, 6])
-    attack, overlap = np.exp(rng.uniform(np.log(0.003), np.log(0.1))), rng.uniform(0.7, 2)
+    slope = rng.uniform(0.3, 2.5)
+    vibrato = rng.choice([0, 0.004, 0.015])
+    fade = rng.choice([0, 1.5, 6])
+    attack = np.exp(rng.uniform(np.log(0.003), np.log(0.1)))
+    overlap = rng.uniform(0.7, 2)
     start = 0
     while start < length - 100:
         step = int(RATE * pace * rng.uniform(0.5, 1.5))
@@ -75,8 +84,11 @@ def calls(rng: np.random.Generator, length: int) -> Floats:
     """A made-up animal or engine: a rough, gliding pitch through one throat, in bursts."""
     sound = np.zeros(length, np.float32)
     centre, pace = np.exp(rng.uniform(np.log(60), np.log(700))), np.exp(rng.uniform(np.log(0.25), np.log(3)))
-    glide, tremor, breath = rng.uniform(0.01, 0.25), rng.choice([0, 0.01, 0.03]), 10 ** rng.uniform(-1.5, 0.5)
-    start, rest = int(rng.uniform(0, 0.3) * RATE), rng.choice([0.05, 0.3, 1])
+    glide = rng.uniform(0.01, 0.25)
+    tremor = rng.choice([0, 0.01, 0.03])
+    breath = 10 ** rng.uniform(-1.5, 0.5)
+    start = int(rng.uniform(0, 0.3) * RATE)
+    rest = rng.choice([0.05, 0.3, 1])
     while start < length - 400:
         count = min(int(RATE * pace * rng.uniform(0.5, 1.5)), length - start)
         shake = wander(rng, count, rng.uniform(10, 60))
@@ -89,9 +101,10 @@ def calls(rng: np.random.Generator, length: int) -> Floats:
 
 
 def syllables(rng: np.random.Generator, length: int) -> Floats:
-    """Voiced and hissed bursts with the pace, pitch and spectrum of speech, to fit a head without a speech corpus."""
+    """Synthesize bursts with the pace, pitch and spectrum of speech, so that calibration needs no speech corpus."""
     sound = np.zeros(length, np.float32)
-    voice, start = rng.uniform(85, 250), 0
+    voice = rng.uniform(85, 250)
+    start = 0
     while start < length - 400:
         count = min(int(RATE * rng.uniform(0.06, 0.3)), length - start)
         burst = rng.standard_normal(count, np.float32)

@@ -1,4 +1,4 @@
-"""What separation observes in each unit of the spectrum, and the delays between the ears that it starts from."""
+"""The cues that separation observes in each time-frequency unit, and the ITDs from which it starts."""
 
 from collections.abc import Iterable
 
@@ -18,7 +18,7 @@ _FAINTEST = 1e-10  # of the mean power: below that a unit is rounding noise, or 
 
 
 def _directions(spectra: Spectra) -> tuple[Spectra, Floats, Floats]:
-    """The units as vectors of length 1, each ear's power, and which units hold any sound."""
+    """Return the units as vectors of length 1, each ear's power, and which units hold any sound."""
     power = squared(spectra)
     both = power[0] + power[1]
     has_signal = both > max(_FAINTEST * both.mean(), _TINY)
@@ -26,7 +26,7 @@ def _directions(spectra: Spectra) -> tuple[Spectra, Floats, Floats]:
 
 
 def whitening(spectra: Spectra) -> Spectra:
-    """For each bin, the matrix (2, 2, bins) after which the units' vectors point every way alike (Sawada et al. 2011).
+    """Compute each bin's whitening matrix (2, 2, bins) for the units' vectors (Sawada et al. 2011).
 
     At low frequencies all sources' vectors are nearly parallel, and this spreads them out.
     """
@@ -37,7 +37,7 @@ def whitening(spectra: Spectra) -> Spectra:
 
 
 def unit_cues(spectra: Spectra, whiten: Spectra) -> Floats:
-    """The cues (bins, 6, frames) that `em` names, filled up to whole vectors with units of no weight."""
+    """Compute the cues (bins, 6, frames) that `em` names. Units of weight 0 pad the frames to whole SIMD vectors."""
     _, bins, frames = spectra.shape
     padded = np.zeros((bins, em.UNIT_CUES, frames + -frames % WIDTH), np.float32)
     cues = padded[..., :frames]
@@ -45,9 +45,12 @@ def unit_cues(spectra: Spectra, whiten: Spectra) -> Floats:
     cues[:, em.PHASE] = np.angle(left * right.conj())
     cues[:, em.LEVEL] = 10 * np.log10(power[0] / power[1])
     first, second = (row[0, :, None] * left + row[1, :, None] * right for row in whiten)
-    share, cross = squared(first), first * second.conj()
+    share = squared(first)
+    cross = first * second.conj()
     scale = 1 / (share + squared(second) + _TINY)
-    cues[:, em.LEFT], cues[:, em.REAL], cues[:, em.IMAGINARY] = share * scale, cross.real * scale, cross.imag * scale
+    cues[:, em.LEFT] = share * scale
+    cues[:, em.REAL] = cross.real * scale
+    cues[:, em.IMAGINARY] = cross.imag * scale
     return padded
 
 
@@ -57,19 +60,23 @@ def phase_shifts(frequencies: Floats, delays: Floats) -> Floats:
 
 
 def phat(cues: Floats, frequencies: Floats, weights: Floats | float = 1.0) -> Floats:
-    """The cross-correlation (..., delays, frames) with all bins at one level, or at `weights` (..., bins, frames)."""
-    shifts, scale = phase_shifts(frequencies, DELAYS).T.astype(np.float32), weights * cues[:, em.WEIGHT]
+    """Compute GCC-PHAT (Knapp and Carter 1976) as (..., delays, frames), with `weights` (..., bins, frames)."""
+    shifts = phase_shifts(frequencies, DELAYS).T.astype(np.float32)
+    scale = weights * cues[:, em.WEIGHT]
     even, odd = (wave(shifts) @ (wave(cues[:, em.PHASE]) * scale) for wave in (np.cos, np.sin))
     return even + odd
 
 
 def phat_peaks(cues: Floats, frequencies: Floats, least: int, most: int = 0, known: Iterable[float] = ()) -> Floats:
-    """The `known` delays, then the highest other peaks of the PHAT histogram: `least` in all, or `most` if clear.
+    """Return the `known` delays, and then the highest other peaks of the GCC-PHAT histogram.
 
-    Frames count by how clear their own peaks are.
+    There are at least `least` in all, and up to `most` if those peaks are clear. A frame counts by how clear its own
+    peaks are.
     """
     votes = (np.maximum(phat(cues, frequencies), 0).astype(float) ** 3).sum(axis=1)
-    clear, found, votes = _CLEAR * votes.max(), list(known), local_maxima(votes)
+    clear = _CLEAR * votes.max()
+    found = list(known)
+    votes = local_maxima(votes)
     while True:
         votes[(np.abs(DELAYS[:, None] - found) <= 2).any(axis=1)] = -1
         if len(found) >= (max(least, most) if votes.max() > clear else least):

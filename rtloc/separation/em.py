@@ -10,11 +10,12 @@ from rtloc.jit.simd import WIDTH, Vector, broadcast, exp, load, log, maximum, ne
 # A unit's cues. With x its whitened vector of length 1, the last three are |left|^2 and left times conjugate right.
 WEIGHT, PHASE, LEVEL, LEFT, REAL, IMAGINARY = range(6)
 UNIT_CUES = 6
-# A source's sums over a bin's units: of its posterior, and of that times each cue. The phase's place has the level^2.
-COUNT, LEVEL_SQUARED = WEIGHT, PHASE
+# A source's sums over a bin's units: of its posterior, and of that times each cue. Level^2 replaces the phase.
+COUNT = WEIGHT
+LEVEL_SQUARED = PHASE
 # A source's log density is OFFSET + SPREAD * (level - MEAN)^2, plus a linear function of the last three cues.
 OFFSET, SPREAD, MEAN = range(3)
-# A delay's is OFFSET + SPREAD * (residual - MEAN)^2, where the residual is the phase less SHIFT, wrapped.
+# A delay's log density is OFFSET + SPREAD * (residual - MEAN)^2. The residual is the phase less SHIFT, wrapped.
 SHIFT = 3
 
 Counts = NDArray[np.int64]
@@ -29,7 +30,8 @@ def _residual(phase: Vector, shift: float) -> Vector:
 @subkernel
 def _log_densities(cues: Floats, t: int, sources: Floats, delays: Floats, used: Counts, work: Floats) -> Vector:
     """Write each source's and delay's log density and residual to `work`, and return the highest density."""
-    highest, phase = broadcast(-1e30), load(cues, (PHASE, t))
+    highest = broadcast(-1e30)
+    phase = load(cues, (PHASE, t))
     for i in range(len(sources)):
         level = load(cues, (LEVEL, t)) - sources[i, MEAN]
         shared = level * level * sources[i, SPREAD] + sources[i, OFFSET]
@@ -51,7 +53,7 @@ def _add(sums: Floats, index: tuple[int, ...], value: Vector) -> None:
 
 
 def new_scratch(sources: int, delays: int) -> tuple[Floats, ...]:
-    """What `expect` works in."""
+    """Allocate the scratch arrays of `expect`."""
     shapes = (sources, delays, 2), (sources, UNIT_CUES), (sources, delays, 3)
     return tuple(aligned((*shape, WIDTH), np.float32) for shape in shapes)
 
@@ -77,14 +79,15 @@ def expect(
         masks: (sources, bins, frames), written.
         by_source: (bins, sources, 6), written.
         by_delay: (bins, sources, delays, 3), written: sums of the posterior times 1, the residual and its square.
-        room: from `new_scratch`.
+        scratch: from `new_scratch`.
     """
     bins, count = delays.shape[:2]
     work, source_sums, delay_sums = scratch
     likelihood = 0.0
     for f in range(bins):
         for t in range(0, cues.shape[2], WIDTH):
-            highest, whole = _log_densities(cues[f], t, sources[f], delays[f], used, work), broadcast(0.0)
+            highest = _log_densities(cues[f], t, sources[f], delays[f], used, work)
+            whole = broadcast(0.0)
             for i in range(count):
                 for k in range(used[i]):
                     density = exp(maximum(load(work, (i, k)) - highest, -30.0))
@@ -96,7 +99,8 @@ def expect(
             for i in range(count):
                 mask = broadcast(0.0)
                 for k in range(used[i]):
-                    posterior, residual = load(work, (i, k)) * scale, load(work, (i, k, 1))
+                    posterior = load(work, (i, k)) * scale
+                    residual = load(work, (i, k, 1))
                     mask += posterior
                     _add(delay_sums, (i, k, 0), posterior)
                     _add(delay_sums, (i, k, 1), posterior * residual)

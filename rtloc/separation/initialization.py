@@ -1,4 +1,4 @@
-"""Between the localizer's directions and separation's delays and masks."""
+"""Initializing the EM's delays from the localizer's directions, and finding the directions of the EM's masks."""
 
 import numpy as np
 

@@ -22,8 +22,8 @@ _LEAST_VECTOR_VARIANCE = 0.25  # the vector repeats what phase and level say, an
 # In dB squared. With less, one source takes the units whose level is steady and another the rest, whoever talks.
 _LEAST_LEVEL_VARIANCE = 25.0
 _FIRST_LEVEL_VARIANCE = 100.0
-_EVEN = np.array([0.5, 0, 0], np.float32)  # half the identity, as a projector is kept
-_SOME = 1e-6  # units, so that a source with none still has parameters
+_EVEN = np.array([0.5, 0, 0], np.float32)  # half the identity, in the layout of `Mixture.projector`
+_SOME = 1e-6  # added to each count of units, so that a source with none still has parameters
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Expectation(NamedTuple):
 
 
 def _tied(sums: Floats, bands: int | None) -> Floats:
-    """`sums` (bins, ...) with each bin given the total of its band. Twice the bands split each band in two."""
+    """Give each bin of `sums` (bins, ...) the total of its band. Doubling `bands` splits each band in two."""
     if bands is None or bands >= len(sums):
         return sums
     edges = np.arange(bands + 1) * len(sums) // bands
@@ -60,7 +60,7 @@ def _tied(sums: Floats, bands: int | None) -> Floats:
 
 
 def _gaussian(count: Floats, first: Floats, second: Floats, free: np.ndarray, least: float) -> tuple[Floats, Floats]:
-    """The likeliest mean and variance, from the sums of 1, x and x^2. Where it is not `free`, the mean is 0."""
+    """Estimate the mean and the variance from the sums of 1, x and x^2. Where the mean is not `free`, it is 0."""
     mean = first / (count + _SOME) * free
     return mean, np.maximum((second + _SOME) / (count + _SOME) - np.square(mean), least)
 
@@ -87,7 +87,11 @@ class Mixture:
         self.vector_variance = np.ones(shape[:2])
 
     def fit(self, cues: Floats) -> Expectation:
-        """Run all iterations. The first has no mixing vectors: they start from its masks, and so are in order."""
+        """Run all EM iterations.
+
+        The first has no mixing vectors. They start from its masks, which keeps the sources in one order across the
+        bins.
+        """
         for bands in self.options.bands:
             self.maximise(self.expect(cues).sums, bands)
         return self.expect(cues)
@@ -105,7 +109,8 @@ class Mixture:
         sources = np.zeros((bins, count, em.UNIT_CUES), np.float32)
         if self.options.mode != "00":
             sources[..., em.OFFSET] = -0.5 * np.log(2 * np.pi * self.level_variance)
-            sources[..., em.SPREAD], sources[..., em.MEAN] = -0.5 / self.level_variance, self.level_mean
+            sources[..., em.SPREAD] = -0.5 / self.level_variance
+            sources[..., em.MEAN] = self.level_mean
         if self.projector is not None:
             # Eq. 6's distance, 1 - |a'x|^2, is linear in x x'
             sharpness = 1 / self.vector_variance
@@ -118,7 +123,7 @@ class Mixture:
         return Expectation(masks, sums, likelihood)
 
     def maximise(self, sums: Sums, bands: int | None) -> None:
-        """The M-step, with the binaural parameters tied within so many bands if the mode lets them differ at all."""
+        """Take the M-step. In mode omega, the binaural parameters are tied within `bands` bands."""
         mode = self.options.mode
         by_source, by_delay = (_tied(each, bands if mode == "omega" else 1) for each in sums)
         count, first, second = np.moveaxis(by_delay, 3, 0)
@@ -131,7 +136,7 @@ class Mixture:
             self._maximise_vectors(sums.by_source)
 
     def _maximise_vectors(self, by_source: Floats) -> None:
-        """Eq. 10 and 11. The mean of x x' has trace 1, so its eigenvalues are a half plus and minus a radius."""
+        """Apply Eq. 10 and 11. The mean of x x' has trace 1, so its eigenvalues are 1/2 plus and minus a radius."""
         centred = (by_source[..., em.LEFT :] + _SOME * _EVEN) / (by_source[..., em.COUNT, None] + _SOME) - _EVEN
         radius = np.sqrt(np.einsum("fsk,fsk->fs", centred, centred))
         self.projector = centred / (2 * radius[..., None] + 1e-12) + _EVEN

@@ -1,7 +1,7 @@
-"""The method `refined`: the EM's masks steer two beams for each source, and a network says how much of each to take.
+"""The method `refined`: the EM's masks steer a GEV beamformer for each source, and a network weights its two beams.
 
-In a dry room the first beam alone holds the source. In a reverberant one, what the network knows of speech and decay
-does most of the work. The constants of `compute_features` are part of a trained network: changing one needs a new model format.
+In a dry room the first beam alone holds the source. In a reverberant room, the network's knowledge of speech and of its
+decay does most of the work. The constants of `compute_features` are part of a trained network.
 """
 
 import numpy as np
@@ -30,7 +30,7 @@ SIZE = 1536  # samples of a window at 16 kHz
 BANDS_BY_ITERATION = (1, 1, 4, 16, 64, 128, 128)  # the network gains nothing from a longer EM
 PATCH = 4  # the network reads the bins in fours
 PASSES = 2
-_LOADING = 1e-5
+_DIAGONAL_LOADING = 1e-5
 _QUIET = np.float32(1e-6)  # of the mean power
 
 
@@ -43,11 +43,11 @@ def compute_features(
         spectra: (2, bins, frames), with a mean power near 1.
         frequencies: (bins,) in Hz.
         masks: (2, bins, frames) from the EM: the source's, and the other sources' together.
-        share: (bins, frames) the source's share of the power, as far as it is known.
-        again: whether `ratio_mask` comes from the network.
+        ratio_mask: (bins, frames) the source's share of the power, as far as it is known.
+        second_pass: whether `ratio_mask` comes from the network.
     """
     power = power_of(spectra) + _QUIET
-    beam, contrast = gev_beam(spectra, np.square([ratio_mask, 1 - ratio_mask]) / np.sqrt(power), _LOADING)
+    beam, contrast = gev_beam(spectra, np.square([ratio_mask, 1 - ratio_mask]) / np.sqrt(power), _DIAGONAL_LOADING)
     features = np.empty((FEATURES.size, *power.shape), np.float32)
     level = np.log(power)
     features[_LEVEL] = 0.25 * level + 0.7
@@ -63,18 +63,19 @@ def compute_features(
 
 
 def initial_masks(masks: Floats, talkers: int) -> tuple[Floats, Floats]:
-    """From the EM's masks, each talker's `masks` and `ratio_mask` for `compute_features`. What garbage took is shared evenly."""
-    own, claimed = masks[:talkers], masks[:talkers].sum(axis=0)
+    """Make each talker's `masks` and `ratio_mask` for `compute_features`. The garbage source is shared evenly."""
+    own = masks[:talkers]
+    claimed = masks[:talkers].sum(axis=0)
     return np.stack([own, claimed - own], axis=1), np.clip(own + (1 - claimed) / talkers, 0, 1)
 
 
 def mix_beams(spectra: Spectra, beam: Spectra, gains: Floats) -> Spectra:
-    """So much of the first beam and so much of the second, by `gains` (2, bins, frames)."""
+    """Add the first and the second beam, weighted by `gains` (2, bins, frames)."""
     return gains[1] * spectra + (gains[0] - gains[1]) * beam
 
 
 def ratio_mask_of(spectra: Spectra, estimate: Spectra) -> Floats:
-    """An estimate's share of the power in each unit."""
+    """Compute an estimate's share of the power in each unit."""
     own = power_of(estimate)
     return own / (own + power_of(spectra - estimate) + np.float32(1e-12))
 
@@ -104,16 +105,14 @@ def _probe(model: Model) -> dict[str, Floats]:
 SPEC = NetworkSpec("separator", list(FEATURES.rows), _probe)
 
 
-def refine(
-    model: Model, spectra: Spectra, frequencies: Floats, masks: Floats, talkers: int
-) -> tuple[Spectra, Floats]:
-    """Each talker's spectra, which add up to `spectra`, and their shares of the power (talkers, bins, frames)."""
+def refine(model: Model, spectra: Spectra, frequencies: Floats, masks: Floats, talkers: int) -> tuple[Spectra, Floats]:
+    """Return each talker's spectra, which add up to `spectra`, and their ratio masks (talkers, bins, frames)."""
     scale = np.float32(np.sqrt(power_of(spectra).mean()) + 1e-20)
     spectra = spectra / scale
     pairs, ratio_masks = initial_masks(masks, talkers)
     estimates = np.empty((talkers, *spectra.shape), np.complex64)
     for number in range(PASSES):
-        # Of two talkers, each is the other's rest. That is good enough to steer the next pass.
+        # Of two talkers, each is the other's interference. That is good enough to steer the next pass.
         pair = talkers == 2 and number < PASSES - 1
         for i in range(talkers - pair):
             beam, features = compute_features(spectra, frequencies, pairs[i], ratio_masks[i], number > 0)

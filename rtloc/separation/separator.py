@@ -1,4 +1,4 @@
-"""Separating a recording of any length: a survey, a fit to the survey's sample, then block after block."""
+"""Separating a recording of any length: detect the sources, fit the model to a sample, then go block by block."""
 
 from __future__ import annotations
 
@@ -29,13 +29,15 @@ from rtloc.separation.source_detection import detect_sources
 from rtloc.separation.stft import Spectra, Stft, Synthesis, power_of
 
 METHODS = ("refined", "binaural+bss", "binaural")
-MIN_SOURCES, MAX_SOURCES = 2, 4
-SHORTEST = 0.25  # seconds
+MIN_SOURCES = 2
+MAX_SOURCES = 4
+SHORTEST_SECONDS = 0.25
 _ARRAY = "the audio"  # what messages call an input that is no file
 _PAPER_SIZE = 1024  # samples of a window at 16 kHz
-_BLOCK, _MARGIN = 288, 16  # frames; the margin is as far as the network looks
+_BLOCK_FRAMES = 288  # of the STFT
+_MARGIN_FRAMES = 16  # on each side of a block, which is as far as the network looks
 _ADAPTATIONS = 2  # EM iterations on each block
-_ANCHOR = 0.5  # how much the sample counts in them. It keeps a talker's parameters through their pauses
+_SAMPLE_WEIGHT = 0.5  # how much the sample counts in them. It keeps a talker's parameters through their pauses
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,7 @@ def _safe(piece: Floats) -> Floats:
 
 
 class Separator:
-    """Fitted to one recording, which it hears twice, in pieces (frames, 2) of a second: here, and in `blocks`."""
+    """Separates one recording, which it reads twice in pieces (frames, 2) of a second: here, and in `blocks`."""
 
     def __init__(
         self,
@@ -74,17 +76,23 @@ class Separator:
         name: str = _ARRAY,
         channels: tuple[int, int] = (1, 2),
     ) -> None:
-        self._plan, refined = plan, plan.method == "refined"
+        self._plan = plan
+        refined = plan.method == "refined"
         conditions = ConditionLog(channels)
-        detection = detect_sources(map(_safe, pieces), sample_rate, plan.model, plan.n_sources, plan.check_channels, conditions)
-        if detection.frames < SHORTEST * sample_rate:
-            raise RtlocError(f"{name} lasts {detection.frames / sample_rate:.2f} s. Separation needs at least {SHORTEST} s")
+        detection = detect_sources(
+            map(_safe, pieces), sample_rate, plan.model, plan.n_sources, plan.check_channels, conditions
+        )
+        if detection.frames < SHORTEST_SECONDS * sample_rate:
+            raise RtlocError(
+                f"{name} lasts {detection.frames / sample_rate:.2f} s. Separation needs at least {SHORTEST_SECONDS} s"
+            )
         if not len(detection.azimuths):
             raise RtlocError(f"{name} is silent, so there is nothing to separate: {ALL_ZEROS}")
         if conditions.miswiring:
             raise RtlocError(f"{name} cannot be separated: {conditions.miswiring}")
         conditions.warn(name)
-        self.frames, self.stft = detection.frames, Stft(refinement.SIZE if refined else _PAPER_SIZE, sample_rate)
+        self.frames = detection.frames
+        self.stft = Stft(refinement.SIZE if refined else _PAPER_SIZE, sample_rate)
         frequencies = self.stft.frequencies
         spectra = self.stft.analyse(detection.sample - detection.offset)
         self._whiten = whitening(spectra[:, : len(frequencies)])
@@ -95,7 +103,7 @@ class Separator:
         delays = phat_peaks(cues, frequencies, len(detection.azimuths), plan.n_sources, placed)
         bands = refinement.BANDS_BY_ITERATION if refined else BANDS_BY_ITERATION
         self._mixture = Mixture(frequencies, delays, Options(plan.mode, plan.method != "binaural", plan.garbage, bands))
-        masks, self._anchor, _ = self._mixture.fit(cues)
+        masks, self._sample_sums, _ = self._mixture.fit(cues)
         azimuths = np.array([*placed.values(), *initialization.azimuths(masks[len(placed) : len(delays)])])
         if len(delays) < plan.n_sources:
             logging.getLogger("rtloc").warning(
@@ -103,13 +111,15 @@ class Separator:
             )
         self._order = np.argsort(-azimuths, kind="stable")
         self.azimuths: Floats = azimuths[self._order]
-        """From left to right."""
+        """The azimuths of the sources that were found, from left to right."""
         self._offset = detection.offset
         # A recording of one block is its own sample, so its spectra and masks are there already.
-        self._only_block = (spectra, masks) if self.frames < self.stft.samples_for_two_blocks(_BLOCK, _MARGIN) else None
+        self._only_block = (
+            (spectra, masks) if self.frames < self.stft.samples_for_two_blocks(_BLOCK_FRAMES, _MARGIN_FRAMES) else None
+        )
 
     def blocks(self, pieces: Iterable[Floats], workers: int = 1) -> Iterator[tuple[Floats, Floats]]:
-        """Block after block, the sources' sound (sources, frames, 2) and masks (sources, bins up to 8 kHz, frames).
+        """Yield each block's sounds (sources, frames, 2) and masks (sources, bins up to 8 kHz, STFT frames).
 
         Blocks do not depend on each other, so the result is the same with any number of `workers`.
         """
@@ -124,24 +134,27 @@ class Separator:
             separated, masks = self._split(*self._only_block, slice(None))
             yield synthesis.add(separated), masks
             return
-        blocks = self.stft.blocks((_safe(piece) - self._offset for piece in pieces), _BLOCK, _MARGIN)
+        blocks = self.stft.blocks((_safe(piece) - self._offset for piece in pieces), _BLOCK_FRAMES, _MARGIN_FRAMES)
         for ((separated, masks),) in prefetch(work, blocks, workers):
             yield synthesis.add(separated), masks
 
     def _adapted(self, spectra: Spectra) -> Floats:
-        """A block's masks. Each starts from the sample's fit, so talkers cannot change places between blocks."""
-        mixture, cues = copy(self._mixture), unit_cues(spectra[:, : len(self.stft.frequencies)], self._whiten)
+        """Compute a block's masks. Each block starts from the sample's parameters, so talkers keep their order."""
+        mixture = copy(self._mixture)
+        cues = unit_cues(spectra[:, : len(self.stft.frequencies)], self._whiten)
         for _ in range(_ADAPTATIONS):
-            sums = zip(mixture.expect(cues).sums, self._anchor, strict=True)
-            mixture.maximise(Sums(*(new + _ANCHOR * old for new, old in sums)), mixture.options.bands[-1])
+            sums = zip(mixture.expect(cues).sums, self._sample_sums, strict=True)
+            mixture.maximise(Sums(*(new + _SAMPLE_WEIGHT * old for new, old in sums)), mixture.options.bands[-1])
         return mixture.expect(cues).masks
 
     def _split(self, spectra: Spectra, masks: Floats, new: slice) -> tuple[Spectra, Floats]:
-        frequencies, talkers = self.stft.frequencies, len(self.azimuths)
+        frequencies = self.stft.frequencies
+        talkers = len(self.azimuths)
         low, high = np.split(spectra, [len(frequencies)], axis=1)
         masks = masks[..., : spectra.shape[2]]
         if talkers == 1:
-            masks, separated = np.ones_like(masks[:1]), low[None]
+            masks = np.ones_like(masks[:1])
+            separated = low[None]
         elif self._plan.method == "refined":
             separated, masks = refinement.refine(self._plan.model, low, frequencies, masks, talkers)
         else:
@@ -157,7 +170,10 @@ class Separator:
 
 @dataclass(frozen=True, eq=False)
 class Separation:
-    """Sources are in order from left to right. Any that were asked for and not found come last, and are silent."""
+    """The result of `separate`.
+
+    Sources are in order from left to right. Any that were asked for and not found come last, and are silent.
+    """
 
     sources: Floats
     """(sources, frames, 2) float32, at the input's rate and level."""
@@ -190,24 +206,27 @@ def separate(
 
     Args:
         method: "refined", "binaural+bss" (Alinaghi et al. 2011) or "binaural" (MESSL).
-        mode: of the EM. "00" has no level cue, "11" has one for all frequencies, and "omega" has each bin's own.
+        mode: of the EM. "00" has no level cue, "11" has one for all frequencies, and "omega" has one for each bin.
         garbage: add a source with no direction, which takes up reverberation.
         model, check_channels: as for `locate`.
     """
-    rate, samples = checked_rate(sample_rate), np.asarray(audio)
+    rate = checked_rate(sample_rate)
+    samples = np.asarray(audio)
     check_layout(samples)
     plan = Plan(n_sources, method, mode, bool(garbage), Model.load(model), check_channels)
 
     def pieces() -> Iterator[Floats]:
         return (as_float(samples[start : start + rate]) for start in range(0, len(samples), rate))
 
-    if check_channels and len(samples) >= SHORTEST * rate:
+    if check_channels and len(samples) >= SHORTEST_SECONDS * rate:
         ChannelCheck().refuse_if_faulty(pieces(), _ARRAY, (1, 2))
-    separator, levels = Separator(plan, pieces(), rate), LevelCheck(rate, (1, 2))
+    separator = Separator(plan, pieces(), rate)
+    levels = LevelCheck(rate, (1, 2))
     for piece in pieces():
         levels.add(piece)
     levels.warn(_ARRAY)
-    stft, count = separator.stft, len(separator.azimuths)
+    stft = separator.stft
+    count = len(separator.azimuths)
     sources = np.zeros((n_sources, len(samples), 2), np.float32)
     masks = np.zeros((n_sources, len(stft.frequencies), stft.count(len(samples))), np.float32)
     frame = sample = 0

@@ -1,4 +1,4 @@
-"""A first pass over a recording: where the sources are, and a sample of bounded length in which each is heard."""
+"""Source detection: a first pass that finds the sources' directions, and a bounded sample in which each is clear."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -16,13 +16,13 @@ from rtloc.localization.result import best_azimuth
 from rtloc.localization.tracker.tracker import Tracker
 from rtloc.model.model import Model
 
-WHOLE = 12  # pieces: a recording up to this long is its own sample
-_KEPT = 4  # pieces for each direction
+_WHOLE_SECONDS = 12  # a recording up to this long is its own sample
+_PIECES_PER_DIRECTION = 4
 _NEIGHBOURS = (np.abs(np.subtract.outer(AZIMUTHS, AZIMUTHS)) <= 5).astype(np.float32)
 _SINES = np.sin(np.radians(AZIMUTHS))
 _APART = 0.16  # between two sources' sines: 10 degrees ahead, and over 30 at the side
 _SURELY_APART = 0.45  # a nearer peak counts for less, since it may be the same talker after a turn of the head
-_FAINTEST = 0.035  # of the first source's support, for a second. A third needs half of that, and a fourth a third
+_FAINTEST = 0.035  # a second source needs this share of the first's support, a third 1/2 of that, and a fourth 1/3
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Piece:
     posterior: Floats
     """(hops, 37, bands)."""
     support: Floats
-    """(37,) for a source at each direction, in hops."""
+    """(37,) the support for a source at each direction, in hops."""
 
 
 @dataclass(frozen=True)
@@ -42,19 +42,19 @@ class Detection:
     """What the first pass found."""
 
     azimuths: Floats
-    """From left to right. There may be fewer than were asked for."""
+    """The sources' azimuths, from left to right. There may be fewer than were asked for."""
     sample: Floats
-    """(frames, 2)."""
+    """(frames, 2) the pieces of the recording in which the sources are clearest."""
     posterior: Floats
     """(hops, 37, bands) of the sample."""
     frames: int
-    """Of the whole recording."""
+    """The length of the whole recording."""
     offset: Floats
-    """(2,) its DC, which the sample still has."""
+    """(2,) the recording's DC offset, which has not been removed from the sample."""
 
 
 def _support(evidence: Evidence, presence: Floats) -> Floats:
-    """The tracker's word on where talkers are, plus the bands' on where any sound clearly comes from."""
+    """Sum the support for each direction: the tracker's presence, plus the bands' agreement on any sound."""
     logits = 3 * np.log(evidence.posterior[:, FRAME_CUES] + 1e-3).mean(axis=2)
     posterior = special.softmax(logits, axis=1)
     clarity = (posterior @ _NEIGHBOURS).max(axis=1) ** 4
@@ -63,7 +63,8 @@ def _support(evidence: Evidence, presence: Floats) -> Floats:
 
 def _analyse(pieces: Iterable[Floats], front_end: FrontEnd, tracker: Tracker, log: ConditionLog) -> Iterable[Piece]:
     for number, audio in enumerate(pieces):
-        support, posteriors = np.zeros(DIRECTIONS), [np.zeros((0, DIRECTIONS, BANDS), np.float32)]
+        support = np.zeros(DIRECTIONS)
+        posteriors = [np.zeros((0, DIRECTIONS, BANDS), np.float32)]
         for evidence in front_end.push(audio):
             tracked = tracker.track(evidence)
             log.add(Estimates(tracked.results))
@@ -73,11 +74,12 @@ def _analyse(pieces: Iterable[Floats], front_end: FrontEnd, tracker: Tracker, lo
 
 
 def _peaks(support: Floats, strongest: Floats, count: int) -> list[int]:
-    """Up to `count` directions, by their `support` in all pieces, of those that stand out in their `strongest` ones."""
+    """Choose up to `count` directions by their total `support`. Each must also stand out in its `strongest` pieces."""
     found: list[int] = []
     candidates = local_maxima(support)
     while (
-        len(found) < count and (clear := candidates * (strongest >= _FAINTEST / max(len(found), 1) * strongest.max())).any()
+        len(found) < count
+        and (clear := candidates * (strongest >= _FAINTEST / max(len(found), 1) * strongest.max())).any()
     ):
         found.append(int(clear.argmax()))
         distance = np.abs(_SINES - _SINES[found[-1]])
@@ -92,15 +94,18 @@ def detect_sources(
 
     The input's conditions go to `log`.
     """
-    support, frames, total = np.zeros(DIRECTIONS), 0, np.zeros(2)
+    support = np.zeros(DIRECTIONS)
+    frames = 0
+    total = np.zeros(2)
     first: list[Piece] = []
     best: list[list[Piece]] = [[] for _ in range(DIRECTIONS)]
     for piece in _analyse(pieces, FrontEnd(model, sample_rate, check_channels), Tracker(model), log):
-        support, frames = support + piece.support, frames + len(piece.audio)
+        support = support + piece.support
+        frames = frames + len(piece.audio)
         total += np.ones(len(piece.audio)) @ piece.audio
-        first = [*first, piece] if piece.number < WHOLE else []
+        first = [*first, piece] if piece.number < _WHOLE_SECONDS else []
         for d, kept in enumerate(best):
-            kept[:] = sorted([*kept, piece], key=lambda each: -each.support[d])[:_KEPT]
+            kept[:] = sorted([*kept, piece], key=lambda each: -each.support[d])[:_PIECES_PER_DIRECTION]
     found = _peaks(support, np.array([sum(each.support[d] for each in kept) for d, kept in enumerate(best)]), count)
     chosen = first or [piece for _, piece in sorted({each.number: each for d in found for each in best[d]}.items())]
     return Detection(

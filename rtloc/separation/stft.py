@@ -1,4 +1,4 @@
-"""The short-time spectrum that separation works on, at the input's own rate, and the way back."""
+"""The STFT that separation works on, at the input's own sample rate, and its inverse. Here a frame is an STFT frame."""
 
 from collections.abc import Iterable, Iterator
 
@@ -18,13 +18,14 @@ class Stft:
 
     def __init__(self, size: int, sample_rate: int) -> None:
         self.hop = fft.next_fast_len(round(size * sample_rate / RATE / OVERLAP))
-        self.size, self.sample_rate = OVERLAP * self.hop, sample_rate
+        self.size = OVERLAP * self.hop
+        self.sample_rate = sample_rate
         self.lead = self.size - self.hop
         """Samples by which the first frame starts before the audio."""
         self.window = np.hanning(self.size + 1)[:-1].astype(np.float32)
         everything = fft.rfftfreq(self.size, 1 / sample_rate)
         self.frequencies = everything[everything <= RATE / 2]
-        """Of the bins that are modelled, in Hz."""
+        """The frequencies of the bins that are modelled, in Hz."""
 
     def count(self, length: int) -> int:
         """How many frames a sound of `length` samples gives."""
@@ -47,11 +48,14 @@ class Stft:
         return (frames + max(frames // 2, margin)) * self.hop
 
     def blocks(self, pieces: Iterable[Floats], frames: int, margin: int) -> Iterator[tuple[Spectra, slice]]:
-        """Spectra of a stream of audio (frames, 2), and which of their frames are new: `frames`, but for the last.
+        """Yield the spectra of a stream of audio block by block, each with the slice of its frames that are new.
 
-        The others are a `margin` of context on each side. The last block takes in what would be a short one after it.
+        A block has `frames` new frames, and a `margin` of context on each side. The last block is longer or shorter, so
+        that no very short block follows it.
         """
-        waiting, count, before = [np.zeros((2, self.lead), np.float32)], 0, 0
+        waiting = [np.zeros((2, self.lead), np.float32)]
+        count = 0
+        before = 0
         for piece in pieces:
             waiting.append(piece.T)
             count += len(piece)
@@ -59,32 +63,34 @@ class Stft:
                 samples = np.concatenate(waiting, axis=1) if len(waiting) > 1 else waiting[0]
                 end = before + frames
                 yield self._frames(samples[:, : self.lead + (end + margin) * self.hop]), slice(before, end)
-                waiting, count, before = (
-                    [samples[:, (end - margin) * self.hop :]],
-                    count - (end - margin) * self.hop,
-                    margin,
-                )
+                waiting = [samples[:, (end - margin) * self.hop :]]
+                count = count - (end - margin) * self.hop
+                before = margin
         waiting.append(np.zeros((2, self.lead + -count % self.hop), np.float32))
         yield self._frames(np.concatenate(waiting, axis=1)), slice(before, None)
 
 
 class Synthesis:
-    """Overlap and add, for a sound of `length` frames."""
+    """The inverse STFT by overlap and add, for a sound of `length` samples."""
 
     def __init__(self, stft: Stft, length: int) -> None:
-        self._stft, self._length, self._position = stft, length, -stft.lead
+        self._stft = stft
+        self._length = length
+        self._position = -stft.lead
         self._tail: Floats | float = 0.0
 
     def add(self, spectra: Spectra) -> Floats:
         """The audio (..., frames, 2) that the next spectra complete."""
         stft, position = self._stft, self._position
         frames = fft.irfft(spectra.mT, stft.size) * (stft.window / 1.5)  # the squared windows add up to 1.5
-        outer, done = frames.shape[:-2], frames.shape[-2] * stft.hop
+        outer = frames.shape[:-2]
+        done = frames.shape[-2] * stft.hop
         sound = np.zeros((*outer, done + stft.lead), np.float32)
         sound[..., : stft.lead] = self._tail
         for start in range(0, stft.size, stft.hop):
             sound[..., start : start + done] += frames[..., start : start + stft.hop].reshape(*outer, -1)
-        self._tail, self._position = sound[..., done:], position + done
+        self._tail = sound[..., done:]
+        self._position = position + done
         return sound[..., max(-position, 0) : min(max(self._length - position, 0), done)].mT
 
 

@@ -1,4 +1,4 @@
-"""Fitting, on validation scenes, when a method calls itself active and how confident it is."""
+"""Fitting a method's activity floor and the calibration of its confidence, on validation scenes."""
 
 from dataclasses import replace
 
@@ -14,7 +14,7 @@ from rtloc.progress import Report
 from rtloc.scenes.corpus import bridged, speaking
 from rtloc.scenes.protocol import Protocol
 
-RECALL = 0.95  # of the hops of a talker at 0 dB or more, so many should be active
+RECALL = 0.95  # this share of the hops of a talker at an SNR of 0 dB or more should be active
 FLOORS = {"tracker": (0.3, 0.9), "weighted": (1e-5, 0.3)}
 _FIRST_SCENE = 100_000  # apart from the scenes that tuned the weights
 _BISECTIONS = 7

@@ -1,7 +1,7 @@
 """Exporting networks to ONNX. Every export is checked against its PyTorch module.
 
-Networks that run every hop are written node by node with `Graph`. PyTorch's exporter makes more than twice the nodes for
-them, and each node costs ONNX Runtime over half a microsecond. The others use that exporter.
+Networks that run every hop are written node by node with `Graph`. PyTorch's exporter makes more than twice the nodes
+for them, and each node costs ONNX Runtime over half a microsecond. The others use that exporter.
 """
 
 import logging

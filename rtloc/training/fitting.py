@@ -43,12 +43,13 @@ def fit(
 ) -> None:
     """Minimise `loss_at(step)`. If that depends on the step alone, a resumed run ends as an unbroken one does.
 
-    Weight matrices follow their orthogonalised momentum (the Muon method), which needs far fewer steps than Adam;
-    everything else follows Adam. Checkpoints fall on multiples of `restart_every`.
+    Weight matrices follow their orthogonalised momentum (Muon, Jordan et al. 2024), which needs far fewer steps than
+    Adam. All other parameters follow Adam. Checkpoints fall on multiples of `restart_every`.
     """
     matrices = [p for p in module.parameters() if p.ndim > 1 and min(p.shape[-2:]) >= 8]
     others = torch.optim.Adam([p for p in module.parameters() if all(p is not m for m in matrices)], betas=(0.9, 0.98))
-    momenta, first = [torch.zeros_like(matrix) for matrix in matrices], 0
+    momenta = [torch.zeros_like(matrix) for matrix in matrices]
+    first = 0
     if checkpoint and checkpoint.exists():
         weights, adam, momenta, first = torch.load(checkpoint, matrices[0].device, weights_only=True)
         module.load_state_dict(weights)

@@ -48,7 +48,10 @@ class _CompiledGatedMean(torch.autograd.Function):
 
 def scanned_gated_mean(gates: Tensor, values: Tensor, first: Tensor) -> Tensor:
     """Compute `gated_mean` on any device, as a parallel prefix scan (Hillis and Steele 1986)."""
-    decay, total = 1 - gates, gates * values  # each hop's state is `total`, plus `decay` times the state `span` hops before
+    decay, total = (
+        1 - gates,
+        gates * values,
+    )  # each hop's state is `total`, plus `decay` times the state `span` hops before
     span = 1
     while span < len(gates):
         total = torch.cat([total[:span], total[span:] + decay[span:] * total[:-span]])

@@ -34,7 +34,9 @@ _UNRELIABLE_ROOMS = ("rostock_netzwerkakademie",)  # its labels look about 6 deg
 # bias a choice between settings, but it would lower every confidence.
 _UNTYPICAL_ROOMS = ("aachen_aula",)
 _FIRST_NMF = Settings(beta=4.0, masker_atoms=16, speech_sparsity=0.08)
-TRACKER_STEPS, SEPARATOR_STEPS, AID_STEPS = 10_500, 5_600, 12_000
+TRACKER_STEPS = 10_500
+SEPARATOR_STEPS = 5_600
+AID_STEPS = 12_000
 
 Stage = tuple[str, Callable[[Model], Model]]
 
@@ -59,21 +61,21 @@ class Recipe:
         return Bank(self.data / "speech" / "train", self.work / "speech.npy", self.report)
 
     def spectra(self, room: Callable[[np.random.Generator], Room]) -> Floats:
-        """500 sentences for a dictionary, as in the paper."""
+        """Collect the band magnitudes of 500 sentences for a dictionary, as the paper does."""
         return speech_spectra(self.speech.draw, room, self.count(500, 8), np.random.default_rng([self.seed, 5]))
 
     def first_nmf(self, model: Model, spectra: Floats) -> Model:
-        """The paper's ranks, for the front end to run with until the search has chosen."""
+        """Add a dictionary of the paper's size, which the front end uses until the search has chosen one."""
         atoms = fit_dictionary(spectra, 64, _FIRST_NMF.speech_sparsity)
         return with_dictionary(model, "nmf", atoms, _FIRST_NMF).updated(settings={"unweighted": Settings()})
 
     def tuned(self, model: Model, search: Search) -> Model:
-        """One method's two validation phases."""
+        """Run one method's two validation phases."""
         effort = Effort(self.count(24), self.count(252), self.count(504))
         return tune(model, search, effort, self.seed, self.report)
 
     def decided(self, model: Model, methods: list[str], protocol: Protocol) -> Model:
-        """Activity and confidence of some methods."""
+        """Fit the activity floor and the confidence of some methods."""
         places = {name: place for name, place in protocol.places.items() if name not in _UNTYPICAL_ROOMS}
         protocol = replace(protocol, places=places)
         for method in methods:
@@ -82,7 +84,7 @@ class Recipe:
 
 
 def default_stages(recipe: Recipe) -> Iterator[Stage]:
-    """Many heads and simulated rooms; every choice is made on the validation sets."""
+    """Yield the default model's stages. It trains on many heads in simulated rooms, and chooses on validation sets."""
     heads = protocols.heads_in(recipe.data / "heads" / "train")
     heads += [head.mirrored() for head in heads]
     validation = protocols.standard(recipe.data, "val", recipe.seed)
@@ -98,18 +100,20 @@ def default_stages(recipe: Recipe) -> Iterator[Stage]:
         return recipe.first_nmf(model, spectra)
 
     def tracker(model: Model) -> Model:
-        # The tracker must also work behind networks that users calibrate, so it hears some scenes through such.
+        # The tracker must also work behind networks that users calibrate, so some scenes go through such networks.
         head_conditions = [HeadCondition(heads, model, 0.82)]
         for number, head in enumerate([heads[len(heads) // 4], heads[-1], Head.bare(0.08), Head.bare(0.15)]):
             folder = recipe.work / f"calibration-{number}"
             if not folder.exists():
                 calibrate(model, head, recipe.seed, 0.25 * recipe.effort, recipe.report).save(folder)
             head_conditions.append(HeadCondition([head], Model.load(folder), 0.045))
-        steps, checkpoint = recipe.count(TRACKER_STEPS), recipe.work / "tracker.pt"
+        steps = recipe.count(TRACKER_STEPS)
+        checkpoint = recipe.work / "tracker.pt"
         return fit_tracker(model, head_conditions, sounds, Sizes(), steps, recipe.seed, checkpoint, recipe.report)
 
     def separator(model: Model) -> Model:
-        steps, checkpoint = recipe.count(SEPARATOR_STEPS), recipe.work / "separator.pt"
+        steps = recipe.count(SEPARATOR_STEPS)
+        checkpoint = recipe.work / "separator.pt"
         return fit_separator(model, heads, sounds, steps, recipe.seed, checkpoint, recipe.report)
 
     def aid(model: Model) -> Model:
@@ -134,7 +138,7 @@ def default_stages(recipe: Recipe) -> Iterator[Stage]:
 
 
 def paper_stages(recipe: Recipe) -> Iterator[Stage]:
-    """One anechoic KEMAR; validation on Surrey's anechoic set, or on its room D for NMF-REV."""
+    """Yield the paper's stages. It trains on one anechoic KEMAR, and validates on Surrey's anechoic set or room D."""
     needed = [f"heads/train/{PAPER_HEAD}.sofa", "rooms/test/anechoic.sofa", "rooms/test/room_d.sofa"]
     if missing := [name for name in needed if not (recipe.data / name).is_file()]:
         raise RtlocError(f"the paper's recipe needs {', '.join(missing)} in {recipe.data}. See docs/data.md")
@@ -146,7 +150,8 @@ def paper_stages(recipe: Recipe) -> Iterator[Stage]:
 
     def networks(model: Model) -> Model:
         size = Size(recipe.count(100_000, 500), recipe.count(3_000, 20))
-        sounds, checkpoint = Sounds(recipe.speech), recipe.work / "bands.pt"
+        sounds = Sounds(recipe.speech)
+        checkpoint = recipe.work / "bands.pt"
         model = fit_network(model, [head], sounds, size, recipe.seed, recipe.report, checkpoint, paper=True)
         return recipe.first_nmf(model, spectra)
 

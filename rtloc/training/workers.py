@@ -15,7 +15,9 @@ from joblib.externals import loky
 Scene = TypeVar("Scene")
 
 _IDLE_SECONDS = 30  # after which a worker ends, also if the training process was killed
-_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1")
+_ONE_THREAD = dict.fromkeys(
+    ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
+)
 
 # loky starts an idle worker again when it is needed, so its warning about that means nothing here.
 warnings.filterwarnings("ignore", "A worker stopped while some jobs were given", UserWarning)

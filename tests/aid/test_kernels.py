@@ -73,7 +73,9 @@ class Designer:
         scratch = np.zeros((4, size // 2 + 1), np.complex64), np.zeros((4, size), np.float32)
         result = new_state(RESULT, active=active)
         for _ in range(hops):
-            assert filter_design.design(self.state, self.beams, self.controls, result, jump, *tables, *scratch, self.taps)
+            assert filter_design.design(
+                self.state, self.beams, self.controls, result, jump, *tables, *scratch, self.taps
+            )
         return self
 
     def response(self, hertz):

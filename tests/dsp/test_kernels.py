@@ -55,7 +55,9 @@ def test_cues_match_the_reference(analysed):
     bands = reference.gammatone(samples, np.zeros((32, 2, 4), complex))
     for hop in (5, 40, 77, 99):
         end = 320 + 160 * (hop + 1)
-        np.testing.assert_allclose(evidence.cues[hop, FRAME_CUES].T, reference.cues(bands[..., end - 336 : end]), atol=2e-3)
+        np.testing.assert_allclose(
+            evidence.cues[hop, FRAME_CUES].T, reference.cues(bands[..., end - 336 : end]), atol=2e-3
+        )
 
 
 def test_spectrum_and_magnitudes_match_the_reference(analysed):
@@ -75,7 +77,7 @@ def test_left_ear_leading_peaks_above_the_middle_lag():
     np.testing.assert_allclose(cues[33], np.log(4), atol=0.02)
 
 
-def test_rise_points_at_a_newcomer_who_is_weaker_than_the_background():
+def test_onset_cues_point_at_a_newcomer_who_is_weaker_than_the_background():
     first, second = np.random.default_rng(0).standard_normal((2, 4 * RATE))
     second *= 0.8 * (np.arange(4 * RATE) > 3.6 * RATE)
     audio = np.column_stack([first + np.roll(second, 6), np.roll(first, 8) + second])

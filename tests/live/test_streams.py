@@ -291,7 +291,7 @@ def test_audio_that_follows_a_loss_in_the_driver_is_all_processed(monkeypatch):
 
 
 @pytest.mark.parametrize("delay_ms", [0.3, -1.77])
-def test_mender_delays_by_fractions_whatever_the_blocks(delay_ms):
+def test_channel_correction_delays_by_fractions_whatever_the_blocks(delay_ms):
     time = np.arange(4000)[:, None] / RATE
     corrector = ChannelCorrector(Mend(invert=True, delay_ms=delay_ms, gain_db=6.0206), RATE)
     blocks = np.split(np.sin(2 * np.pi * 1500 * time) * [1, 1], [0, 3, 500, 501])
@@ -335,7 +335,7 @@ def test_check_passes_good_wiring_and_a_talker_who_did_not_move_does_not():
     assert [finding.name for finding in findings] == ["mismatch"]  # the wiring is good, but the model is for a head
 
 
-def test_flags_that_the_check_advises_mend_files_too(tmp_path):
+def test_flags_that_the_check_advises_fix_files_too(tmp_path):
     def miswired(audio):
         return late(audio[:, ::-1], -23) * [0.3, -1]
 

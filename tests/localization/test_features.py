@@ -108,7 +108,9 @@ def test_mahalanobis_distance_matches_a_solved_quadratic_form(analysed):
 
 def test_mahalanobis_distance_shows_a_source_that_is_too_weak_to_change_the_level():
     noise, newcomer = np.random.default_rng(0).standard_normal((2, 3 * RATE))
-    actual = features_of(at_ears(noise, -40) + at_ears(newcomer, 40, 0.01) * (np.arange(3 * RATE) > 2.5 * RATE)[:, None])[1]
+    actual = features_of(
+        at_ears(noise, -40) + at_ears(newcomer, 40, 0.01) * (np.arange(3 * RATE) > 2.5 * RATE)[:, None]
+    )[1]
     before, after = slice(200, 250), slice(252, 262)
     assert abs(actual["contrast"][after].mean() - actual["contrast"][before].mean()) < 0.1
     assert actual["mahalanobis_distance"][after].mean() > actual["mahalanobis_distance"][before].mean() + 0.7

@@ -28,7 +28,9 @@ def talk(hops, *azimuths, bands_say=None, condition=0):
     if azimuths:
         outputs["logits"][..., network.MAIN_TALKER] = np.log(bump(azimuths[0]) + 1e-6)
         outputs["mask"] = 1
-        inputs["evidence"][:, :, features.LOG_POSTERIOR] = bump(azimuths[0] if bands_say is None else bands_say)[:, None]
+        inputs["evidence"][:, :, features.LOG_POSTERIOR] = bump(azimuths[0] if bands_say is None else bands_say)[
+            :, None
+        ]
     return records
 
 

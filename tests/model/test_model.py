@@ -36,8 +36,6 @@ def test_name_folder_and_loaded_model_give_the_same(folder, tmp_path):
         np.testing.assert_array_equal(locate(talker(30), RATE, model).posterior, locate(talker(30), RATE).posterior)
 
 
-
-
 @pytest.fixture
 def later_default(monkeypatch):
     """Call it to ship a default model with another tracker, as a later version would."""

@@ -68,6 +68,10 @@ def test_edit_that_swaps_one_pair_of_features_and_zeroes_another_is_named(tmp_pa
     source = source.replace("_agreement(familiar)", "_agreement(persistent)").replace("SWAPPED", "familiar")
     path.write_text(source.replace("1.5 * entropy - 1.2", "0.0"))
     # Interpreted kernels spare the copy from compiling.
-    command = [sys.executable, "-c", "import os; os.environ['NUMBA_DISABLE_JIT'] = '1'; import rtloc; rtloc.Localizer()"]
+    command = [
+        sys.executable,
+        "-c",
+        "import os; os.environ['NUMBA_DISABLE_JIT'] = '1'; import rtloc; rtloc.Localizer()",
+    ]
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert "tracker network was trained on other values of entropy, familiarity, persistence than" in result.stderr

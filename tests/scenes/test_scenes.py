@@ -213,7 +213,9 @@ def test_life_scenes_put_the_talker_where_the_label_says(head):
     checked, talkers = 0, set()
     for seed in range(30):
         rng = np.random.default_rng(seed)
-        scene = draw_dynamic_scene(SimulatedRoom(head, 0, 0), 200, lambda rng: syllables(rng, RATE), coloured_noise, rng)
+        scene = draw_dynamic_scene(
+            SimulatedRoom(head, 0, 0), 200, lambda rng: syllables(rng, RATE), coloured_noise, rng
+        )
         assert scene.audio.shape == (2 * scene.rate, 2)
         talkers.add(len(scene.dry))
         if len(scene.dry) == 1:

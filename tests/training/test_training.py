@@ -116,7 +116,9 @@ def test_gated_mean_follows_its_recurrence_and_has_the_right_gradient(run):
     assert torch.autograd.gradcheck(run, (gates, values, first))
 
 
-@pytest.mark.parametrize("sizes", [Sizes(128, 50, 3, 33, 12, 45, 70), Sizes(1, 1, 1, 1, 1, 1, 1)], ids=["large", "tiny"])
+@pytest.mark.parametrize(
+    "sizes", [Sizes(128, 50, 3, 33, 12, 45, 70), Sizes(1, 1, 1, 1, 1, 1, 1)], ids=["large", "tiny"]
+)
 def test_tracker_of_other_sizes_trains_exports_and_runs(tmp_path, sizes):
     default = Model.load()
     conditions = [HeadCondition([Head.sphere()], default, 1.0)]
@@ -162,7 +164,9 @@ def test_every_tensor_of_a_step_is_on_the_device_that_pytorch_offers(name, monke
     model, heads, state = Model.load(), [Head.sphere()], tmp_path / "state.pt"
     train = {
         "bands.network": lambda: calibrate(model, heads[0], 0, 1e-4, quiet),
-        "tracker.train": lambda: fit_tracker(model, [HeadCondition(heads, model, 1)], Sounds(), Sizes(), 1, 0, state, quiet),
+        "tracker.train": lambda: fit_tracker(
+            model, [HeadCondition(heads, model, 1)], Sounds(), Sizes(), 1, 0, state, quiet
+        ),
         "aid.train": lambda: fit_aid(model, heads, Sounds(), 1, 0, tmp_path, quiet),
         "separator.train": lambda: fit_separator(model, heads, Sounds(), 1, 0, state, quiet),
     }
@@ -224,7 +228,7 @@ def test_sdr_of_the_search_rises_with_an_oracle_mask(own_data):
     assert score(model, "unweighted", masks) > untouched + 6
 
 
-def test_calibration_mends_bare_microphones(tmp_path):
+def test_calibration_fixes_bare_microphones(tmp_path):
     rng = np.random.default_rng(0)
     audio = place(np.tile(sentence(), 2), SimulatedRoom(Head.bare(0.1), 0.3, 8), 60, 0, rng).T
     result = run("calibrate", "--spacing", 0.1, "--output", tmp_path / "robot", "--effort", 0.1)

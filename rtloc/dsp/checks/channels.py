@@ -12,9 +12,11 @@ from rtloc.jit.simd import WIDTH, broadcast, load, reduce_sum
 
 SILENCE = 1e-13  # mean square under which a hop is digital silence: -130 dBFS
 # A head shadows speech by about 20 dB at most, and real ears never agree to 37 dB, even for a talker straight ahead.
-DEAD, COPY = 1e-4, 2e-4
+DEAD = 1e-4  # the weaker channel's power, over the stronger one's
+COPY = 2e-4  # the share of one channel's power that is no copy of the other
 # One hop may be a single hiss or a pure tone, so it is judged more strictly than the running sums.
-_DEAD_HOP, _COPY_HOP = 1e-5, 1e-6
+_DEAD_HOP = 1e-5
+_COPY_HOP = 1e-6
 _RETENTION_PER_HOP = 0.97
 _RESIDUAL_SMOOTHING_PER_HOP = 0.05
 _RECOVERY = 10.0  # the factor by which the residual must rise to end a fault
@@ -34,7 +36,7 @@ STATE = record(
 
 @subkernel
 def judge_levels(left: float, right: float, cross: float, dead: float, copy: float) -> int:
-    """OK, SILENT or IDENTICAL, given the sums of two channels' squares and of their product."""
+    """Return OK, SILENT or IDENTICAL, given the sums of two channels' squares and of their product."""
     if min(left, right) < dead * max(left, right):
         return SILENT
     if cross * cross > (1 - copy) * left * right:
@@ -46,8 +48,8 @@ def judge_levels(left: float, right: float, cross: float, dead: float, copy: flo
 def _check_levels(s: Any, left: float, right: float, cross: float) -> None:
     """Update `s.level_condition` from one hop's sums.
 
-    In a pause, a silent or copied channel shows only its own noise, as a sound one does. So such a fault ends only when
-    the residual rises: the part of the weaker channel's power that is no copy of the stronger channel.
+    In a pause, a silent or copied channel shows only its own noise, as a working one does. Such a fault ends only
+    when the residual rises: the part of the weaker channel's power that is no copy of the stronger channel.
     """
     for index, value in enumerate((left, right, cross)):
         s.sums[index] = _RETENTION_PER_HOP * s.sums[index] + value + 1e-60
@@ -65,7 +67,7 @@ def _check_levels(s: Any, left: float, right: float, cross: float) -> None:
 
 @subkernel
 def check_hop(s: Any, varies: bool, hop: Any) -> None:
-    """Write a frame's `heard`, `condition`, `faulty_channel` and `spacing`, from its audio and its spectrum."""
+    """Write a hop's `has_signal`, `condition`, `faulty_channel` and `spacing`, from its audio and its spectrum."""
     left_sum = right_sum = cross_sum = broadcast(0.0)
     for n in range(0, HOP, WIDTH):
         a, b = load(hop.audio, (0, n)), load(hop.audio, (1, n))
@@ -73,7 +75,7 @@ def check_hop(s: Any, varies: bool, hop: Any) -> None:
     left, right, cross = reduce_sum(left_sum) * 1.0, reduce_sum(right_sum) * 1.0, reduce_sum(cross_sum) * 1.0
     hop.has_signal = left + right > 2 * HOP * SILENCE
 
-    if hop.has_signal and varies:  # when the input stops dead, the high-pass rings out alike in both channels
+    if hop.has_signal and varies:  # when the input stops suddenly, the high-pass rings out alike in both channels
         if s.enabled:
             _check_levels(s, left, right, cross)
         noise_floor.track_floor(s.floor, hop.power)
@@ -86,7 +88,8 @@ def check_hop(s: Any, varies: bool, hop: Any) -> None:
             if s.floor.hops % _JUDGING_HOPS == _JUDGING_HOPS // 2:
                 spacing.judge(s.spacing)
 
-    hop.spacing, hop.faulty_channel = s.spacing.apparent, BOTH
+    hop.spacing = s.spacing.apparent
+    hop.faulty_channel = BOTH
     if s.level_condition != OK:
         hop.condition = s.level_condition
         hop.faulty_channel = s.silent_channel if s.level_condition == SILENT else BOTH

@@ -41,8 +41,6 @@ def exceeds(value: Vector, threshold: Vector) -> Vector:
     return minimum(maximum(value / threshold - 1.0, 0.0), 1.0)
 
 
-
-
 @subkernel
 def accumulate(sums: Floats, index: Any, value: Vector, retention: float) -> None:
     """Add to a leaky sum. The tiny constant keeps it clear of slow subnormal numbers."""

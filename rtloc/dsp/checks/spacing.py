@@ -29,7 +29,8 @@ _SPACINGS = np.geomspace(0.015, 0.45, 64)
 _DIFFUSE = np.sinc(2 * FREQUENCIES * _SPACINGS[:, None] / SPEED_OF_SOUND).astype(np.float32)
 _BIN_WEIGHTS = ((FREQUENCIES >= _LOWEST_HZ) * _LOWEST_HZ / FREQUENCIES).astype(np.float32)  # each octave counts alike
 # The factors by which the apparent spacing must be off. A solid body makes a pair look up to 45% wider.
-_CLOSER, _WIDER = 1.3, 1.6
+_CLOSER = 1.3
+_WIDER = 1.6
 _GAIN_STEP = 0.7  # 3 dB, as the natural logarithm of a power ratio
 _FEWEST_HIGH_HOPS = 3  # in each bin's sums, before a band is trusted
 _FEWEST_MIDDLE_HOPS = 12
@@ -92,19 +93,21 @@ def _best_spacing(s: Any) -> float:
         real, imaginary = load(s.sums, (2, k)) * scale, load(s.sums, (3, k)) * scale
         store(s.coherence, (0, k), real)
         store(s.coherence, (1, k), sqrt(real * real + imaginary * imaginary + 1e-12))
-    best, least_error = 0, np.inf
+    best = 0
+    least_error = np.inf
     for candidate in range(len(_SPACINGS)):
         error = broadcast(0.0)
         for k in range(0, CHECKED_BINS, WIDTH):
             difference = load(s.coherence, (0, k)) - load(_DIFFUSE, (candidate, k))
             error += difference * difference * load(s.weight, k) * load(_BIN_WEIGHTS, k)
         if reduce_sum(error) < least_error:
-            best, least_error = candidate, reduce_sum(error)
+            best = candidate
+            least_error = reduce_sum(error)
     return _SPACINGS[best]
 
 
 class _Band(NamedTuple):
-    """Means over some bins. A loss is 1 less the coherence."""
+    """The means over some bins. A loss is 1 minus the coherence."""
 
     real_loss: float
     magnitude_loss: float

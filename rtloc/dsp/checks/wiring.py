@@ -21,10 +21,13 @@ from rtloc.jit.simd import WIDTH, broadcast, load, maximum, minimum, reduce_sum,
 _ABOVE_FLOOR = 8.0  # the power ratio from which a bin counts
 _WIND_SHARE = 0.06  # of the power
 _MEMORY_HOPS = 80.0  # of sound that fills at least a third of the bins
-# Indices of bins. Index 2 is 94 Hz; the three bands end at 280 Hz, 1 kHz and 4 kHz.
-_FIRST_BIN, _LOW_END, _MIDDLE_END = 2, 9, 32
-_POSSIBLE_LAG, _IMPOSSIBLE_LAG = 15, 20  # samples: 0.94 and 1.25 ms
-_JUDGEMENTS_TO_START, _JUDGEMENTS_TO_END = 3, 5
+_FIRST_BIN = 2  # 94 Hz
+_LOW_END = 9  # the index of the first bin over 280 Hz
+_MIDDLE_END = 32  # the same for 1 kHz
+_POSSIBLE_LAG = 15  # samples: 0.94 ms
+_IMPOSSIBLE_LAG = 20  # samples: 1.25 ms
+_JUDGEMENTS_TO_START = 3
+_JUDGEMENTS_TO_END = 5
 
 STATE = record(
     cross=(2, CHECKED_BINS),  # real and imaginary
@@ -91,9 +94,11 @@ def _correlation_peaks(s: Any, end: int) -> tuple[float, float, float, float]:
     fft(s.fft_work[0], s.fft_work[1], 1 / weight)
     peak = trough = far_peak = 0.0
     for index in range(FFT_SIZE):
-        value, lag = s.fft_work[1, index].real, min(index, FFT_SIZE - index)
+        value = s.fft_work[1, index].real
+        lag = min(index, FFT_SIZE - index)
         if lag <= _POSSIBLE_LAG:
-            peak, trough = max(peak, value), max(trough, -value)
+            peak = max(peak, value)
+            trough = max(trough, -value)
         elif lag >= _IMPOSSIBLE_LAG:
             far_peak = max(far_peak, abs(value))
     return peak, trough, far_peak, weight / (end - _FIRST_BIN)
@@ -101,18 +106,20 @@ def _correlation_peaks(s: Any, end: int) -> tuple[float, float, float, float]:
 
 @subkernel
 def dead_channel(s: Any) -> int:
-    """The channel that stays at its noise floor while the other hears sound, or BOTH if there is none."""
+    """Return the channel that stays at its noise floor while the other has sound, or BOTH if there is none."""
     weaker = int(s.signal[1] < s.signal[0])
     return weaker if s.signal[weaker] < 0.04 * s.signal[1 - weaker] else BOTH
 
 
 @subkernel
 def _judgement(s: Any) -> int:
-    """The condition that the sums show. Margins shrink as evidence grows, so clear faults show soonest."""
+    """Return the condition that the sums show. Margins shrink as evidence grows, so clear faults show soonest."""
     low_sum, low_weight = 0.0, 1e-3
     for k in range(_FIRST_BIN, _LOW_END):
-        low_sum, low_weight = low_sum + s.cross[0, k], low_weight + s.weight[k]
-    low_coherence, low_hops = low_sum / low_weight, low_weight / (_LOW_END - _FIRST_BIN)
+        low_sum += s.cross[0, k]
+        low_weight += s.weight[k]
+    low_coherence = low_sum / low_weight
+    low_hops = low_weight / (_LOW_END - _FIRST_BIN)
     middle_peak, middle_trough, _, middle_hops = _correlation_peaks(s, _MIDDLE_END)
     peak, trough, far_peak, hops = _correlation_peaks(s, CHECKED_BINS)
     near_peak = max(peak, trough)

@@ -17,7 +17,7 @@ _DELIVERY_SECONDS = 0.08  # waking the reader for every block would cost more th
 
 
 def choose_output(wanted: int | str | None, microphones: Device, named: bool) -> Device:
-    """By default the output of microphones that were `named`, whose clock it shares, or else the system's.
+    """Choose the earphones. By default they are the output of `named` microphones, or else the system's output.
 
     Named microphones never fall back to the system's output: that may be loudspeakers, which would howl.
     """
@@ -38,7 +38,7 @@ def choose_output(wanted: int | str | None, microphones: Device, named: bool) ->
 
 
 class DuplexSource(DeviceSource):
-    """Hands on (frames, 4): what the two ears' microphones gave, then what was played to them."""
+    """Delivers blocks (frames, 4): the two microphones, and then what was played to the two ears."""
 
     def __init__(
         self,
@@ -51,7 +51,8 @@ class DuplexSource(DeviceSource):
         rate = checked_rate(devices[0].sample_rate if sample_rate is None else sample_rate)
         usual = 2 ** round(np.log2(max(_BLOCK_SECONDS * rate, 32)))
         super().__init__(devices[0], channels, rate, usual if block_size is None else block_size)
-        self._output, self._output_count = devices[1], max(output_channels)
+        self._output = devices[1]
+        self._output_count = max(output_channels)
         self._output_columns = self._output.columns(output_channels)
         if self._output.number != self._device.number:
             self.name += f" to {self._output.name}"
@@ -65,7 +66,7 @@ class DuplexSource(DeviceSource):
         return self.block_size * math.ceil(_DELIVERY_SECONDS * self.sample_rate / self.block_size)
 
     def connect(self, process: Callable[[Floats, Floats], None]) -> None:
-        """Before `start`, give it what fills each block of output (frames, 2) from one of input."""
+        """Before `start`, set the function that fills each output block (frames, 2) from an input block."""
         self._process = process
 
     def _open(self, all_channels: bool) -> Any:
@@ -85,7 +86,8 @@ class DuplexSource(DeviceSource):
             out[:, self._output_columns] = self._output_block
             self._kept.append(self._both.tobytes())
             if len(self._kept) >= self._blocks_per_delivery:
-                kept, self._kept = np.frombuffer(b"".join(self._kept), np.float32), []
+                kept = np.frombuffer(b"".join(self._kept), np.float32)
+                self._kept = []
                 self.deliver(kept.reshape(-1, *self._both.shape).swapaxes(1, 2).reshape(-1, 4))
         except BaseException as error:  # PortAudio would print it, and the reader would never know
             self._queue.end(error)

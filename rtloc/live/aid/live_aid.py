@@ -62,7 +62,6 @@ class LiveAid(Stream, Aid):
         """Hops whose filters came after their first sample. While it is 0, the output is what a file would give."""
         return int(self.path.state["late"][0])
 
-
     def notes(self) -> list[str]:
         held = "following" if self.hold_azimuth is None else f"holding {direction(self.hold_azimuth)}"
         return [
@@ -72,32 +71,38 @@ class LiveAid(Stream, Aid):
         ]
 
     def steps(self) -> Iterator[Estimates]:
-        rate, health, exchange = self.source.sample_rate, self.health, self.exchange
+        rate = self.source.sample_rate
+        health = self.health
+        exchange = self.exchange
         done, spent, limited = 0, 0.0, 0.0
         for both, start, arrival in self.source.blocks():
             self._clock.observe(start + len(both), arrival)
-            health.seconds, health.lost = (start + len(both)) / rate, self._clock.lost / rate
+            health.seconds = (start + len(both)) / rate
+            health.lost = self._clock.lost / rate
             health.dropped = int(self.side_process.counts["skipped"][0]) / HOPS_PER_SECOND
             hops, done = exchange.hops_after(done)
             estimates = exchange.estimates(hops)
-            before, spent = spent, float(self.side_process.counts["spent"][0])
-            self._watch(both[:, :2], estimates, spent - before)
+            before = spent
+            spent = float(self.side_process.counts["spent"][0])
+            self._monitor(both[:, :2], estimates, spent - before)
             if not self.side_chain_died and not self.side_process.alive:
                 self.side_chain_died = True
                 logging.getLogger("rtloc").warning(_DIED)
             if (now_limited := self.path.limited_seconds) > limited:
-                limited, self._limiting_until = now_limited, health.seconds + _SHOWN_SECONDS
+                limited = now_limited
+                self._limiting_until = health.seconds + _SHOWN_SECONDS
             if self.session:
                 self.session.add_audio(both, start)
                 self.session.add_controls(estimates.time, exchange.applied[hops % HISTORY])
                 self.session.add_estimates(estimates, self.late)
-            self.audio, self.epoch = both[:, :2], self._wall_clock.at(arrival) - health.seconds
+            self.audio = both[:, :2]
+            self.epoch = self._wall_clock.at(arrival) - health.seconds
             yield estimates
 
 
 @contextmanager
 def _undisturbed() -> Iterator[None]:
-    """Keep Python from holding up the callback: with long turns for other threads, or by searching old objects."""
+    """Keep Python from delaying the audio callback, by long turns of other threads or by garbage collection."""
     interval = sys.getswitchinterval()
     sys.setswitchinterval(_SWITCH_INTERVAL)
     gc.freeze()

@@ -43,14 +43,16 @@ def read_windows_key() -> str:
 
 
 class Keyboard:
-    """What each key does. `talker` gives the latest azimuth, or None."""
+    """Sets the controls from keys. `talker` returns the latest azimuth, or None."""
 
     def __init__(self, controls: Controls, talker: Callable[[], float | None], stop: Callable[[], None]) -> None:
-        self._controls, self._talker, self._stop = controls, talker, stop
+        self._controls = controls
+        self._talker = talker
+        self._stop = stop
         self._audiogram = controls.audiogram
 
     def press(self, key: str) -> None:
-        """Other keys do nothing."""
+        """Act on one key. An unknown key does nothing."""
         controls = self._controls
         if key in ("+", "=", "-"):
             controls.strength = float(np.clip(round(controls.strength + (-0.1 if key == "-" else 0.1), 1), 0, 1))
@@ -63,7 +65,8 @@ class Keyboard:
             controls.hold_azimuth = float(np.clip(start + _TURNS[key], -90, 90))
         elif key == "g":
             now = controls.audiogram
-            controls.audiogram, self._audiogram = None if now else self._audiogram, now or self._audiogram
+            controls.audiogram = None if now else self._audiogram
+            self._audiogram = now or self._audiogram
         elif key in ("q", "\x03"):  # while Windows reads a key, Ctrl-C is a key too
             self._stop()
 
@@ -98,7 +101,7 @@ class Keyboard:
 
 
 def obey(controls: Controls, address: str, *values: Any) -> None:
-    """Take one OSC message. One that makes no sense changes nothing, and is reported."""
+    """Act on one OSC message. An invalid message changes nothing, and is logged."""
     try:
         match address, values:
             case "/rtloc/strength", [strength]:
@@ -117,7 +120,7 @@ def obey(controls: Controls, address: str, *values: Any) -> None:
 
 @contextmanager
 def osc_server(address: str) -> Iterator[Callable[[Controls], None]]:
-    """Take "PORT" on this machine alone, or "HOST:PORT". Give a function that starts to obey the messages there."""
+    """Listen on "PORT" of this machine alone, or on "HOST:PORT". Yields a function that connects the controls."""
     require("osc")
     from pythonosc.dispatcher import Dispatcher
     from pythonosc.osc_server import BlockingOSCUDPServer

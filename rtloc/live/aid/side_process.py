@@ -1,4 +1,4 @@
-"""The aid's side chain in a process of its own: a short block cannot spare the time, or the GIL, for a hop."""
+"""The aid's side chain in a process of its own. A short audio callback cannot spare the time or the GIL for a hop."""
 
 import atexit
 import gc
@@ -21,9 +21,9 @@ from rtloc.jit.fence import acquire, publish
 from rtloc.live.stream import MAX_LAG_SECONDS
 from rtloc.model.model import Model
 
-_COUNTS = record(written=np.int64, skipped=np.int64, spent=np.float64)  # frames, hops, seconds
+_COUNTS = record(written=np.int64, skipped=np.int64, spent=np.float64)  # in frames, hops and seconds
 _RING_SECONDS = 1.0
-_POLL_SECONDS = 0.5  # seconds
+_POLL_SECONDS = 0.5
 
 
 class SideProcess:
@@ -34,8 +34,11 @@ class SideProcess:
         frames = block_size * int(np.ceil(_RING_SECONDS * sample_rate / block_size))
         memory = [context.RawArray("B", size) for size in (layout(sample_rate).itemsize, _COUNTS.itemsize, 8 * frames)]
         self.exchange, self.counts, self._ring = _views(sample_rate, memory)
-        self._written, self._frames, self._hops = self.counts["written"], 0, 0
-        self._wake, self._ready = context.Semaphore(0), context.Semaphore(0)
+        self._written = self.counts["written"]
+        self._frames = 0
+        self._hops = 0
+        self._wake = context.Semaphore(0)
+        self._ready = context.Semaphore(0)
         # Were the model an argument, it would fill the pipe, and `start` would hang on a child that fails early.
         pickled = pickle.dumps(model)
         self._model: Any = context.RawArray("c", len(pickled))
@@ -103,10 +106,12 @@ def _run(packed: Any, rate: int, check_channels: bool, memory: list[Any], wake: 
     gc.freeze()
     ready.release()
     while wake.acquire():  # with a timeout, macOS would poll, and wake up to 5 ms late
-        begun, end = time.perf_counter(), acquire(written)
+        begun = time.perf_counter()
+        end = acquire(written)
         if end - read > MAX_LAG_SECONDS * rate + side_chain.capacity:  # filters for old sound are of no use
             hops = (end - read) * HOPS_PER_SECOND // rate - 1
-            read, side_chain.hop = read + hops * rate // HOPS_PER_SECOND, side_chain.hop + hops
+            read = read + hops * rate // HOPS_PER_SECOND
+            side_chain.hop = side_chain.hop + hops
             skipped += hops
         while read < end:
             at = read % len(ring)

@@ -12,7 +12,8 @@ from rtloc.live.display.view import View
 from rtloc.localization.summary import direction
 from rtloc.sinks.sink import Sink, Update
 
-_ROWS, _COLUMNS = 11, 24  # the radius; a character is about twice as high as wide
+_ROWS = 11  # of the radius
+_COLUMNS = 24  # of the radius; a character is about twice as high as wide
 _BAR = 20
 _WIDTH = 80
 COLOURS = ("cyan", "magenta", "yellow")

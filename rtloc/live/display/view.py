@@ -1,4 +1,7 @@
-"""What the two displays show. The live loop adds to it, and they look when they like."""
+"""The state that the dial and the web page show.
+
+The live loop adds to it, and each display reads it at its own pace.
+"""
 
 from collections import deque
 from dataclasses import asdict
@@ -16,8 +19,6 @@ FLOOR_DB = -90.0
 _LEVEL_BLOCKS = 10
 
 
-
-
 class View:
     """The latest few blocks of a stream."""
 
@@ -25,22 +26,27 @@ class View:
         self._recent: deque[tuple[Stream, Estimates, Floats]] = deque(maxlen=_LEVEL_BLOCKS)
 
     def add(self, stream: Stream, estimates: Estimates) -> None:
-        """Take a listener's latest estimates."""
+        """Take a stream's latest estimates."""
         self._recent.append((stream, estimates, stream.audio))
 
     def snapshot(self) -> dict[str, Any] | None:
-        """The state now, fit for JSON; None before the first hop."""
+        """Return the present state as values that JSON can hold, or None before the first hop."""
         recent = list(self._recent)
         if not recent:
             return None
         stream, estimates, _ = recent[-1]
-        now, source = estimates[-1], stream.source
+        now = estimates[-1]
+        source = stream.source
         audio = np.nan_to_num(np.concatenate([audio for *_, audio in recent]).astype(float), posinf=0, neginf=0)
         levels = np.maximum(20 * np.log10(np.abs(audio).max(axis=0) + 1e-10), FLOOR_DB)
         fields = json_object(now, "source", f"{printable(source.name)}, {source.sample_rate / 1000:g} kHz")
-        return asdict(stream.health) | fields | {
-            "trouble": stream.trouble(estimates),
-            "posterior": now.posterior[0].astype(float).round(3).tolist(),
-            "levels": levels.round(1).tolist(),
-            "notes": stream.notes(),
-        }
+        return (
+            asdict(stream.health)
+            | fields
+            | {
+                "trouble": stream.trouble(estimates),
+                "posterior": now.posterior[0].astype(float).round(3).tolist(),
+                "levels": levels.round(1).tolist(),
+                "notes": stream.notes(),
+            }
+        )

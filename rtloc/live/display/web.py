@@ -31,7 +31,9 @@ class _Server(socketserver.ThreadingTCPServer):
 
     def __init__(self, port: int, view: View) -> None:
         super().__init__(("127.0.0.1", port), _Handler)
-        self.view, self.closing, self.pages = view, threading.Event(), threading.Semaphore(MAX_PAGES)
+        self.view = view
+        self.closing = threading.Event()
+        self.pages = threading.Semaphore(MAX_PAGES)
 
     def handle_error(self, request: Any, client_address: Any) -> None:
         if not isinstance(sys.exception(), OSError):  # a page that went away is no error
@@ -44,7 +46,8 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self) -> None:
         # Another site's page can reach this port too: by its address, or by pointing its own name at it.
-        host, origin = self.headers.get("Host", "").lower(), self.headers.get("Origin")
+        host = self.headers.get("Host", "").lower()
+        origin = self.headers.get("Origin")
         if host.partition(":")[0] not in ("127.0.0.1", "localhost") or origin not in (None, f"http://{host}"):
             self.send_error(HTTPStatus.FORBIDDEN)
         elif self.path in _FILES:

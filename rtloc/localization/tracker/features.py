@@ -1,6 +1,6 @@
-"""What the tracker reads each hop. Nothing here depends on the level, on left and right, or on a particular head.
+"""The tracker's features. None depends on the input's level, on left and right, or on a particular head.
 
-The constants that scale and centre the features are part of a trained tracker: changing one needs a new model format.
+The constants that scale and centre them are part of a trained tracker. After a change, a model's test vector fails.
 """
 
 from typing import Any
@@ -81,7 +81,7 @@ def _agreement(overlap: Vector) -> Vector:
 
 @subkernel
 def _level_features(s: Any, hop: Any, alpha: float, bands: Floats) -> float:
-    """Write the features of level, and return the whole frame's level against its running mean."""
+    """Write the features that come from the levels, and return the whole hop's level against its running mean."""
     left, right = load(hop.magnitudes, 0), load(hop.magnitudes, 1)
     power = left * left + right * right
     s.level += (reduce_sum(power) - s.level) * alpha
@@ -90,14 +90,20 @@ def _level_features(s: Any, hop: Any, alpha: float, bands: Floats) -> float:
     store(bands, LEVEL, _bounded(0.25 * (level - np.log(s.level / BANDS)) + 0.6))
     store(bands, CONTRAST, _bounded(0.5 * contrast))
     store(bands, ATTACK, _bounded(1.2 * (level - ema_update(s.recent_level, 0, level, max(alpha, 0.3)))))
-    store(bands, MODULATION_DEPTH, _bounded(ema_update(s.modulation_depth, 0, maximum(contrast, 1e-6 - contrast), alpha) - 1.0))
+    store(
+        bands,
+        MODULATION_DEPTH,
+        _bounded(ema_update(s.modulation_depth, 0, maximum(contrast, 1e-6 - contrast), alpha) - 1.0),
+    )
     target, masker = load(hop.target, 0), load(hop.masker, 0)
     store(bands, NMF_MASK, (target * target - masker * masker) / (target * target + masker * masker + 1e-30))
     return max(0.5 * np.log(reduce_sum(power) / s.level), -4.0)
 
 
 @subkernel
-def _direction_features(s: Any, frame_posterior: Floats, onset_posterior: Floats, alpha: float, bands: Floats, evidence: Floats) -> None:
+def _direction_features(
+    s: Any, frame_posterior: Floats, onset_posterior: Floats, alpha: float, bands: Floats, evidence: Floats
+) -> None:
     onset_weight = minimum(maximum(load(bands, ONSET_STRENGTH), 0.0), 1.0)
     others = reduce_sum(onset_weight) - onset_weight + 0.01
     entropy = familiar = persistent = common = broadcast(0.0)
@@ -130,14 +136,17 @@ def _direction_features(s: Any, frame_posterior: Floats, onset_posterior: Floats
 
 @kernel
 def compute_features(state: Records, hops: Records, cues: Floats, posteriors: Floats, inputs: Records) -> None:
-    """Write each hop's `inputs` from the front end's evidence, which must have both views.
+    """Write each hop's `inputs` from the front end's evidence, which must have both cue sets.
 
-    The evidence is both log posteriors, which multiply over the bands and so are sharp, and the plain posterior itself,
-    which adds and so shows two talkers at once. Digital silence gives zeros, and leaves the running means alone.
+    The two log posteriors multiply over the bands, and so give sharp maps. The posterior itself adds over the bands,
+    and so shows two talkers at once. Digital silence gives zeros, and leaves the running means as they are.
     """
     s = state[0]
     for t in range(len(hops)):
-        hop, bands, per_hop, evidence = hops[t], inputs[t].per_band, inputs[t].per_hop, inputs[t].evidence
+        hop = hops[t]
+        bands = inputs[t].per_band
+        per_hop = inputs[t].per_hop
+        evidence = inputs[t].evidence
         if not hop.has_signal:
             for k in range(PER_BAND):
                 store(bands, k, 0.0)

@@ -1,4 +1,4 @@
-"""How badly the background's spatial covariance explains each band.
+"""Each band's squared Mahalanobis distance from the background, under the background's spatial covariance.
 
 A steady masker fills one direction of each bin's two-channel space. A talker from elsewhere shows in the other, even
 when too weak to change the level.
@@ -15,8 +15,8 @@ from rtloc.grid import BINS, Floats
 from rtloc.jit.compile import record, subkernel
 from rtloc.jit.simd import WIDTH, Vector, ema_update, load, log, minimum, store
 
-_LOADING = 3e-4  # of the trace, added to the diagonal
-_CLIP = 4.0  # a frame moves the covariance as if it were at most this surprising
+_DIAGONAL_LOADING = 3e-4  # of the trace, added to the diagonal
+_CLIP = 4.0  # a hop moves the covariance as if its distance were at most this
 _MEANS = (1 / BIN_WEIGHTS.sum(axis=0)).astype(np.float32)
 
 STATE = record(covariance=(ENTRIES, BINS), distance=(BINS,))
@@ -24,15 +24,23 @@ STATE = record(covariance=(ENTRIES, BINS), distance=(BINS,))
 
 @subkernel
 def log_distance(s: Any, spectrum: Floats, power: Floats, alpha: float, settled: bool) -> Vector:
-    """Each band's log mean of x' inverse(R) x / 2, which is near 0 for the background. R then moves at `alpha`."""
+    """Return each band's log mean of x' inverse(R) x / 2, which is near 0 for the background, and update R."""
     for k in range(0, BINS, WIDTH):
         _, _, real, imaginary = outer_product_at(spectrum, k)
         left, right = load(power, (0, k)), load(power, (1, k))  # unlike the outer product's, these are never 0
 
         # R is divided by its trace first, so that its determinant fits float32 at any level.
-        scale = 1.0 / (load(s.covariance, (LEFT_POWER, k)) + load(s.covariance, (RIGHT_POWER, k)) + (left + right) * 1e-6)
-        r_left, r_right = load(s.covariance, (LEFT_POWER, k)) * scale + _LOADING, load(s.covariance, (RIGHT_POWER, k)) * scale + _LOADING
-        r_real, r_imaginary = load(s.covariance, (CROSS_REAL, k)) * scale, load(s.covariance, (CROSS_IMAGINARY, k)) * scale
+        scale = 1.0 / (
+            load(s.covariance, (LEFT_POWER, k)) + load(s.covariance, (RIGHT_POWER, k)) + (left + right) * 1e-6
+        )
+        r_left, r_right = (
+            load(s.covariance, (LEFT_POWER, k)) * scale + _DIAGONAL_LOADING,
+            load(s.covariance, (RIGHT_POWER, k)) * scale + _DIAGONAL_LOADING,
+        )
+        r_real, r_imaginary = (
+            load(s.covariance, (CROSS_REAL, k)) * scale,
+            load(s.covariance, (CROSS_IMAGINARY, k)) * scale,
+        )
         form = r_right * left + r_left * right - 2.0 * (r_real * real + r_imaginary * imaginary)
         determinant = r_left * r_right - r_real * r_real - r_imaginary * r_imaginary
         distance = minimum(0.5 * form * scale / determinant, 1e3) + 1e-3

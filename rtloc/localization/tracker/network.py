@@ -89,7 +89,8 @@ def load_weights(model: Model) -> Records:
     packers: dict[str, Any] = dict.fromkeys(("band_hidden", "band_output"), layers.pack_per_band)
     packers |= dict.fromkeys(("direction_head", "activity_head"), layers.pack_head)
     for name, (inputs, outputs, has_bias) in sizes.linear_layers.items():
-        weight, bias = tensor(f"{name}.weight", outputs, inputs), tensor(f"{name}.bias", outputs) if has_bias else None
+        weight = tensor(f"{name}.weight", outputs, inputs)
+        bias = tensor(f"{name}.bias", outputs) if has_bias else None
         packed[name] = packers.get(name, layers.pack_dense)(weight, bias)
     # Layers of whole vectors come first, so that each vector starts on a cache line.
     order = sorted(packed, key=lambda name: packed[name].size != padded(packed[name].size))
@@ -144,8 +145,10 @@ def _sum_evidence(evidence: Floats, band_weights: Floats, sets: int, maps: Float
 def run(weights: Records, state: Records, inputs: Records, outputs: Records, hops: int) -> None:
     """Write the first `hops` rows of `outputs` from those of `inputs`."""
     w, s = weights[0], state[0]
-    hidden, embedding = s.hidden_and_embedding[: len(s.cell)], s.hidden_and_embedding[len(s.cell) :]
-    sets, width = len(w.band_output) - 1, len(s.gate)
+    hidden = s.hidden_and_embedding[: len(s.cell)]
+    embedding = s.hidden_and_embedding[len(s.cell) :]
+    sets = len(w.band_output) - 1
+    width = len(s.gate)
     maps = KINDS * sets
     for t in range(hops):
         _copy_inputs(inputs[t], s.overview, s.band_inputs)

@@ -1,4 +1,4 @@
-"""Whether the sound that stands out has a pitch, and whether that pitch moves as a voice's does."""
+"""Pitch and harmonicity of the sound that stands out, from a bank of harmonic comb filters on the log spectrum."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ from rtloc.jit.compile import record, subkernel
 from rtloc.jit.simd import WIDTH, Vector, broadcast, ema_update, load, log, maximum, minimum, reduce_sum, store
 from rtloc.model.spec import Features
 
-# A 20 ms frame cannot resolve a low voice's harmonics. These come from 40 ms at half the rate, up to 2 kHz.
+# A 20 ms window cannot resolve a low voice's harmonics. These come from 40 ms at half the sample rate, up to 2 kHz.
 _FINE_BINS = 128
 _FREQUENCIES = np.arange(1, _FINE_BINS + 1) * RATE / 2 / FFT_SIZE
 _PITCHES = np.geomspace(75, 420, 2 * WIDTH)
@@ -47,10 +47,11 @@ STATE = record(
 
 @subkernel
 def _similarity(s: Any, span: int, alpha: float) -> float:
-    """The cosine between the pitch scores and their recent mean, which then takes them in."""
+    """Return the cosine similarity of the pitch scores with their running mean, and then update that mean."""
     both = now = before = broadcast(1e-3)
     for k in range(0, 2 * WIDTH, WIDTH):
-        scores, recent_scores = load(s.scores, k), load(s.recent_scores, (span, k))
+        scores = load(s.scores, k)
+        recent_scores = load(s.recent_scores, (span, k))
         both, now, before = both + scores * recent_scores, now + scores * scores, before + recent_scores * recent_scores
         ema_update(s.recent_scores, (span, k), scores + 1e-6, alpha)
     return reduce_sum(both) / np.sqrt(reduce_sum(now) * reduce_sum(before))
@@ -58,10 +59,9 @@ def _similarity(s: Any, span: int, alpha: float) -> float:
 
 @subkernel
 def compute_features(s: Any, audio: Floats, alpha: float, out: Floats) -> Vector:
-    """Take a hop of `audio` (2, 160), write 69 values to `out`, and return how harmonic each band is.
+    """Take a hop of `audio` (2, 160), write the hop's features to `out`, and return each band's harmonicity.
 
-    The values: 64 log bins less their running means, which move at `alpha`; the best pitch's score and place; how like
-    the last hops' the scores are, and how like the last 0.15 s; and the bins' mean excess.
+    `out` gets the fine spectrum, as log power minus its running mean, and then the `SUMMARY_FEATURES`.
     """
     for ear in range(2):
         for n in range(WINDOW_LENGTH - HOP // 2):

@@ -70,7 +70,9 @@ class Tracker:
 
     cue_sets = 2
 
-    def __init__(self, model: Model, method: str = "tracker", sample_rate: int = RATE, timer: StageTimer = untimed) -> None:
+    def __init__(
+        self, model: Model, method: str = "tracker", sample_rate: int = RATE, timer: StageTimer = untimed
+    ) -> None:
         SPEC.require(model, "tracking")
         if method not in model.settings:
             raise model.damaged(f"it lacks the settings of {method}")

@@ -22,20 +22,29 @@ from rtloc.localization.result import (
 from rtloc.localization.tracker.features import LOG_POSTERIOR, ONSET_LOG_POSTERIOR
 from rtloc.localization.tracker.network import MAIN_TALKER, PRESENCE
 
-_MEAN_ALPHA = 0.02  # the rate of the running means that judge who has been heard most clearly
-_ESTABLISHED_PRESENCE = 0.3  # running mean of presence from which a talker is no newcomer
-_NEWCOMER_BOOST = 8.0
-_CLEAR_ACTIVITY = 0.97  # activity from which the main talker may move to where nobody is known yet
-_TAKEOVER_RATIO = 4.0  # by this factor an established talker must be clearer to take over from one who still talks
-_GATE_STEPS = 3  # grid steps within which two directions are one talker's
-_SIDE_GATE_STEPS, _SIDE_STEPS = 4, 9  # the same beyond 45 degrees, where two ears tell angles apart less well
-_BIRTH_PRESENCE, _SURVIVAL_PRESENCE = 0.6, 0.5  # presence that starts a track, and that keeps one going
-_BIRTH_HOPS = 30  # hops that a new direction must last to become a track, unless it is the only one
-_LONGEST_PAUSE_HOPS = 550  # hops for which a column is kept
-_CONFIRMATION_HOPS = 100  # hops of talk from which a track shows through a pause. Before that it may be a wrong first guess
-_HANGOVER_HOPS = 20  # hops for which it shows otherwise
-_ACTIVITY_HYSTERESIS = 0.4  # of the activity that makes a talker active keeps them so
-_SILENCE_HOPS = 30  # hops of digital silence after which nobody is talking, whatever the network says
+# The choice of the main talker.
+_MEAN_ALPHA = 0.02  # per hop, for the running means of presence and of the posterior
+_ESTABLISHED_PRESENCE = 0.3  # from this running mean on, a talker is no newcomer
+_NEWCOMER_BOOST = 8.0  # how much more a direction counts while its presence is above its running mean
+_CLEAR_ACTIVITY = 0.97  # under this, the main talker cannot move to a direction where nobody is present
+_TAKEOVER_RATIO = 4.0  # an established talker must be this much clearer to take over from one who still talks
+
+# Association: two directions within the gate belong to one talker.
+_GATE_STEPS = 3  # of the grid
+_SIDE_GATE_STEPS = 4  # the gate is wider at the sides, where two ears resolve angles less well
+_SIDE_STEPS = 9  # the sides begin beyond 45 degrees
+
+# The birth and death of tracks.
+_BIRTH_PRESENCE = 0.6
+_BIRTH_HOPS = 30  # for which that presence must last, unless there is no other track
+_SURVIVAL_PRESENCE = 0.5
+_LONGEST_PAUSE_HOPS = 550  # for which a silent track keeps its column
+_CONFIRMATION_HOPS = 100  # of talk. A confirmed track is shown through a pause; another may be a wrong first guess
+_HANGOVER_HOPS = 20  # for which an unconfirmed track is shown in a pause
+
+# Voice activity detection.
+_ACTIVITY_HYSTERESIS = 0.4  # once speech has started, the activity floor is scaled by this
+_SILENCE_HOPS = 30  # of digital silence, after which nobody is talking, whatever the network says
 # At a turn's start, the network is sure that someone talks a few hops before it gives up its guess of who that is.
 # So activity starts only once the speech bands themselves favour the direction, or after a longest wait.
 _SUPPORT_RETENTION_PER_HOP = 0.85
@@ -56,7 +65,7 @@ STATE = record(
     silent_hops=np.dtype((np.int64, (MAX_TALKERS,))),
     **DECISION,
     silence=np.int64,
-    speech_hops=np.int64,  # for how long the network has heard speech
+    speech_hops=np.int64,  # for how long the network has detected speech
     active=np.bool_,
 )
 FRESH = {"azimuth": np.nan, "tracks": np.nan, "silent_hops": _LONGEST_PAUSE_HOPS + 1, "silence": _SILENCE_HOPS}
@@ -71,7 +80,7 @@ def _within_gate(first: int, second: int) -> bool:
 
 @subkernel
 def _main_azimuth(s: Any, posterior: Floats, activity: float) -> float:
-    """The posterior's peak, unless that would flicker between two who both talk."""
+    """Return the posterior's peak, unless the main talker would then flicker between two who both talk."""
     for d in range(DIRECTIONS):  # a direction whose presence is rising counts for more, so a newcomer is found sooner
         s.favoured[d] = posterior[d] * (1 + _NEWCOMER_BOOST * max(s.nearby[d] - s.mean_presence[d], 0.0))
     best = peak(s.favoured, 0, DIRECTIONS)
@@ -109,12 +118,14 @@ def _is_confirmed(s: Any, direction: int) -> bool:
 
 @subkernel
 def _associate(s: Any, azimuth: float, may_start: bool) -> None:
-    """Move the nearest track to a talker heard at `azimuth`. If none is near and the talker is `may_start`, start one."""
-    column, distance = -1, 180.0
+    """Move the nearest track within the gate to `azimuth`. If there is none, start a track if one `may_start`."""
+    column = -1
+    distance = 180.0
     for k in range(MAX_TALKERS):
         held = s.silent_hops[k] <= _LONGEST_PAUSE_HOPS and _within_gate(index_of(s.tracks[k]), index_of(azimuth))
         if held and abs(s.tracks[k] - azimuth) < distance:
-            column, distance = k, abs(s.tracks[k] - azimuth)
+            column = k
+            distance = abs(s.tracks[k] - azimuth)
     if column < 0 and may_start:
         column = 0
         for k in range(MAX_TALKERS):  # the first free column, or else the one silent for longest
@@ -123,7 +134,8 @@ def _associate(s: Any, azimuth: float, may_start: bool) -> None:
             return
         s.active_hops[column] = 0
     if column >= 0 and s.silent_hops[column] > 0:
-        s.tracks[column], s.silent_hops[column] = azimuth, 0
+        s.tracks[column] = azimuth
+        s.silent_hops[column] = 0
         s.active_hops[column] += 1
 
 
@@ -139,7 +151,11 @@ def _update_tracks(s: Any, main: int, talkers: Floats) -> None:
     if main >= 0:
         _associate(s, s.azimuth, s.occupied_hops[main] >= (1 if alone else _BIRTH_HOPS))
         for d in range(DIRECTIONS):
-            if not _within_gate(d, main) and s.nearby[d] > _SURVIVAL_PRESENCE and peak(s.presence, d - _GATE_STEPS, d + _GATE_STEPS) == d:
+            if (
+                not _within_gate(d, main)
+                and s.nearby[d] > _SURVIVAL_PRESENCE
+                and peak(s.presence, d - _GATE_STEPS, d + _GATE_STEPS) == d
+            ):
                 _associate(s, refine(s.presence, d), s.occupied_hops[d] >= _BIRTH_HOPS)
     for k in range(MAX_TALKERS):
         for other in range(MAX_TALKERS):  # a talker who walks up to a silent track takes its place
@@ -147,7 +163,11 @@ def _update_tracks(s: Any, main: int, talkers: Floats) -> None:
             if close and _within_gate(index_of(s.tracks[k]), index_of(s.tracks[other])):
                 s.silent_hops[other] = _LONGEST_PAUSE_HOPS + 1
     for k in range(MAX_TALKERS):
-        talkers[k] = s.tracks[k] if s.silent_hops[k] <= (_LONGEST_PAUSE_HOPS if s.active_hops[k] >= _CONFIRMATION_HOPS else _HANGOVER_HOPS) else np.nan
+        talkers[k] = (
+            s.tracks[k]
+            if s.silent_hops[k] <= (_LONGEST_PAUSE_HOPS if s.active_hops[k] >= _CONFIRMATION_HOPS else _HANGOVER_HOPS)
+            else np.nan
+        )
 
 
 @kernel
@@ -163,12 +183,18 @@ def decide(state: Records, hops: Records, inputs: Records, outputs: Records, res
         activity = sigmoid(network.activity)
         s.silence = 0 if hop.has_signal else min(s.silence + 1, _SILENCE_HOPS)
         usable = gives_direction(hop.condition)
-        speech = usable and s.silence < _SILENCE_HOPS and activity > s.activity_floor * (_ACTIVITY_HYSTERESIS if s.speech_hops else 1)
+        speech = (
+            usable
+            and s.silence < _SILENCE_HOPS
+            and activity > s.activity_floor * (_ACTIVITY_HYSTERESIS if s.speech_hops else 1)
+        )
         s.speech_hops = s.speech_hops + 1 if speech else 0
         _add_support(s, inputs[t].evidence, network.mask)
 
         for d in range(DIRECTIONS):
-            first, last, whole = max(d - _GATE_STEPS, 0), min(d + _GATE_STEPS + 1, DIRECTIONS), 0.0
+            first = max(d - _GATE_STEPS, 0)
+            last = min(d + _GATE_STEPS + 1, DIRECTIONS)
+            whole = 0.0
             for near in range(first, last):
                 whole += s.presence[near]
             s.nearby[d] = max(s.presence[d], whole / 3)  # a talker is within 5 degrees of three directions

@@ -1,8 +1,9 @@
 """The paper's learning-free baseline: noise reduction in each ear, joined by an adaptive post-filter (APAB).
 
-The paper gives no formula. Here each bin's noise power is tracked through the probability that speech is present, and
-gets the MMSE (Wiener) gain of a decision-directed a priori SNR. A band's one gain is output power over input power,
-both ears together, capped at 1. The MMSE amplitude gain does worse: it passes 1 in the noise's own dips.
+The paper gives no formula. Here each bin's noise power is tracked through the speech presence probability (Gerkmann and
+Hendriks 2012). The bin gets the Wiener gain of a decision-directed a priori SNR (Ephraim and Malah 1984). A band's gain
+is its output power over its input power, for both ears together, and is at most 1. The MMSE amplitude gain does worse,
+because it exceeds 1 in the noise's own dips.
 """
 
 import numpy as np
@@ -14,9 +15,10 @@ from rtloc.jit.simd import load, minimum, store
 
 ALPHA = 0.975  # the paper's time constant of 0.396 s
 SPEECH_SNR = 10**1.5  # the SNR that a bin is taken to have when speech is present
-NOISE_SMOOTHING, PRESENCE_SMOOTHING = 0.87, 0.936  # 72 and 152 ms
+NOISE_SMOOTHING = 0.87  # 72 ms
+PRESENCE_SMOOTHING = 0.936  # 152 ms
 LEAST_SNR = 10**-2.5
-START_HOPS = 15  # taken for noise. With fewer, a room is still filling up and the noise starts far too low
+START_HOPS = 15  # these count as noise. With fewer, a room is still filling up and the noise starts far too low
 
 STATE = record(noise=(2, BINS), presence=(2, BINS), clean=(2, BINS), both=(BINS,), hops=np.int64)
 
@@ -33,7 +35,8 @@ def gains(state: Records, hops: Records, out: Floats) -> None:
         s.hops += 1
         for ear in range(2):
             for k in range(BINS):
-                noisy, noise = power[ear, k], s.noise[ear, k]
+                noisy = power[ear, k]
+                noise = s.noise[ear, k]
                 if s.hops <= START_HOPS:
                     noise += (noisy - noise) / s.hops
                 else:

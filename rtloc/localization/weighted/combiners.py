@@ -1,4 +1,4 @@
-"""The paper's methods. They differ only in how they judge the target's share of each band."""
+"""The paper's methods. They differ only in how they estimate the ratio mask: the target's share of a band's power."""
 
 import numpy as np
 
@@ -17,21 +17,22 @@ OFFLINE_ROUNDS = 40
 
 
 def ratio_masks(target: Floats, masker: Floats) -> Floats:
-    """The target's share of each band's power (hops, bands), from magnitudes (hops, 2, bands)."""
+    """Compute the ratio masks (hops, bands) from the target's and the masker's magnitudes (hops, 2, bands)."""
     out = np.empty((len(target), BANDS), np.float32)
     weighting.compute_ratio_masks(target.sum(axis=1), masker.sum(axis=1), out)
     return out
 
 
 class Weighted:
-    """Every band counts alike: the method `unweighted`. Oracle weights and tuning enter through `combine_masks`."""
+    """The method `unweighted`, and the base of the others. The oracle and the tuning call `combine_masks`."""
 
     cue_sets = 1
 
     def __init__(self, model: Model, method: str, sample_rate: int = RATE, timer: StageTimer = untimed) -> None:
         self._masks = timer("band weights", self.masks)
         self._combine = timer("combination", weighting.combine)
-        self._model, self._method = model, method
+        self._model = model
+        self._method = method
         self._in_range = sample_rate / 2 + 1 > CENTRES
         self.reset()
 
@@ -47,22 +48,22 @@ class Weighted:
         )
 
     def masks(self, hops: Records) -> Floats:
-        """The target's share of each band, (hops, bands)."""
+        """Estimate the ratio masks (hops, bands). Here every band counts alike."""
         return np.ones((len(hops), BANDS), np.float32)
 
     def combine(self, evidence: Evidence) -> Records:
-        """The results of the next hops."""
+        """Return the results of the next hops."""
         return self.combine_masks(evidence, self._masks(evidence.hops))
 
     def combine_masks(self, evidence: Evidence, masks: Floats) -> Records:
-        """The same with given shares."""
+        """Return the results of the next hops, with the given ratio masks."""
         results = np.empty(len(masks), RESULT)
         self._combine(self._state, evidence.hops, evidence.posterior, masks, results)
         return results
 
 
 class OnlineNmf(Weighted):
-    """Shares from the front end's online NMF."""
+    """Takes the ratio masks from the front end's online NMF."""
 
     def masks(self, hops: Records) -> Floats:
         out = np.empty((len(hops), BANDS), np.float32)
@@ -71,14 +72,14 @@ class OnlineNmf(Weighted):
 
 
 class OfflineNmf(Weighted):
-    """Shares from factorising all the hops of one call at once, as the paper does with a sentence."""
+    """Gets the ratio masks by factorising all the hops of one call at once, as the paper does with a sentence."""
 
     def masks(self, hops: Records) -> Floats:
         has_signal = hops["has_signal"]
         out = np.zeros((len(hops), BANDS), np.float32)
         if has_signal.any():
             magnitudes = hops["magnitudes"][has_signal]
-            # The atoms are scaled alike, so this changes how errors count and not what the shares mean.
+            # The atoms are scaled alike, so this changes how errors count and not what the masks mean.
             gains = magnitudes.mean(axis=(0, 1)) ** -self._model.settings[self._method].equalisation
             state = start_nmf(self._model, self._method, gains)
             both = (magnitudes * gains).reshape(-1, BANDS)  # the ears share atoms
@@ -88,7 +89,7 @@ class OfflineNmf(Weighted):
 
 
 class Apab(Weighted):
-    """Shares from noise reduction."""
+    """Takes the gains of a noise reduction as the ratio masks."""
 
     def reset(self) -> None:
         super().reset()

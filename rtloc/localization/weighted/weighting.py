@@ -8,7 +8,7 @@ from rtloc.jit.compile import kernel, record, subkernel
 from rtloc.jit.simd import Vector, load, log, reduce_sum, store
 from rtloc.localization.result import DECISION, calibrated, copy_condition, index_of, mass, peak, refine, softmax
 
-POSTERIOR_ALPHA = 0.025  # a hop: the posterior spans 0.4 s
+POSTERIOR_ALPHA = 0.025  # per hop, so that the posterior spans 0.4 s
 PAUSE_ALPHA = 0.2  # the same while nobody talks, so that a turn does not start from the last talker's direction
 EVIDENCE_ALPHA = 0.05
 FLAT = 1e-4  # support that every direction has anyway
@@ -28,27 +28,27 @@ STATE = record(
 
 @subkernel
 def _ratio_mask(target: Vector, masker: Vector) -> Vector:
-    """TMR / (TMR + 1) of Eq. 4 and 5, from magnitudes summed over the ears."""
+    """Compute TMR / (TMR + 1) of Eq. 4 and 5, where TMR is the target-to-masker ratio of the powers."""
     return target * target / (target * target + masker * masker + 1e-30)
 
 
 @kernel
 def compute_ratio_masks(target: Floats, masker: Floats, out: Floats) -> None:
-    """The target's share of each band's power. All arrays are (hops, bands)."""
+    """Write the target's share of each band's power. All arrays are (hops, bands), summed over the ears."""
     for t in range(len(out)):
         store(out, t, _ratio_mask(load(target, t), load(masker, t)))
 
 
 @kernel
 def online_ratio_masks(hops: Records, out: Floats) -> None:
-    """The same for the front end's online NMF."""
+    """Write the same for the target and the masker of the front end's online NMF."""
     for t in range(len(hops)):
         store(out, t, _ratio_mask(load(hops[t].target, 0), load(hops[t].masker, 0)))
 
 
 @kernel
 def combine(state: Records, hops: Records, posteriors: Floats, masks: Floats, results: Records) -> None:
-    """Weight each band by its share to the power of beta, multiply the bands' posteriors, and smooth over time.
+    """Weight each band by its ratio mask to the power of beta, multiply the bands' posteriors, and smooth over time.
 
     Small weights make a hop's product nearly flat. Only what stands above its lowest value is smoothed, so such hops
     add nothing to the posterior; the height of that is the hop's evidence.
@@ -66,7 +66,10 @@ def combine(state: Records, hops: Records, posteriors: Floats, masks: Floats, re
         softmax(out.votes)
 
         s.hops += counts
-        alpha, lowest, highest, whole = max(POSTERIOR_ALPHA if s.active else PAUSE_ALPHA, 1 / (s.hops + 4)), 1.0, 0.0, 0.0
+        alpha = max(POSTERIOR_ALPHA if s.active else PAUSE_ALPHA, 1 / (s.hops + 4))
+        lowest = 1.0
+        highest = 0.0
+        whole = 0.0
         for d in range(DIRECTIONS):
             lowest, highest = min(lowest, out.votes[d]), max(highest, out.votes[d])
         for d in range(DIRECTIONS):

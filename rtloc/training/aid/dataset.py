@@ -1,7 +1,7 @@
-"""The hearing aid's training data: scenes heard through its side chain, with what its gains would do to them.
+"""The training data of the aid's network: scenes that are run through its side chain, with the effect of its gains.
 
-Filters act on the sound two hops after the one that the network hears. A beam's gain is nearly constant within a band,
-so any power in a band is a quadratic in the two gains, and only its coefficients are kept.
+Filters act on the sound two hops after the hop that the network reads. A beam's gain is nearly constant within a band,
+so any power in a band is a quadratic function of the two gains. Only its coefficients are kept.
 """
 
 from collections.abc import Sequence
@@ -28,7 +28,8 @@ from rtloc.scenes.rooms import SimulatedRoom, convolve
 from rtloc.training.sounds import Sounds
 from rtloc.training.workers import SceneWorkers
 
-_HOPS, _LAG = 480, 2
+_HOPS = 480  # of a scene
+_LAG = 2  # hops from the sound that the network reads to the sound that its filters act on
 _INTO_BANDS = BIN_WEIGHTS / BIN_WEIGHTS.sum(axis=1, keepdims=True)
 _TAPS = 2 * filter_design.delay_at(RATE) + 1
 _CENTRE = filter_design.centre_at(RATE)
@@ -38,13 +39,13 @@ Spectra = NDArray[np.complex64]
 Example = tuple[Floats, Floats]
 """Features (hops, bands, features), and labels (hops, 10, bands).
 
-The labels are the products of the first beam, the second and the wanted sound (11, 22, 12, 1w, 2w, ww); the products of
-the beams (11, 22, 12) for the wanted talkers alone, each brought to one level; and the true mask.
+The labels are the products of the first beam, the second and the target (11, 22, 12, 1t, 2t, tt); the products of
+the beams (11, 22, 12) for the target talkers alone, each brought to one level; and the true mask.
 """
 
 
 def _spectra(sound: Floats) -> Spectra:
-    """Of (..., 2, samples), framed as the engine frames it: (..., 2, hops, bins)."""
+    """Compute the spectra (..., 2, hops, bins) of a sound (..., 2, samples), with the engine's windows."""
     padded = np.concatenate([np.zeros_like(sound[..., :HOP]), sound], axis=-1)
     frames = np.lib.stride_tricks.sliding_window_view(padded, WINDOW_LENGTH, axis=-1)[..., ::HOP, :]
     return fft.rfft(frames * WINDOW, FFT_SIZE)[..., 1:]
@@ -69,7 +70,7 @@ def _products(*pairs: tuple[Spectra, Spectra]) -> Floats:
 
 
 def _scene(heads: Sequence[Head], sounds: Sounds, rng: np.random.Generator) -> DynamicScene:
-    """Life, with more of what could lose a talker: halls, unequal voices, and a noise from where someone talks."""
+    """Draw a dynamic scene with more of what could lose a talker: halls, unequal voices, and a noise beside one."""
     room = SimulatedRoom.draw(heads[int(rng.integers(len(heads)))], rng, anechoic=0.15)
     if rng.random() < 0.18:
         room = SimulatedRoom(room.head, rng.uniform(0.6, 2.2), rng.uniform(-7, 4))
@@ -94,7 +95,9 @@ def _held(scene: DynamicScene, rng: np.random.Generator) -> float:
 
 
 def _example(aid: Enhancer, scene: DynamicScene, held: float) -> Example:
-    audio, features, projections = scene.voices.sum(axis=0) + scene.background, [], []
+    audio = scene.voices.sum(axis=0) + scene.background
+    features = []
+    projections = []
     for start in range(0, audio.shape[1], aid.front_end.capacity):
         for _ in aid.hops(audio.T[start : start + aid.front_end.capacity], held):
             features.append(aid.state["features"][0].T.copy())
@@ -105,11 +108,13 @@ def _example(aid: Enhancer, scene: DynamicScene, held: float) -> Example:
         first = matrices[::2] * spectra[0, _LAG:] + matrices[1::2] * spectra[1, _LAG:]
         return first, spectra[:, _LAG:] - first
 
-    mixture, voices = _spectra(audio), _spectra(scene.voices)
+    mixture = _spectra(audio)
+    voices = _spectra(scene.voices)
     shares = beam_steering.target_weight(scene.azimuths, held).astype(np.float32)
     target = (voices * shares[:, None, :, None]).sum(axis=0)
     own, background = _products((target, target), (mixture - target, mixture - target))
-    (a, b), w = beams(mixture), target[:, _LAG:]
+    (a, b) = beams(mixture)
+    w = target[:, _LAG:]
     errors = _products((a, a), (b, b), (a, b), (a, w), (b, w), (w, w)) / (own + background).mean()
     alone = np.zeros((3, _HOPS - _LAG, BANDS))
     for (a, b), share in zip(map(beams, voices), shares, strict=True):

@@ -1,4 +1,4 @@
-"""The hearing aid's network. All bands share it; each has a memory of its own, and twice they hear from each other."""
+"""The aid's network. All bands share its weights. Each band has its own memory, and two layers mix the bands."""
 
 import numpy as np
 import torch
@@ -17,7 +17,7 @@ _LEAST_GAIN = 0.1  # so that a talker who is taken for noise is turned down, and
 
 
 class AidNetwork(nn.Module):
-    """Untrained, its outputs follow the tracker's mask, so it can already steer the beams for its first lessons."""
+    """Untrained, its outputs follow the tracker's mask, so it can steer the beamformer for the first examples."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -27,7 +27,8 @@ class AidNetwork(nn.Module):
         self.biases = nn.ParameterList(torch.zeros(BANDS, _HIDDEN) for _ in range(3))
         near = torch.exp(-0.5 * (torch.arange(BANDS)[:, None] - torch.arange(BANDS)).square() / 9)
         self.across = nn.ParameterList(near / near.sum(1, keepdim=True) for _ in range(2))
-        self.gate, self.value = nn.Linear(_HIDDEN, MEMORY), nn.Linear(_HIDDEN, MEMORY, bias=False)
+        self.gate = nn.Linear(_HIDDEN, MEMORY)
+        self.value = nn.Linear(_HIDDEN, MEMORY, bias=False)
         self.write = nn.Linear(_HIDDEN, 3, bias=False)
         self.skip = nn.Linear(FEATURES.size, 3)
         self.least = nn.Buffer(torch.tensor([[_LEAST_GAIN], [_LEAST_GAIN], [0]]), persistent=False)

@@ -25,7 +25,8 @@ from rtloc.training.device import to_device, training_device
 from rtloc.training.fitting import fit
 from rtloc.training.sounds import Sounds
 
-_SPAN, _BATCH = 160, 12  # hops of an example, and examples a step
+_SPAN = 160  # hops of an example
+_BATCH = 12  # examples in a step
 _ROUNDS = ((0.1, 0.1), (1.0, 0.9))  # shares of the scenes and of the steps
 _SCENES_A_STEP = 0.33
 _SEGMENT = 40  # hops over which envelopes are compared, as in STOI
@@ -34,12 +35,12 @@ _SMOOTHING = torch.from_numpy(smoothing())
 
 
 def _power(a: Tensor | float, b: Tensor | float, products: Tensor) -> Tensor:
-    """Of `a` times the first beam plus `b` times the second, from their `products` (hops, examples, 3, bands)."""
+    """Compute the power of `a` times the first beam plus `b` times the second, from `products` (hops, n, 3, bands)."""
     return a * a * products[:, :, 0] + b * b * products[:, :, 1] + 2 * a * b * products[:, :, 2]
 
 
 def _envelope_correlation(power: Tensor, target: Tensor) -> Tensor:
-    """For each example, the mean correlation of the band envelopes with the wanted ones, while those hold speech."""
+    """Compute each example's mean correlation of the band envelopes with the target's, as STOI does."""
     envelopes = ((each[..., _SPEECH_BANDS].clamp(min=0) + 1e-7).sqrt() for each in (power, target))
     ours, true = (each.unflatten(0, (-1, _SEGMENT)) for each in envelopes)
     correlation = torch.nn.functional.cosine_similarity(ours - ours.mean(1, True), true - true.mean(1, True), 1, 1e-4)
@@ -50,7 +51,8 @@ def _loss(outputs: Tensor, labels: Tensor) -> Tensor:
     a, b = (outputs[:, :, :MASK] @ _SMOOTHING.to(outputs.device)).unbind(2)
     mixture, with_target, alone, mask = labels.split([3, 3, 3, 1], 2)
     first_target, second_target, target = with_target.unbind(2)
-    natural, output = _power(1, 1, mixture), _power(a, b, mixture)
+    natural = _power(1, 1, mixture)
+    output = _power(a, b, mixture)
     error = (output - 2 * (a * first_target + b * second_target) + target).sum(0).clamp(min=0)
     error = error + 2e-3 * natural.sum(0).abs() + 0.01 * target.sum(0) + 1e-6
     gained = _envelope_correlation(output, target) - _envelope_correlation(natural, target)
@@ -84,7 +86,8 @@ def fit_aid(
             network.load_state_dict(torch.load(done, weights_only=True))
             continue
         steering_model = enhancer.SPEC.install(model, network.export())
-        scenes, round_steps = max(round(steps * _SCENES_A_STEP * of_scenes), 2), max(round(steps * of_steps), 2)
+        scenes = max(round(steps * _SCENES_A_STEP * of_scenes), 2)
+        round_steps = max(round(steps * of_steps), 2)
         examples = make_examples(steering_model, heads, sounds, scenes, [seed, 8, number], report)
         loss_at = partial(_loss_at, network.to(training_device()), examples, [seed, 9, number])
         fit(network, loss_at, round_steps, 4e-3, work / f"aid-{number}.pt", "Training the aid", report)

@@ -26,13 +26,14 @@ CHECK_SCENES = 200
 
 @dataclass(frozen=True)
 class Size:
-    """How much a per-band network is trained."""
+    """The amount of training of a per-band network."""
 
     examples: int
     steps: int
 
 
-_EXAMPLES, _STEPS = 150_000, 5_000
+_EXAMPLES = 150_000
+_STEPS = 5_000
 
 
 def fit_network(
@@ -45,7 +46,7 @@ def fit_network(
     checkpoint: Path | None = None,
     paper: bool = False,
 ) -> Model:
-    """The model with a new per-band network for these heads: ours, or the `paper`'s."""
+    """Return the model with a new per-band network for these heads, of rtloc's design or of the `paper`'s."""
     shape, draw, cue_sets = (PAPER_SHAPE, anechoic_parts, 1) if paper else (SHAPE, room_parts, 2)
     examples = collect(draw, heads, sounds, cue_sets, size.examples, seed, report)
     graph = fit_bands(examples, shape, size.steps, seed, checkpoint, report)
@@ -53,7 +54,7 @@ def fit_network(
 
 
 def calibrate(model: Model, head: Head, seed: int, effort: float, report: Report) -> Model:
-    """The model for one head. Its tracker and its NMF stay as they are."""
+    """Return the model with a per-band network for one head. Its other networks and its NMF stay as they are."""
     size = Size(max(round(_EXAMPLES * effort), 100), max(round(_STEPS * effort), 2))
     torch.set_num_threads(1)
     fitted = fit_network(model, [head], Sounds(), size, seed, report)

@@ -55,7 +55,8 @@ def anechoic_parts(head: Head, sounds: Sounds, rng: np.random.Generator) -> Part
     azimuth = STEP * rng.integers(-18, 19)
     direct = convolve(excerpt(sounds.utterance(rng), _LENGTH, rng), head.at(azimuth))
     noise = head.diffuse(rng.standard_normal((2, _LENGTH), np.float32))
-    direct, noise = 0.05 * direct / direct.std(), 0.05 * noise / noise.std() * 10 ** (-rng.choice([0, 10, 20]) / 20)
+    direct = 0.05 * direct / direct.std()
+    noise = 0.05 * noise / noise.std() * 10 ** (-rng.choice([0, 10, 20]) / 20)
     return Parts(azimuth, direct, noise, np.zeros_like(direct), -5)
 
 
@@ -86,7 +87,8 @@ def _recent(power: Floats) -> Floats:
 def _units(parts: Parts, cue_sets: int) -> tuple[Floats, np.ndarray]:
     """A scene's cues (hops, views, 34, bands), and which units (hops, views, bands) the talker accounts for."""
     evidence = evidence_of(None, (parts.direct + parts.diffuse + parts.masker).T, False, cue_sets)
-    direct, strength = _power(parts.direct), evidence.hops["onset_strength"]
+    direct = _power(parts.direct)
+    strength = evidence.hops["onset_strength"]
     clear = (direct > _power(parts.diffuse) * 10 ** (parts.least_ratio / 10)) & (direct > _power(parts.masker))
     onset_power = _recent(np.square(evidence.hops["magnitudes"]).sum(axis=1)) * -np.expm1(-strength)
     has_onset = (strength > 0.15) & (_recent(direct) > 0.3 * onset_power)

@@ -57,7 +57,8 @@ class BandNetwork(torch.nn.Module):
 
         def grouped(value: str, groups: int, width: int) -> str:
             nonlocal rows
-            same, rows = groups == rows, groups
+            same = groups == rows
+            rows = groups
             return value if same else graph.add("Reshape", value, [groups, -1, width][groups == 1 :])
 
         for depth, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
@@ -87,12 +88,14 @@ def fit_bands(
     centred = (sample - mean).reshape(shape.groups[0], -1, CUES)
     variances, axes = torch.linalg.eigh(centred.mT @ centred / centred.shape[1])
     whitening = (axes / (variances[:, None] + 2e-3).sqrt()).float()
-    mean, each = mean.float(), BANDS // shape.groups[0]
+    mean = mean.float()
+    each = BANDS // shape.groups[0]
 
     torch.manual_seed(seed)
     device = training_device()
     network = BandNetwork(shape).to(device)
-    band_means, band_whitening = mean.to(device), whitening.repeat_interleave(each, 0).to(device)
+    band_means = mean.to(device)
+    band_whitening = whitening.repeat_interleave(each, 0).to(device)
 
     def loss_at(step: int) -> torch.Tensor:
         chosen = torch.from_numpy(np.random.default_rng([seed, 2, step]).integers(count, size=_BATCH))

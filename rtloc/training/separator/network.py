@@ -11,7 +11,9 @@ from rtloc.training.export import check_export, exported_by_pytorch
 CHANNELS = 48
 # Each layer's steps along frequency and along time. Together they reach 700 Hz and 0.4 s to either side.
 _DILATIONS = ((1, 0), (0, 1), (2, 0), (0, 2), (4, 0), (0, 4), (8, 0), (0, 8), (1, 0), (0, 1))
-_SPAN, _LEAST = 1.4, -0.2  # of the gains, so that 0 and 1 are easy to reach
+# The gains go a little beyond 0 and 1, so that those are easy to reach.
+_SPAN = 1.4
+_LEAST = -0.2
 
 
 class Separator(nn.Module):

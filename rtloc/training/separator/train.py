@@ -1,4 +1,4 @@
-"""Training the separator's network on strips of the spectra of simulated conversations, after the real EM."""
+"""Training the separator's network on patches of the spectra of simulated conversations, behind the real EM."""
 
 from collections.abc import Sequence
 from contextlib import closing
@@ -30,9 +30,11 @@ from rtloc.training.workers import SceneWorkers
 
 _STFT = Stft(refinement.SIZE, RATE)
 _LENGTH = int(3.6 * RATE)
-_BINS, _FRAMES = 128, 80  # of a strip
+_BINS = 128  # of a patch
+_FRAMES = 80
 _BATCH = 6
-_ROUND, _SCENES = 200, 70  # so many steps go through so many scenes
+_SCENES = 70  # that a batch is drawn from
+_ROUND = 200  # steps in which all of those are replaced
 _FLOOR = 3e-4  # of the mixture's energy: errors below that no longer matter
 
 
@@ -62,7 +64,10 @@ def _dry(sounds: Sounds, speech: bool, rng: np.random.Generator) -> Floats:
 
 def _scene(heads: Sequence[Head], sounds: Sounds, seed: int, scene_number: int) -> _Scene:
     rng = np.random.default_rng([seed, 6, scene_number])
-    room, azimuths, images, delays = _room(heads, rng), list[float](), [], []
+    room = _room(heads, rng)
+    azimuths = list[float]()
+    images = []
+    delays = []
     for number in range(rng.choice([2, 3, 4], p=[0.68, 0.25, 0.07])):
         azimuths.append(draw_apart(room.azimuths[2:-2], azimuths, rng.choice([15, 30, 30]), rng))
         image = convolve(_dry(sounds, number == 0 or rng.random() < 0.9, rng), room.impulse(azimuths[-1], rng))
@@ -83,23 +88,29 @@ def _scene(heads: Sequence[Head], sounds: Sounds, seed: int, scene_number: int) 
 
 
 class _Patch:
-    """Some bins and frames of one source in a scene. Low bins hold most of speech's power, so most strips lie there."""
+    """Some bins and frames of one source in a scene.
+
+    Low bins hold most of speech's power, so most patches lie there.
+    """
 
     def __init__(self, scene: _Scene, rng: np.random.Generator) -> None:
         talkers, _, bins, frames = scene.images.shape
         low = rng.integers(rng.choice([1, 200, bins - _BINS + 1], p=[0.55, 0.23, 0.22]))
-        start, source = rng.integers(frames - _FRAMES + 1), rng.integers(talkers)
+        start = rng.integers(frames - _FRAMES + 1)
+        source = rng.integers(talkers)
         place = np.s_[..., low : low + _BINS, start : start + _FRAMES]
         gain = np.float32(10 ** (rng.normal(0, 3) / 20))
-        self.spectra, self.image = scene.spectra[place] * gain, scene.images[source][place] * gain
+        self.spectra = scene.spectra[place] * gain
+        self.image = scene.images[source][place] * gain
         self.frequencies = _STFT.frequencies[low : low + _BINS]
         self.masks, self.ratio_mask = (each[source] for each in refinement.initial_masks(scene.masks[place], talkers))
 
 
 def _pass(separator: Separator, patches: Sequence[_Patch], second_pass: bool) -> Tensor:
-    """The mean log error of one pass, after which each strip has the network's share."""
+    """Return the mean log error of one pass, and give each patch the ratio mask that the network estimated."""
     beams, features = zip(
-        *(refinement.compute_features(s.spectra, s.frequencies, s.masks, s.ratio_mask, second_pass) for s in patches), strict=True
+        *(refinement.compute_features(s.spectra, s.frequencies, s.masks, s.ratio_mask, second_pass) for s in patches),
+        strict=True,
     )
     device = separator.read.weight.device
     gains = separator.gains(to_device(np.array(features), device))

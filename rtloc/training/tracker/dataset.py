@@ -1,4 +1,4 @@
-"""The tracker's training data: scenes heard through the engine, with labels, dealt into parallel streams."""
+"""The tracker's training data: dynamic scenes with their features and labels, laid end to end in parallel streams."""
 
 import itertools
 import math
@@ -30,15 +30,16 @@ REUSE = 4  # rounds that a scene serves in
 WITHOUT_NMF = 0.1  # share of scenes without the NMF input, so that its worth can be measured afterwards
 _SPANS = (2, 4, 12)  # the lengths of scenes
 _SPAN_ODDS = (0.66, 0.28, 0.06)
-_PRESENT = 45  # hops after a word for which its talker still counts as there
-_FIRST_HOPS, _URGENCY = 20, 3.0
+_PRESENT_HOPS = 45  # after a word for which its talker still counts as there
+_FIRST_HOPS = 20  # of a newcomer
+_NEWCOMER_WEIGHT = 3.0  # the extra weight of those hops in the loss
 
 Example = dict[str, np.ndarray]
 
 
 @dataclass(frozen=True)
 class HeadCondition:
-    """Heads, and the per-band networks that they are heard through. Calibrated ones give sharper posteriors."""
+    """Some heads, and the model whose per-band network analyses them. Calibrated ones give sharper posteriors."""
 
     heads: Sequence[Head]
     model: Model
@@ -46,7 +47,7 @@ class HeadCondition:
 
 
 def main_talker(scene: DynamicScene) -> np.ndarray:
-    """For each hop, who has been heard most clearly of late; -1 before the first word.
+    """Label each hop with the talker who has recently been the clearest, or -1 before the first word.
 
     A newcomer takes over as soon as they are the louder. Of two who talk on, one takes over only when the other has
     paused or is 6 dB weaker, so the label does not flicker.
@@ -71,22 +72,25 @@ def main_talker(scene: DynamicScene) -> np.ndarray:
 def _labels(scene: DynamicScene) -> Example:
     hops = scene.speaking.shape[1]
     main = main_talker(scene)
-    present, silent = np.full((hops, MAX_TALKERS), np.nan, np.float32), np.full(hops, np.inf)
+    present = np.full((hops, MAX_TALKERS), np.nan, np.float32)
+    silent = np.full(hops, np.inf)
     azimuth = np.full(hops, np.nan, np.float32)
     talking = np.full_like(present, np.nan)  # unlike `present`, it ends with the last word
     for talker, words in enumerate(scene.speaking):
         since = hops_since(words)
         silent = np.minimum(silent, since)
         last_azimuth = scene.azimuths[talker, np.maximum(np.arange(hops) - since, 0).astype(int)]  # held in pauses
-        present[since <= _PRESENT, talker] = last_azimuth[since <= _PRESENT]
+        present[since <= _PRESENT_HOPS, talker] = last_azimuth[since <= _PRESENT_HOPS]
         talking[bridged(words), talker] = last_azimuth[bridged(words)]
         azimuth[main == talker] = last_azimuth[main == talker]
-    speech, background = (np.square(magnitudes_of(sound)).sum(axis=1) for sound in (scene.voices.sum(axis=0), scene.background))
+    speech, background = (
+        np.square(magnitudes_of(sound)).sum(axis=1) for sound in (scene.voices.sum(axis=0), scene.background)
+    )
     mask = speech / (speech + background + 1e-9)
     active = (silent <= BRIDGE).astype(np.float32)
     # A newcomer's first hops are few, so they count for more, or the tracker would learn to be slow.
     newcomer = (hops_since(np.diff(main, prepend=-1) != 0) < _FIRST_HOPS) & (np.isfinite(talking).sum(axis=1) < 2)
-    weight = np.where(main < 0, 0.1, 0.25 + 0.75 * active + _URGENCY * newcomer).astype(np.float32)
+    weight = np.where(main < 0, 0.1, 0.25 + 0.75 * active + _NEWCOMER_WEIGHT * newcomer).astype(np.float32)
     return {
         "azimuth": azimuth,
         "talking": talking,
@@ -100,7 +104,8 @@ def _labels(scene: DynamicScene) -> Example:
 def _inputs(model: Model, scene: DynamicScene, with_nmf: bool) -> Floats:
     """What the engine gives the tracker for a scene: a row a hop, in half precision."""
     inputs = np.empty(len(scene.audio) * HOPS_PER_SECOND // scene.rate, features.INPUTS)
-    state, done = new_state(features.STATE), 0
+    state = new_state(features.STATE)
+    done = 0
     for evidence in FrontEnd(model, scene.rate, check_channels=False).push(scene.audio):
         features.compute_features(state, evidence.hops, evidence.cues, evidence.posterior, inputs[done:])
         done += len(evidence.hops)
@@ -138,7 +143,8 @@ class Batches:
         first = number * self._new_scenes
         self._examples.discard_before(first)
         pool = [self._examples[each] for each in range(first, first + REUSE * self._new_scenes)]
-        self._streams, self._dealt = [[] for _ in range(STREAMS)], number
+        self._streams = [[] for _ in range(STREAMS)]
+        self._dealt = number
         order = np.random.default_rng([self._seed, 4, number]).permutation(len(pool))
         for index in itertools.cycle(order):
             shortest = min(self._streams, key=len)

@@ -73,7 +73,8 @@ class TrackerNetwork(nn.Module):
     def forward(self, inputs: Tensor, state: State) -> tuple[Outputs, State]:
         """Run on rows of `rtloc.localization.tracker.features.INPUTS`, given as (hops, streams, values)."""
         hops, streams, _ = inputs.shape
-        count, sets = hops * streams, self.sizes.weight_sets
+        count = hops * streams
+        sets = self.sizes.weight_sets
         _, per_band, evidence = inputs.view(count, -1).split([PER_HOP, PER_BAND * BANDS, DIRECTIONS * KINDS * BANDS], 1)
 
         # 1. The LSTM follows what kind of sound is there.

@@ -22,12 +22,14 @@ from rtloc.training.tracker.network import Outputs, State, TrackerNetwork
 
 def _near(azimuths: Tensor) -> Tensor:
     """For (hops, talkers), whether each direction (hops, 37) is within 5 degrees of one. NaN is near nothing."""
-    distance = (azimuths.nan_to_num(1e3)[..., None] - torch.tensor(AZIMUTHS, dtype=torch.float32, device=azimuths.device)).abs()
+    distance = (
+        azimuths.nan_to_num(1e3)[..., None] - torch.tensor(AZIMUTHS, dtype=torch.float32, device=azimuths.device)
+    ).abs()
     return (2 - distance / STEP).clamp(0, 1).amax(1)
 
 
 def loss(outputs: Outputs, labels: dict[str, Tensor]) -> Tensor:
-    """The main talker's direction, both exactly and within 5 degrees; who is where; activity; and the speech mask."""
+    """Add the losses of the main talker's direction, of the presence of talkers, of activity and of the speech mask."""
     logits, activity, mask = outputs
     main, presence = logits.unbind(2)
     has_talker = labels["azimuth"].isfinite()

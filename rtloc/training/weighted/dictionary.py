@@ -20,7 +20,7 @@ def speech_spectra(
     sentences: int,
     rng: np.random.Generator,
 ) -> Floats:
-    """Band magnitudes (frames, bands) of equally loud sentences from random directions, at one ear or the other."""
+    """Band magnitudes (hops, bands) of equally loud sentences from random directions, at one ear or the other."""
     spectra = []
     for _ in range(sentences):
         place = room(rng)
@@ -30,7 +30,7 @@ def speech_spectra(
 
 
 def fit_dictionary(spectra: Floats, atoms: int, sparsity: float) -> Floats:
-    """Unit-norm atoms (atoms, bands) that explain the frames with sparse activations."""
+    """Unit-norm atoms (atoms, bands) that explain the spectra with sparse activations."""
     state = nmf.start(np.zeros((0, BANDS), np.float32), atoms, 0.0, sparsity)
     nmf.factorise(state, spectra, _ROUNDS)
     return state["atoms"][0, :atoms].copy()

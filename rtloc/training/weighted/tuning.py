@@ -24,17 +24,18 @@ from rtloc.progress import Report
 from rtloc.scenes.protocol import Protocol, Scene
 from rtloc.training.weighted.dictionary import fit_dictionary
 
-SPEECH_RANKS, MASKER_RANKS = (8, 16, 32, 64), (2, 4, 8, 16)
+SPEECH_RANKS = (8, 16, 32, 64)
+MASKER_RANKS = (2, 4, 8, 16)
 LOG2_BETAS = [step / 2 for step in range(-6, 23)]
 _BAND_OF_BIN = BIN_WEIGHTS.argmax(axis=1)
 
 Score = Callable[[Model, str, Floats], float]
-"""How well a method's settings do in one scene, given its shares there."""
+"""How well a method's settings do in one scene, given its ratio masks there."""
 Metric = Callable[[Scene, Evidence], Score]
 
 
 def percent_correct(scene: Scene, evidence: Evidence) -> Score:
-    """Within 5 degrees; of two settings that tie on that, the one with more exact answers wins."""
+    """Score answers within 5 degrees. Of two settings that tie on that, the one with more exact answers wins."""
     azimuth = scene.azimuth
 
     def score(model: Model, method: str, masks: Floats) -> float:
@@ -46,9 +47,11 @@ def percent_correct(scene: Scene, evidence: Evidence) -> Score:
 
 def distortion_ratio(scene: Scene, evidence: Evidence) -> Score:
     """SDR in dB of the mixture masked by the weights. As in BSS-eval, a fixed filter counts as no distortion."""
-    stft, hops = signal.ShortTimeFFT(WINDOW, HOP, 1, mfft=FFT_SIZE), len(evidence.hops)
+    stft = signal.ShortTimeFFT(WINDOW, HOP, 1, mfft=FFT_SIZE)
+    hops = len(evidence.hops)
     target, mixture = (stft.stft(sound, p0=0, p1=hops)[:, 1:].mT for sound in (scene.target, scene.audio.T))
-    cross, power = (mixture * target.conj()).astype(np.complex64), np.square(np.abs(mixture)).sum(0).astype(np.float32)
+    cross = (mixture * target.conj()).astype(np.complex64)
+    power = np.square(np.abs(mixture)).sum(0).astype(np.float32)
     target_power = np.square(np.abs(target)).sum(axis=1)
 
     def score(model: Model, method: str, masks: Floats) -> float:
@@ -62,7 +65,7 @@ def distortion_ratio(scene: Scene, evidence: Evidence) -> Score:
 
 @dataclass(frozen=True)
 class Search:
-    """One method's validation."""
+    """The search for one method's settings."""
 
     method: str
     protocol: Protocol
@@ -120,7 +123,8 @@ def tune(model: Model, search: Search, effort: Effort, seed: int, report: Report
     totals = dict.fromkeys(candidates, 0.0)
     numbers = range(effort.first_scenes, effort.first_scenes + effort.second_scenes)
     for done, (scene, evidence) in enumerate(_analysed_scenes(model, search.protocol, numbers), 1):
-        masks, score = _masks(candidates[0], method, scene, evidence), search.metric(scene, evidence)
+        masks = _masks(candidates[0], method, scene, evidence)
+        score = search.metric(scene, evidence)
         for log2_beta, candidate in candidates.items():  # one pass over the scenes serves the whole grid
             totals[log2_beta] += score(candidate, method, masks)
         report(f"Tuning beta of {method}", done, len(numbers))
