@@ -7,7 +7,7 @@ from pathlib import Path
 import typer
 
 from rtloc.cli.terminal import say
-from rtloc.errors import RtlocError
+from rtloc.errors import ModelError, RtlocError
 from rtloc.io.files import audio_in
 from rtloc.io.output import check_folder
 
@@ -29,6 +29,8 @@ def for_each_recording(folder: Path, output: Path, suffix: str, run: Callable[[P
             if result.exists():
                 raise RtlocError(f"the result of {file} would replace another's, {result}. Rename one of them")
             run(file, result)
+        except ModelError:
+            raise
         except RtlocError as error:
             say(str(error))
             failed = True

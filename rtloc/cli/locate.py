@@ -14,7 +14,7 @@ import typer
 from rtloc.cli import options
 from rtloc.cli.options import Format
 from rtloc.cli.terminal import progress, say
-from rtloc.errors import RtlocError
+from rtloc.errors import ModelError, RtlocError
 from rtloc.io.files import name_of, recordings_named
 from rtloc.io.prefetch import cores, prefetch
 from rtloc.io.text import printable, spreadsheet_text
@@ -88,6 +88,8 @@ def locate(
                 sys.stdout.write(header)
                 header = ""
                 _show(chain([first], parts), path, ears or (1, 2), format, trace, partial(report, path.name))
+            except ModelError:
+                raise
             except RtlocError as error:
                 sys.stdout.flush()
                 say(str(error))

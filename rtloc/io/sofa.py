@@ -94,7 +94,7 @@ def _points(file: Any, name: str, count: int, default: tuple[int, int, int]) -> 
 
 
 def _horizontal(file: Any, count: int) -> tuple[Any, Floats]:
-    """The rows at elevation 0, one an azimuth (the farthest), and their azimuths as seen from the listener's nose."""
+    """Find the farthest row at elevation 0 for each azimuth, and those azimuths relative to the listener's nose."""
     source = _points(file, "SourcePosition", count, (1, 0, 0))
     if file.SourcePosition_Type != "spherical":  # spherical positions are published around the listener
         source = source - _points(file, "ListenerPosition", count, (0, 0, 0))
@@ -109,7 +109,7 @@ def _horizontal(file: Any, count: int) -> tuple[Any, Floats]:
 
 def _delay_and_resample(impulses: Floats, delays: Floats, rate: int) -> Floats:
     if rate != RATE or delays.any():
-        margin = round(0.001 * rate)  # room for the ringing of both steps
+        margin = round(0.001 * rate)  # space for the ringing of both steps
         impulses = np.pad(impulses, ((0, 0), (0, 0), (margin, margin + int(delays.max()))))
         length = impulses.shape[2]
         impulses = fft.irfft(

@@ -61,7 +61,7 @@ def _conditions(audio: Floats, rate: int, numbers: tuple[int, int], model: Model
     """Find the engine's own conditions in the corrected audio, so that the check and a run cannot disagree."""
     estimates = locate(ChannelCorrector(mend, rate).process(audio), rate, model, "nmf")
     log = ConditionLog(numbers)
-    log.add(estimates[len(estimates) // 2 :])  # by then it has heard enough
+    log.add(estimates[len(estimates) // 2 :])  # by then the checks have had enough sound
     dead = estimates.faulty_channel[-1] != BOTH
     names = {"silent": "dead", "unrelated": "dead" if dead else "unrelated"}
     return {condition: Finding(names.get(condition, condition), advice) for condition, advice in log.lasting.items()}

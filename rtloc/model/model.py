@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from rtloc.errors import RtlocError
+from rtloc.errors import ModelError, RtlocError
 from rtloc.grid import Floats
 from rtloc.io.digest import digest
 from rtloc.model import format_1
@@ -89,7 +89,7 @@ class Model:
             self._cache[key] = compute()
         return self._cache[key]
 
-    def damaged(self, cause: str) -> RtlocError:
+    def damaged(self, cause: str) -> ModelError:
         """Make the error for a part of this model that cannot be used."""
         return _damaged(self.name, cause)
 
@@ -148,8 +148,8 @@ def _changes(entries: Mapping[str, Any], before: Mapping[str, Any]) -> dict[str,
     return {name: value for name, value in entries.items() if name not in before or not is_same(value, before[name])}
 
 
-def _damaged(name: str, cause: str) -> RtlocError:
-    return RtlocError(f"model {name} is damaged: {cause}. Copy or train it again")
+def _damaged(name: str, cause: str) -> ModelError:
+    return ModelError(f"model {name} is damaged: {cause}. Copy or train it again")
 
 
 def shipped_names() -> list[str]:

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from rtloc.errors import RtlocError
+from rtloc.errors import ModelError
 from rtloc.grid import Floats
 from rtloc.model.model import Model
 
@@ -79,7 +79,7 @@ class NetworkSpec:
     def require(self, model: Model, purpose: str) -> None:
         """Refuse a model that lacks this network, or whose network does not fit the features of this rtloc."""
         if self.name not in model.networks:
-            raise RtlocError(
+            raise ModelError(
                 f"model {model.name} has no {self.name} network, which {purpose} needs. Use the default model"
             )
         model.cached(f"{self.name} is verified", lambda: self._verify(model))
@@ -106,8 +106,8 @@ class NetworkSpec:
         if different:
             raise model.damaged(f"the {self.name} network does not give its test vector's {', '.join(different)}")
 
-    def _misfit(self, model: Model, cause: str) -> RtlocError:
-        return RtlocError(
+    def _misfit(self, model: Model, cause: str) -> ModelError:
+        return ModelError(
             f"model {model.name} does not fit this rtloc: its {self.name} network {cause}. Train it again, or use the "
             "version of rtloc that trained it"
         )

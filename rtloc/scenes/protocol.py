@@ -19,7 +19,7 @@ RATIOS = (-15, -10, -5, 0, 5, 10, 15)  # dBA of talker over masker, at the ears
 MAX_RATIO = 60
 LEVEL = -35.0  # dBA of a talker
 LONGEST_SENTENCE = 20 * RATE
-# Categories of maskers/train that training leaves out, to measure what the tracker makes of sounds it has never heard.
+# Categories of maskers/train that training leaves out, to measure what the tracker makes of sounds new to it.
 LEFT_OUT = ("chainsaw", "clock_alarm", "coughing", "rain", "sheep", "solo_brass")
 
 Speech = Sequence[Path] | Callable[[np.random.Generator, int], Floats]

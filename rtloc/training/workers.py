@@ -1,7 +1,12 @@
 """Making training scenes on all cores, ahead of the optimiser that uses them."""
 
+import os
 import pickle
+import signal
+import sys
 import tempfile
+import threading
+import time
 import warnings
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -14,13 +19,27 @@ from joblib.externals import loky
 
 Scene = TypeVar("Scene")
 
-_IDLE_SECONDS = 30  # after which a worker ends, also if the training process was killed
+_IDLE_SECONDS = 30  # after which a worker ends
+_POLL_SECONDS = 0.5
 _ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
 )
 
 # loky starts an idle worker again when it is needed, so its warning about that means nothing here.
 warnings.filterwarnings("ignore", "A worker stopped while some jobs were given", UserWarning)
+
+
+def _end_with_parent(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(_POLL_SECONDS)
+    os._exit(0)
+
+
+def _prepare_worker(parent: int) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole group, but the parent ends the workers
+    if sys.platform != "win32":
+        os.nice(5)  # the optimiser's own core comes first
+        threading.Thread(target=_end_with_parent, args=[parent], daemon=True).start()
 
 
 @lru_cache(maxsize=1)
@@ -46,7 +65,13 @@ class SceneWorkers(Generic[Scene]):
         self._folder = tempfile.TemporaryDirectory(prefix="rtloc-", ignore_cleanup_errors=True)
         self._path = Path(self._folder.name) / "maker"
         self._path.write_bytes(pickle.dumps(make))
-        self._pool = loky.get_reusable_executor(joblib.cpu_count(), timeout=_IDLE_SECONDS, env=_ONE_THREAD)
+        self._pool = loky.get_reusable_executor(
+            joblib.cpu_count(),
+            timeout=_IDLE_SECONDS,
+            initializer=_prepare_worker,
+            initargs=(os.getpid(),),
+            env=_ONE_THREAD,
+        )
         self._scenes: dict[int, Future[Scene]] = {}
 
     def __getitem__(self, number: int) -> Scene:

@@ -90,7 +90,7 @@ def test_session_is_kept_with_its_controls_and_can_be_repeated(server, tmp_path)
 
 def test_repeat_is_exact_when_no_filter_was_late(tmp_path):
     audio, aid = at_rate(scene()[1][: 3 * RATE], 22050).astype(np.float32), rtloc.HearingAid(22050, strength=0.3)
-    session = SessionWriter(tmp_path / "kept", 22050, describe_setup(rtloc.Model.load(), -12, True, rtloc.Mend()))
+    session = SessionWriter(tmp_path / "kept", 22050, describe_setup(aid, rtloc.Mend()))
     for start in range(0, len(audio), 63):
         aid.strength, aid.hold_azimuth = (0.3, None) if start < 30000 else (1, -40)
         out = aid.process(audio[start : start + 63])

@@ -10,10 +10,11 @@ import numpy as np
 import pytest
 
 from rtloc import HearingAid, Localizer, Model, RtlocError, locate, separate
+from rtloc.demo import CLIP
 from rtloc.localization.tracker import tracker
 from rtloc.model.model import SHIPPED
 from scripts.support.baseline import Baseline
-from scripts.support.helpers import RATE, clip, talker
+from scripts.support.helpers import RATE, assert_refused, clip, run, talker
 
 FORMAT_1 = Path(__file__).parents[1] / "format_1"  # written by commit 9d8811a
 
@@ -188,6 +189,16 @@ def test_wrong_parts_with_right_checksums_are_refused(tmp_path, parts):
     Model.load().updated(**parts(Model.load())).save(tmp_path / "odd")
     with pytest.raises(RtlocError, match="odd is damaged"):
         Localizer(model=tmp_path / "odd")
+
+
+@pytest.mark.parametrize("command", ["locate", "aid", "separate"])
+def test_model_that_does_not_fit_is_reported_once_for_many_files(folder, tmp_path, command):
+    edit(folder, lambda manifest: manifest["networks"]["tracker"]["features"].reverse())
+    (tmp_path / "in").mkdir()
+    for name in "abc":
+        shutil.copy(CLIP, tmp_path / "in" / f"{name}.flac")
+    output = [] if command == "locate" else ["--output", tmp_path / "out"]
+    assert_refused(run(command, tmp_path / "in", "--model", folder, *output), "my model does not fit", "fine_spectrum")
 
 
 def test_engine_computes_what_the_plain_baseline_does():

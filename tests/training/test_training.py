@@ -1,11 +1,14 @@
 import json
 import os
 import re
+import signal
+import subprocess
 from contextlib import closing
 from functools import partial
 
 import joblib
 import numpy as np
+import psutil
 import pytest
 
 torch = pytest.importorskip("torch", reason='needs PyTorch: pip install ".[train]"')
@@ -35,7 +38,8 @@ from rtloc.training.tracker.train import fit_tracker
 from rtloc.training.weighted import tuning
 from rtloc.training.workers import SceneWorkers
 from scripts.support import rig
-from scripts.support.helpers import RATE, assert_refused, run, sentence, talker, write_sofa
+from scripts.support.helpers import COMMAND, RATE, assert_refused, run, sentence, talker, write_sofa
+from tests.io.test_outputs import default_signals, posix_only
 
 EFFORT = 0.0003
 
@@ -243,6 +247,23 @@ def test_calibration_fixes_bare_microphones(tmp_path):
     assert {path.name for path in (tmp_path / "robot").iterdir()} == {"manifest.json", "bands.onnx"}
     np.testing.assert_equal(dict(robot.tensors), dict(default.tensors))
     assert [name for name in default.graphs if robot.graphs[name] != default.graphs[name]] == ["bands"]
+
+
+@posix_only
+@pytest.mark.parametrize(("name", "to_group"), [("SIGINT", True), ("SIGTERM", False), ("SIGKILL", False)])
+def test_signal_ends_the_workers_that_make_scenes(tmp_path, name, to_group):
+    command = [*COMMAND, "calibrate", "--spacing", "0.1", "--output", tmp_path / "model"]
+    options = {"stderr": subprocess.PIPE, "start_new_session": True, "preexec_fn": default_signals}
+    with subprocess.Popen(command, env=os.environ | {"TMPDIR": str(tmp_path)}, **options) as process:
+        children = psutil.Process(process.pid).children
+        rig.wait_until(lambda: sum(child.nice() > os.nice(0) for child in children()) == joblib.cpu_count())
+        workers = children()
+        (os.killpg if to_group else os.kill)(process.pid, getattr(signal, name))
+        process.wait(60)
+        rig.wait_until(lambda: not any(w.is_running() and w.status() != psutil.STATUS_ZOMBIE for w in workers), 30)
+        if name != "SIGKILL":
+            assert (process.stderr.read(), list(tmp_path.glob("rtloc-*"))) == (b"", [])
+    assert not (tmp_path / "model").exists()
 
 
 def test_calibration_refuses_a_head_without_the_frontal_half(tmp_path):
