@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import numba
 import numpy as np
 from numba.core import event
-from numba.extending import register_jitable
+from numba.extending import lower_cast, register_jitable
 from numpy.typing import DTypeLike, NDArray
 
 from rtloc.grid import Records
@@ -69,9 +69,28 @@ def subkernel(function: Function) -> Function:
     return register_jitable(**_OPTIONS)(function)
 
 
+@lower_cast(numba.types.NestedArray, numba.types.Array)
+def _as_plain_array(context: Any, builder: Any, source: Any, target: Any, array: Any) -> Any:
+    """An array in a record has the same representation as any other. `inlined` needs this cast."""
+    return array
+
+
 def inlined(function: Function) -> Function:
-    """Mark a subkernel that is copied into each call, so that its loops are compiled for that call's sizes."""
-    return register_jitable(forceinline=True, **_OPTIONS)(function)
+    """Mark a subkernel that is copied into each call, so that its loops are optimised for that call's sizes.
+
+    To numba, each shape of array in a record is a type of its own, for which it would compile the function again.
+    Here they all count as plain arrays, which saves seconds on the first run. Python cannot call the result.
+    """
+    if INTERPRETED:
+        return function
+    compiled = numba.njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+    template_for = compiled.get_call_template
+
+    def without_shape(kind: Any) -> Any:
+        return kind.copy() if isinstance(kind, numba.types.NestedArray) else kind
+
+    compiled.get_call_template = lambda kinds, keywords: template_for(tuple(map(without_shape, kinds)), keywords)
+    return compiled
 
 
 class _InterpretedRecord(np.void):  # type: ignore[misc]  # NumPy allows it, as its own `record` shows

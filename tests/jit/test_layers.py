@@ -9,7 +9,8 @@ from rtloc.jit import layers
 
 SIZES = [(1, 1), (2, 33), (3, 32), (45, 70), (64, 5)]
 dense, dense_per_band, head, lstm, gated_mean, max_pool = (
-    numba.njit(getattr(layers, name)) for name in ("dense", "dense_per_band", "head", "lstm", "gated_mean", "max_pool")
+    numba.njit(getattr(layers, name).py_func)
+    for name in ("dense", "dense_per_band", "head", "lstm", "gated_mean", "max_pool")
 )
 
 
