@@ -66,15 +66,15 @@ def test_help_shows_no_type_and_no_validators_notation(name):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("live --port 70000", "--port must be a whole number from 0 to 65535."),
-        ("live --seconds -1", "--seconds must be a number from 0 up."),
-        ("aid --strength much", "--strength must be a number."),
-        ("evaluate --output x --ratio 5 --ratio loud", "--ratio must be a number."),
-        ("locate x --format xml", "--format must be one of: text, csv, jsonl."),
+        ("live --port 70000", "--port cannot be 70000. Give a whole number from 0 to 65535"),
+        ("live --seconds -1", "--seconds cannot be -1. Give a number from 0 up"),
+        ("aid --strength much", "--strength cannot be much. Give a number"),
+        ("evaluate --output x --ratio 5 --ratio loud", "--ratio cannot be loud. Give a number"),
+        ("locate x --format xml", "--format cannot be xml. Give one of: text, csv, jsonl"),
     ],
 )
 def test_wrong_value_is_refused_in_plain_words(arguments, message):
-    assert_refused(run(*arguments.split()), f"rtloc: {message} See --help")
+    assert_refused(run(*arguments.split()), f"rtloc: {message}\n")
 
 
 def test_repr_of_a_live_stream_names_its_source():

@@ -64,10 +64,11 @@ def describe_usage_error(error: typer.TyperException) -> str:
     """Say in one line what is wrong with the arguments."""
     if type(error) is typer.BadParameter and error.ctx and error.param:
         kind = _value_type(error.ctx.command, error.param)
-        if choices := _choices(kind):
-            return f"{error.param.opts[0]} must be one of: {', '.join(choices)}. See --help"
-        if kind in (int, float):
+        choices = _choices(kind)
+        if choices or kind in (int, float):
             number = f"a {'whole ' * (kind is int)}number {_range(error.param)}".rstrip()
-            return f"{error.param.opts[0]} must be {number}. See --help"
+            allowed = f"one of: {', '.join(choices)}" if choices else number
+            validation: Any = error.__cause__  # pydantic's error, which holds the value
+            return f"{error.param.opts[0]} cannot be {validation.errors()[0]['input']}. Give {allowed}"
     message = " ".join(error.format_message().split())
     return f"{message}{'' if message.endswith(('.', '?')) else '.'} See --help"

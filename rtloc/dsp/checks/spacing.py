@@ -164,7 +164,7 @@ def _seems_closer(middle: _Band, upper: _Band, high: _Band) -> bool:
     phase_stays_when_dry = dry_talker_aside and magnitude_ratio < 0.75 and real_ratio < 0.35 and shadow < 0.16
     # Microphones about half as far apart as the model's lose their coherence in the band just above the middle one.
     upper_is_diffuse = upper.imbalance_variance > 0.25 and abs(upper.ild - middle.ild) < 0.1
-    falls_an_octave_higher = upper_is_diffuse and middle.real_loss < 0.6 * upper.real_loss
+    falls_an_octave_higher = upper_is_diffuse and middle.real_loss < 0.5 * upper.real_loss
     return magnitude_stays or phase_stays or phase_stays_when_dry or falls_an_octave_higher
 
 
