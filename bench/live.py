@@ -60,7 +60,7 @@ def delay(onsets: int = 100) -> None:
     for number, azimuth in enumerate(azimuths):
         dry = helpers.sentence(number % 2)
         start = 160 * rng.choice(np.flatnonzero(speaking(dry)[:-60]))
-        word = resample_poly(helpers.heard(dry[start : start + 8000], azimuth), 3, 1)
+        word = resample_poly(helpers.at_ears(dry[start : start + 8000], azimuth), 3, 1)
         parts += [np.zeros((rng.integers(RATE // 2, RATE), 2)), word]
     audio = np.concatenate([*parts, np.zeros((2 * RATE, 2))]).astype(np.float32)
 
@@ -96,7 +96,7 @@ def delay(onsets: int = 100) -> None:
         "waiting for the hop to end",
         "waiting for the driver's period",
         "from the hop's last sample to its line",
-        "= onset to the first estimate that has heard it",
+        "= onset to the first estimate that includes it",
         "recognising a talker",
         "= onset to an active estimate within 5 degrees",
     ]
