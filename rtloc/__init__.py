@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from rtloc.model.model import Model
     from rtloc.separation.separator import Separation, separate
 
-# ONNX Runtime reads this as it is imported. Without it, it stores a device ID and sends telemetry to its maker.
+# ONNX Runtime reads this as it is imported. Otherwise it stores a device ID and sends telemetry to its maker.
 os.environ["ORT_DISABLE_TELEMETRY"] = os.environ.get("ORT_DISABLE_TELEMETRY") or "1"
 
 __all__ = [
@@ -35,7 +35,7 @@ __all__ = [
 ]
 
 # Loaded on first use, so that `import rtloc` and `rtloc --help` do not wait for numba and ONNX Runtime.
-_HOMES = {
+_MODULE_OF = {
     "AZIMUTHS": "grid",
     "Estimates": "localization.estimates",
     "HearingAid": "aid.hearing_aid",
@@ -54,9 +54,9 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name == "__version__":
         return import_module("rtloc.version").version()
-    if name not in _HOMES:
+    if name not in _MODULE_OF:
         raise AttributeError(f"module 'rtloc' has no attribute {name!r}")
-    globals()[name] = getattr(import_module(f"rtloc.{_HOMES[name]}"), name)
+    globals()[name] = getattr(import_module(f"rtloc.{_MODULE_OF[name]}"), name)
     return globals()[name]
 
 

@@ -14,6 +14,6 @@ _MODULES = {
 
 
 def require(extra: str) -> None:
-    """Refuse to go on, before any work, unless an extra is installed."""
+    """Raise an error unless the packages of an extra are installed. Call this before any work."""
     if missing := [module for module in _MODULES[extra] if find_spec(module) is None]:
         raise RtlocError(f'this needs {", ".join(missing)}. In the rtloc folder, run: pip install ".[{extra}]"')

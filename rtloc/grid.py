@@ -23,7 +23,7 @@ CUES = LAGS + 1  # the cross-correlation, then the ILD
 FRAME_CUES = 0  # of all the sound in the 20 ms analysis window
 ONSET_CUES = 1  # of the sound that has just risen above the background
 
-STEP = 5.0  # degrees
+STEP = 5.0  # degrees between neighbouring azimuths
 DIRECTIONS = 37
 AZIMUTHS = np.linspace(-90.0, 90.0, DIRECTIONS)
 AZIMUTHS.flags.writeable = False

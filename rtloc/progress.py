@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 Report = Callable[[str, float, float], None]
-"""Called with what is being done, how much of it is done, and how much there is in all."""
+"""Called with the name of a stage, the amount of work that is done, and the total amount."""
 
 
 def quiet(stage: str, done: float, total: float) -> None:

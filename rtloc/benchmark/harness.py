@@ -13,7 +13,7 @@ from rtloc.grid import HOPS_PER_SECOND, Floats
 from rtloc.live.sources import DeviceSource
 from rtloc.localization.localizer import Localizer
 
-_SETTLING = 0.5  # seconds of a real stream that are left out
+_SETTLING_SECONDS = 0.5  # the start of a device's stream is not timed
 
 
 def _block_waits(sample_rate: int, block_size: int) -> Floats:
@@ -36,7 +36,7 @@ def measure(
     report.add("buffering: waiting for the block to fill, at most", 1e3 * waits.max(), "ms", CALCULATED)
     if source:
         with Streams([each.process for each in localizers[1:]], blocks, 10 * hops + 1000):
-            compute, lateness = _follow(first, source, hops)
+            compute, lateness = _time_device_blocks(first, source, hops)
         report.add("buffering: in the driver and the converter", 1e3 * source.latency, "ms", REPORTED)
         report.add("overflows", source.overflows, "times", REPORTED)
     else:
@@ -49,10 +49,10 @@ def measure(
     if not source:
         report.add("process CPU, paced, mean", 1e6 * cpu, "us")
         report.add("compute, paced, mean", 1e6 * compute.mean(), "us")
-    whole = first.latency + waits.max() + np.percentile(lateness, 99)
+    total = first.latency + waits.max() + np.percentile(lateness, 99)
     report.add(
         "sound to estimate, at most, with p99 times, without the driver",
-        1e3 * whole,
+        1e3 * total,
         "ms",
         f"{CALCULATED} + {MEASURED}",
     )
@@ -60,8 +60,8 @@ def measure(
         report.add(f"stage: {stage}", share, "%")
 
 
-def _follow(localizer: Localizer, source: DeviceSource, hops: int) -> tuple[Floats, Floats]:
-    """For blocks that complete a hop: the compute, and the time from the block's arrival until it is done."""
+def _time_device_blocks(localizer: Localizer, source: DeviceSource, hops: int) -> tuple[Floats, Floats]:
+    """Time each block that completes a hop. Returns the compute times, and the times from arrival to result."""
     times = []
     done = 0
     localizer.reset()
@@ -70,7 +70,7 @@ def _follow(localizer: Localizer, source: DeviceSource, hops: int) -> tuple[Floa
         begun = time.perf_counter()
         count = len(localizer.process(audio))
         end = time.perf_counter()
-        if count and start > _SETTLING * source.sample_rate:
+        if count and start > _SETTLING_SECONDS * source.sample_rate:
             times.append((end - begun, end - arrival))
             if (done := done + count) >= hops:
                 break

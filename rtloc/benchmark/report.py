@@ -1,4 +1,4 @@
-"""A benchmark's result: figures that each say how they are known, stored as JSON and compared."""
+"""A benchmark's result: figures, each with the way it was obtained. Results are stored as JSON and can be compared."""
 
 import json
 import math
@@ -15,8 +15,8 @@ FORMAT = 1
 MEASURED = "measured"
 CALCULATED = "calculated"
 REPORTED = "reported by the driver"
-EDGES = np.geomspace(1, 1e6, 241)  # of the distributions, in microseconds: 40 bins a decade
-_LARGEST_FILE = 2**20
+EDGES = np.geomspace(1, 1e6, 241)  # of the histograms' bins, in microseconds: 40 bins a decade
+_MAX_FILE_BYTES = 2**20
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Report:
     settings: dict[str, Any]
     figures: dict[str, Figure] = field(default_factory=dict)
     distributions: dict[str, list[int]] = field(default_factory=dict)
-    """How many hops' compute fell between each two `EDGES`."""
+    """For each run, a histogram of the hops' compute times, with the bins of `EDGES`."""
 
     def add(self, name: str, value: float, unit: str, basis: str = MEASURED) -> None:
         """Add a figure."""
@@ -64,7 +64,7 @@ class Report:
     def read(cls, path: Path) -> "Report":
         """Read a file that `rtloc bench` wrote."""
         with path.open("rb") as file:
-            content = file.read(_LARGEST_FILE)
+            content = file.read(_MAX_FILE_BYTES)
         try:
             stored = json.loads(content)
             if stored["format"] > FORMAT:

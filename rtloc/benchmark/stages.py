@@ -32,6 +32,7 @@ def stage_shares(localizer: Localizer, blocks: Sequence[Floats], hops: int) -> d
     for block in islice(cycle(blocks), hops):
         process(block)
     medians = {stage: float(np.median(times)) for stage, times in spent.items()}
-    timers, whole = medians.pop("timers"), medians.pop("all")
-    medians["Python between the stages"] = max(whole - sum(medians.values()) - timers * len(medians), 0)
+    timer_overhead = medians.pop("timers")
+    whole = medians.pop("all")
+    medians["Python between the stages"] = max(whole - sum(medians.values()) - timer_overhead * len(medians), 0)
     return {stage: round(100 * seconds / sum(medians.values()), 1) for stage, seconds in medians.items()}

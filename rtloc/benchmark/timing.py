@@ -14,7 +14,7 @@ from rtloc.dsp.resample import hop_end
 from rtloc.grid import HOPS_PER_SECOND, Floats
 from rtloc.io.audio import read_audio
 
-PERIOD = 1 / HOPS_PER_SECOND
+PERIOD = 1 / HOPS_PER_SECOND  # seconds
 WARM_UP = 50  # hops
 
 Process = Callable[[Floats], object]
@@ -31,7 +31,7 @@ class Run(NamedTuple):
 
 
 def in_hops(audio: Floats, rate: int, sample_rate: int) -> list[Floats]:
-    """The whole seconds of `audio` at another rate, cut so that each block completes exactly one hop."""
+    """Resample the whole seconds of `audio` from `rate` to `sample_rate`, in blocks that each complete one hop."""
     from scipy import signal
 
     seconds = len(audio) // rate
@@ -69,7 +69,7 @@ def time_hops(
 
 
 class Streams:
-    """Paced streams, each on a thread of its own. They end after `hops`, or when the `with` block does."""
+    """Paced streams, each on a thread of its own. They end after `hops`, or when the `with` block ends."""
 
     def __init__(self, processes: Sequence[Process], blocks: Sequence[Floats], hops: int) -> None:
         self._pool = ThreadPoolExecutor(max(len(processes), 1))
@@ -84,6 +84,6 @@ class Streams:
         self._pool.shutdown()
 
     def result(self) -> Run:
-        """All streams' hops together."""
+        """Wait for the streams to end, and return the times of all their hops as one run."""
         compute, lateness, cpu = zip(*(run.result() for run in self._runs), strict=True)
         return Run(np.concatenate(compute), np.concatenate(lateness), float(np.median(cpu)) / len(cpu))

@@ -23,6 +23,7 @@ def power(value: complex) -> float:
 
 @subkernel
 def _unit_trace(covariance: Floats, loading: float) -> tuple[float, float, complex]:
+    """Scale a covariance to a trace of 1 and load its diagonal. Returns the left power, right power and cross term."""
     scale = 1 / (np.float64(covariance[LEFT_POWER]) + covariance[RIGHT_POWER] + 1e-60)
     return (
         covariance[LEFT_POWER] * scale + loading,
@@ -39,16 +40,18 @@ def gev_projection(target: Floats, interference: Floats, loading: float) -> tupl
     covariance. Where the two are alike, it tends to half the identity. `loading` is the diagonal loading of each, as a
     share of its trace.
     """
+    # With target [[a, c], [c*, b]] and interference [[d, f], [f*, e]], the adjugate stands in for the inverse. The
+    # product of the two matrices has the diagonal `top`, `bottom`, and the eigenvalues `half_trace` +- `radius`.
     a, b, c = _unit_trace(target, loading)
     d, e, f = _unit_trace(interference, loading)
     top, bottom = a * e - c * f.conjugate(), b * d - c.conjugate() * f
-    middle = 0.5 * (top.real + bottom.real)
-    product = (a * b - power(c)) * (d * e - power(f))
-    radius = np.sqrt(max(middle * middle - product, 0.0))
-    scale = 0.5 / max(radius, 0.05 * middle)
-    corner = 0.5 + (top - middle) * scale
+    half_trace = 0.5 * (top.real + bottom.real)
+    determinant = (a * b - power(c)) * (d * e - power(f))
+    radius = np.sqrt(max(half_trace * half_trace - determinant, 0.0))
+    scale = 0.5 / max(radius, 0.05 * half_trace)
+    corner = 0.5 + (top - half_trace) * scale
     matrix = corner, (c * d - a * f) * scale, (c * e - b * f).conjugate() * scale, 1 - corner
-    return matrix, (middle + radius) ** 2 / product
+    return matrix, (half_trace + radius) ** 2 / determinant
 
 
 def gev_beam(spectra: NDArray[np.complex64], weights: Floats, loading: float) -> tuple[NDArray[np.complex64], Floats]:

@@ -16,15 +16,15 @@ _HALF_TAPS = 8  # taps on each side of the fractional delay
 class Mend:
     """A correction of the wiring, as `rtloc live --check` advises it.
 
-    To correct swapped channels, choose them the other way round.
+    It cannot swap the channels. For that, select the two channels in the opposite order.
     """
 
     invert: bool = False
     """Flip the right channel's polarity."""
     delay_ms: float = 0.0
-    """Delay the right channel; if negative, the left."""
+    """Delay the right channel. A negative value delays the left channel."""
     gain_db: float = 0.0
-    """Raise the right channel; if negative, lower it."""
+    """Raise the level of the right channel. A negative value lowers it."""
 
     def __post_init__(self) -> None:
         if not abs(self.delay_ms) <= MAX_DELAY_MS:
@@ -40,22 +40,22 @@ class ChannelCorrector:
 
     def __init__(self, mend: Mend, sample_rate: int) -> None:
         self._gains = np.array([1, (-1 if mend.invert else 1) * 10 ** (mend.gain_db / 20)], np.float32)
-        self._needed = mend != Mend()
-        self._delays = mend.delay_ms != 0
+        self._corrects = mend != Mend()
+        self._has_delay = mend.delay_ms != 0
         whole, fraction = np.divmod(np.maximum([-mend.delay_ms, mend.delay_ms], 0) * sample_rate / 1000, 1)
         offset = np.arange(2 * _HALF_TAPS + 1) - _HALF_TAPS - fraction[:, None]
         self._filters = np.sinc(offset) * np.cos(np.pi / 2 * offset / (_HALF_TAPS + 1)) ** 2 * self._gains[:, None]
-        self._waiting = [np.zeros(2 * _HALF_TAPS + int(samples)) for samples in whole]
+        self._histories = [np.zeros(2 * _HALF_TAPS + int(samples)) for samples in whole]
 
     def process(self, block: Floats) -> Floats:
         """Return the corrected block (frames, 2)."""
-        if not self._needed or not len(block):
+        if not self._corrects or not len(block):
             return block
-        if not self._delays:
+        if not self._has_delay:
             return block * self._gains
         corrected = np.empty(block.shape, np.float32)
-        for ear, waiting in enumerate(self._waiting):
-            samples = np.concatenate([waiting, np.nan_to_num(block[:, ear], posinf=0, neginf=0)])
+        for ear, history in enumerate(self._histories):
+            samples = np.concatenate([history, np.nan_to_num(block[:, ear], posinf=0, neginf=0)])
             corrected[:, ear] = np.convolve(samples[: len(block) + 2 * _HALF_TAPS], self._filters[ear], "valid")
-            self._waiting[ear] = samples[len(block) :]
+            self._histories[ear] = samples[len(block) :]
         return corrected

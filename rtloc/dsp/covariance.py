@@ -23,7 +23,7 @@ def outer_product(left_real: Any, left_imaginary: Any, right_real: Any, right_im
 
 @subkernel
 def outer_product_at(spectrum: Floats, k: int) -> tuple[Vector, ...]:
-    """Do the same for the 32 bins from `k` on of `spectrum` (ear, real or imaginary, bins)."""
+    """Compute `outer_product` for 32 bins of `spectrum` (ear, real or imaginary, bins), starting at bin `k`."""
     return outer_product(
         load(spectrum, (0, 0, k)), load(spectrum, (0, 1, k)), load(spectrum, (1, 0, k)), load(spectrum, (1, 1, k))
     )

@@ -7,10 +7,10 @@ from rtloc.jit.compile import subkernel
 from rtloc.jit.simd import broadcast, load, maximum, store
 
 ORDER = 4
-STRIDE = 32  # samples that go through all stages together, few enough to stay in the first cache
+STRIDE = 32  # samples that go through all stages together, few enough to stay in the L1 cache
 _EAR_Q = 9.26449  # Glasberg and Moore 1990
-_MIN_BANDWIDTH = 24.7  # Glasberg and Moore 1990
-_KNEE = _EAR_Q * _MIN_BANDWIDTH
+_MIN_BANDWIDTH = 24.7  # Hz (Glasberg and Moore 1990)
+_KNEE = _EAR_Q * _MIN_BANDWIDTH  # Hz; the ERB scale is logarithmic in the frequency plus this
 
 CENTRES = np.geomspace(80 + _KNEE, 8000 + _KNEE, BANDS) - _KNEE
 _BANDWIDTHS = 1.019 * (CENTRES / _EAR_Q + _MIN_BANDWIDTH)
@@ -18,7 +18,7 @@ POLES = np.exp(2 * np.pi * (1j * CENTRES - _BANDWIDTHS) / RATE)
 GAINS = 2 * (1 - np.abs(POLES)) ** ORDER
 _COEFFICIENTS = np.array([POLES.real, POLES.imag, GAINS], np.float32)
 
-# Far below any recording. It keeps a filter that rings out in digital silence clear of slow subnormal numbers.
+# This offset is far below any recording. Without it, a filter would decay to slow subnormal numbers in digital silence.
 _BIAS = 1e-12
 
 

@@ -1,7 +1,7 @@
-"""A look-ahead limiter of true peaks, with one gain for both ears so that their level difference stays.
+"""A look-ahead limiter of true peaks, with one gain for both ears so that the ILD is preserved.
 
-The gain that each peak needs is held, released, and then smoothed over the look-ahead. The sound is delayed by as much,
-so the gain has come down, without a step, by the time that the peak is played.
+The gain that each peak needs is held, released, and then smoothed over the look-ahead. The sound is delayed by the
+look-ahead, so the gain has come down, without a step, by the time that the peak is played.
 """
 
 import math
@@ -16,7 +16,7 @@ from rtloc.jit.compile import kernel, new_state, record, subkernel
 _ATTACK_SECONDS = 0.00075
 _HOLD_SECONDS = 0.02
 _RELEASE_PER_SECOND = 37.5  # of the gain's natural logarithm: 326 dB a second
-_LOWEST_RELEASED_GAIN = 0.01  # the release starts no lower, so that a bang is not followed by a long hole
+_LOWEST_RELEASED_GAIN = 0.01  # the release starts no lower, so that a bang is not followed by a long silence
 _FADE_IN_SECONDS = 0.05
 
 # True peaks are found by interpolating between the samples, as in ITU-R BS.1770, but at eight times the rate.
@@ -24,16 +24,18 @@ _HALF_TAPS = 8
 _PHASES = 8
 _OFFSETS = np.arange(2 * _HALF_TAPS)[:, None] - (_HALF_TAPS - 1) - np.arange(_PHASES) / _PHASES
 _INTERPOLATORS = (np.sinc(_OFFSETS) * np.i0(2.5 * np.sqrt(1 - (_OFFSETS / _HALF_TAPS) ** 2)) / np.i0(2.5)).astype("f4")
-_MOST_OVERSHOOT = float(np.abs(_INTERPOLATORS).sum(axis=0).max())  # of a true peak over the largest sample near it
+# The largest possible ratio of a true peak to the largest sample near it.
+_MAX_OVERSHOOT = float(np.abs(_INTERPOLATORS).sum(axis=0).max())
 
-_RING = 256  # samples, more than the longest delay. Each is stored twice, so that any stretch lies in one piece
+# The ring buffers are longer than the longest delay. They store each sample twice, so that any stretch is contiguous.
+_RING_LENGTH = 256  # samples
 _LONGEST_ATTACK = round(_ATTACK_SECONDS * MAX_RATE)
 
 STATE = record(
-    sound=(2, 2 * _RING),
-    envelope=np.dtype((np.float64, (2 * _RING,))),  # the gain before smoothing, as its natural logarithm
+    sound=(2, 2 * _RING_LENGTH),
+    envelope=np.dtype((np.float64, (2 * _RING_LENGTH,))),  # the gain before smoothing, as its natural logarithm
     window=np.dtype((np.float64, (_LONGEST_ATTACK,))),
-    between=(_PHASES,),
+    interpolated=(_PHASES,),
     rate=np.int64,
     attack=np.int64,  # samples
     ceiling=np.float64,
@@ -67,23 +69,23 @@ def start(rate: int, ceiling_dbfs: float) -> Records:
 
 @subkernel
 def _true_peak(s: Any, newest: int) -> float:
-    """The largest magnitude from the sample that lies half the interpolators back, up to the next sample."""
+    """Return the largest interpolated magnitude between the two samples at the centre of the interpolation filters."""
     peak = 0.0
     for ear in range(2):
         for phase in range(_PHASES):
-            s.between[phase] = 0.0
+            s.interpolated[phase] = 0.0
         for tap in range(2 * _HALF_TAPS):
             sample = s.sound[ear, np.uint64(newest + 1 - 2 * _HALF_TAPS + tap)]
             for phase in range(_PHASES):
-                s.between[phase] += _INTERPOLATORS[tap, phase] * sample
+                s.interpolated[phase] += _INTERPOLATORS[tap, phase] * sample
         for phase in range(_PHASES):
-            peak = max(peak, abs(s.between[phase]))
+            peak = max(peak, abs(s.interpolated[phase]))
     return peak
 
 
 @subkernel
 def _next_envelope(s: Any, envelope: float, peak: float) -> float:
-    """The envelope falls at once to what `peak` needs, and stays at least so low for the whole attack."""
+    """The envelope falls at once to the gain that `peak` needs, and does not rise above it during the attack."""
     step = _RELEASE_PER_SECOND / s.rate
     s.hold = max(s.hold - 1, 0)
     if not s.hold:
@@ -102,13 +104,13 @@ def limit(state: Records, block: Floats, fallback: Floats, out: Floats) -> None:
     s = state[0]
     for n in range(len(block)):
         source = block if math.isfinite(block[n, 0]) and math.isfinite(block[n, 1]) else fallback
-        place = s.frames % _RING
-        newest = place + _RING
+        place = s.frames % _RING_LENGTH
+        newest = place + _RING_LENGTH
         s.loud_for = max(s.loud_for - 1, 0)
         for ear in range(2):
             sample = finite(source[n, ear])
             s.sound[ear, place] = s.sound[ear, newest] = sample
-            if abs(sample) * _MOST_OVERSHOOT > s.ceiling:
+            if abs(sample) * _MAX_OVERSHOOT > s.ceiling:
                 s.loud_for = 2 * _HALF_TAPS
 
         envelope = _next_envelope(s, s.envelope[newest - 1], _true_peak(s, newest) if s.loud_for else 0.0)

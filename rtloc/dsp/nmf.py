@@ -18,7 +18,7 @@ ONLINE_UPDATES = 10
 ONLINE_FORGETTING = 0.99
 _LEVEL_ALPHA = 0.01
 _FLOOR = 1e-6  # a multiplicative update cannot leave zero
-_RESTART = 1e-3  # from here, an activation can come back within one hop's updates
+_RESTART = 1e-3  # each hop starts its activations at least this high, so that they can recover within its updates
 
 STATE = record(
     atoms=(MAX_ATOMS, BANDS),  # the fixed atoms, then those that adapt
@@ -28,8 +28,9 @@ STATE = record(
     projection=(MAX_ATOMS,),
     spectrum=(BANDS,),
     model=(BANDS,),
-    # For each adapting atom, sums over hops of its activation times: the spectrum, the fixed atoms' part of the model,
-    # and each adapting atom's activation. From them, the update is exact for atoms that have since changed.
+    # Each adapting atom has three sums over the hops: of its activation times the spectrum, times the fixed atoms'
+    # part of the model, and times each adapting atom's activation. With these sums, the update stays exact although the
+    # atoms have changed since those hops.
     spectrum_sums=(MAX_ATOMS, BANDS),
     fixed_sums=(MAX_ATOMS, BANDS),
     pair_sums=(MAX_ATOMS, MAX_ATOMS),
@@ -42,9 +43,9 @@ STATE = record(
 
 
 def start(speech: Floats, masker_atoms: int, speech_sparsity: float, masker_sparsity: float) -> Records:
-    """Make a fresh state with the fixed atoms `speech` (atoms, bands). The masker atoms always start the same."""
+    """Make a fresh state with the fixed atoms `speech` (atoms, bands). The initial masker atoms never vary."""
     fixed = len(speech)
-    count = len(speech) + masker_atoms
+    count = fixed + masker_atoms
     masker = np.random.RandomState(0).uniform(0.05, 1, (masker_atoms, BANDS))  # this generator's stream never changes
     atoms = np.zeros((MAX_ATOMS, BANDS))
     sparsity = np.ones(MAX_ATOMS)
@@ -56,6 +57,7 @@ def start(speech: Floats, masker_atoms: int, speech_sparsity: float, masker_spar
 
 @subkernel
 def _mix(s: Any, activations: Floats, first: int, last: int) -> Vector:
+    """Compute Wh from the atoms `first` to `last` - 1."""
     mixed = broadcast(0.0)
     for k in range(first, last):
         mixed += load(s.atoms, k) * activations[k]
@@ -64,6 +66,7 @@ def _mix(s: Any, activations: Floats, first: int, last: int) -> Vector:
 
 @subkernel
 def _project(s: Any, values: Floats, first: int) -> Vector:
+    """Compute the dot products of `values` (bands,) with 32 atoms, starting at atom `first`."""
     projected = broadcast(0.0)
     for band in range(BANDS):
         projected += load(s.transposed, (band, first)) * values[band]
@@ -139,7 +142,9 @@ def separate_hops_online(state: Records, magnitudes: Floats, target: Floats, mas
 
 
 @kernel
-def _factorise(state: Records, spectra: Floats, activations: Floats, rounds: int, fixed: Floats, free: Floats) -> None:
+def _factorise(
+    state: Records, spectra: Floats, activations: Floats, rounds: int, fixed: Floats, adapting: Floats
+) -> None:
     s = state[0]
     for _ in range(rounds):
         for t in range(len(spectra)):
@@ -149,7 +154,7 @@ def _factorise(state: Records, spectra: Floats, activations: Floats, rounds: int
         update_atoms(s)
     for t in range(len(spectra)):
         store(fixed, t, _mix(s, activations[t], 0, s.fixed))
-        store(free, t, _mix(s, activations[t], s.fixed, s.count))
+        store(adapting, t, _mix(s, activations[t], s.fixed, s.count))
 
 
 def factorise(state: Records, spectra: Floats, rounds: int) -> tuple[Floats, Floats]:
@@ -157,6 +162,6 @@ def factorise(state: Records, spectra: Floats, rounds: int) -> tuple[Floats, Flo
     norm = np.sqrt(np.square(spectra, dtype=np.float64).sum() / len(spectra))
     scaled = np.ascontiguousarray(spectra / norm, np.float32)
     activations = np.full((len(spectra), MAX_ATOMS + WIDTH), 1 / state["count"][0], np.float32)
-    fixed, free = np.empty_like(scaled), np.empty_like(scaled)
-    _factorise(state, scaled, activations, rounds, fixed, free)
-    return fixed * np.float32(norm), free * np.float32(norm)
+    fixed, adapting = np.empty_like(scaled), np.empty_like(scaled)
+    _factorise(state, scaled, activations, rounds, fixed, adapting)
+    return fixed * np.float32(norm), adapting * np.float32(norm)

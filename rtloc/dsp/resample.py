@@ -1,4 +1,4 @@
-"""Input conditioning: bad samples to zero, DC removed, and any rate to 16 kHz, one hop at a time."""
+"""Input conditioning, one hop at a time: it zeroes non-finite samples, removes DC, and resamples to 16 kHz."""
 
 import math
 from functools import lru_cache
@@ -16,7 +16,7 @@ MAX_HOP = MAX_RATE // HOPS_PER_SECOND
 MAX_TAPS = 512
 DC_CUTOFF_HZ = 20.0
 _FILTER_SECONDS = 0.0026  # before rounding up to whole vectors
-_MAX_PHASES = 512  # rates that need more use the nearest, in both ears alike
+_MAX_PHASES = 512  # a rate that needs more phases uses the nearest one, which is the same for both ears
 LOUDEST = 1e5  # 100 dB over full scale, and still safe to square in float32
 
 
@@ -48,14 +48,14 @@ def finite(sample: float) -> float:
 def remove_dc(block: Floats, start: int, count: int, rate: int, fresh: bool, offset: Floats, out: Floats) -> bool:
     """High-pass `count` frames of `block` (frames, 2) into `out` (2, samples), after its 512 samples of history.
 
-    `offset` (2,) is the running DC. A `fresh` stream takes its first sample for that, so an offset makes no click.
+    `offset` (2,) is the running DC. A `fresh` stream starts it at the first sample, so an offset makes no click.
     Returns whether the input varied at all.
     """
     gain = 2 * np.pi * DC_CUTOFF_HZ / rate
-    left_dc, right_dc = (finite(block[start, 0]), finite(block[start, 1])) if fresh else (offset[0], offset[1])
-    varies = False
     first_left = finite(block[start, 0])
     first_right = finite(block[start, 1])
+    left_dc, right_dc = (first_left, first_right) if fresh else (offset[0], offset[1])
+    varies = False
     for n in range(count):
         varies |= (finite(block[start + n, 0]) != first_left) | (finite(block[start + n, 1]) != first_right)
         left, right = finite(block[start + n, 0]) - left_dc, finite(block[start + n, 1]) - right_dc
@@ -90,7 +90,7 @@ def resample_hop(history: Floats, hop: int, rate: int, filters: Floats, out: Flo
             for n in range(HOP):
                 out[ear, n] = history[ear, MAX_TAPS + n]
         return
-    first = hop % HOPS_PER_SECOND * HOP  # the two clocks meet every second
+    first = hop % HOPS_PER_SECOND * HOP  # the input and output samples coincide once a second
     before = frames_until(first, rate)
     for n in range(HOP):
         arrived = frames_until(first + n + 1, rate)

@@ -12,7 +12,7 @@ from rtloc.grid import Floats
 
 
 def checked_rate(sample_rate: object) -> int:
-    """The sample rate as a whole number of Hz, if the engine can take it."""
+    """Return the sample rate as a whole number of Hz. Refuse a rate that the engine does not support."""
     if isinstance(sample_rate, Real):
         rate = float(sample_rate)
         if resample.MIN_RATE <= rate <= resample.MAX_RATE and rate.is_integer():
@@ -29,7 +29,7 @@ def check_layout(audio: NDArray[Any]) -> None:
 
 
 def as_float(audio: NDArray[Any]) -> Floats:
-    """Audio of a checked layout as contiguous float32 at full scale 1."""
+    """Convert audio that has passed `check_layout` to contiguous float32 at full scale 1."""
     if audio.dtype.kind == "f":
         with np.errstate(over="ignore"):
             return np.require(audio, np.float32, ["C", "W"])  # kernels would be compiled again for a read-only array

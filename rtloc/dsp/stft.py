@@ -33,7 +33,7 @@ def transform(samples: Floats, work: NDArray[np.complex64], spectrum: Floats) ->
 
 @subkernel
 def bin_power(spectrum: Floats, ear: int, first: int) -> Floats:
-    """The power of one ear's 32 bins from `first` on."""
+    """Return the power of 32 bins of one ear, starting at bin `first`."""
     real, imaginary = load(spectrum, (ear, 0, first)), load(spectrum, (ear, 1, first))
     return real * real + imaginary * imaginary + TINY
 

@@ -13,11 +13,11 @@ from rtloc.io.checks import ChannelCheck, LevelCheck
 from rtloc.io.decoder import Decoder, open_audio
 from rtloc.io.files import is_pipe
 
-_CHECKED_SECONDS = 0.1
+_CHECKED_SECONDS = 0.1  # the block length for checking the channels before a file is processed
 
 
 def read_audio(path: Path) -> tuple[Floats, int]:
-    """A whole file as float32 (frames, channels), and its sample rate."""
+    """Read a whole file as float32 (frames, channels), and return it with its sample rate."""
     with open_audio(path) as decoder:
         return np.concatenate(list(decoder.pieces())), decoder.sample_rate
 
@@ -47,7 +47,7 @@ class Recording:
         self.seconds = decoder.seconds
         self.name = name = decoder.name
         if decoder.channels == 1:
-            raise RtlocError(f"{name} has only one channel. A direction takes two: record the left and the right ear")
+            raise RtlocError(f"{name} has only one channel. Localization needs two: record the left and the right ear")
         if channels is None and decoder.channels > 2:
             raise RtlocError(
                 f"{name} has {decoder.channels} channels. Choose the left and right ear, for example --channels 1,2"
@@ -62,8 +62,8 @@ class Recording:
     def pieces(self, quietly: bool = False) -> Iterator[Floats]:
         """The file in pieces (frames, 2) of any length."""
         columns = [number - 1 for number in self.channels]
-        whole = self._decoder.channels == 2 and columns == [0, 1]
-        return (piece if whole else piece[:, columns] for piece in self._decoder.pieces(quietly))
+        uses_all_channels = self._decoder.channels == 2 and columns == [0, 1]
+        return (piece if uses_all_channels else piece[:, columns] for piece in self._decoder.pieces(quietly))
 
     def blocks(self, seconds: float, quietly: bool = False) -> Iterator[Floats]:
         """The file in blocks (frames, 2) of `seconds`. Unless read `quietly`, its faults are reported at the end."""
@@ -85,13 +85,16 @@ def open_recording(
 ) -> Iterator[Recording]:
     """Open a two-ear recording, or refuse it with the cause. Messages call it `name`, or by its path.
 
-    Channels that are identical throughout, or of which one is silent throughout, are refused here, before any result.
-    Good ones show within the first sound. A pipe can be read only once, so it is refused at its end.
+    A recording is refused here, before any result, if its channels are identical throughout or one is silent
+    throughout. For a good recording, this check ends at the first clear sound. A pipe can be read only once, so it is
+    checked as it is read, and refused at its end.
     """
     if check_channels and not is_pipe(path):
         with open_audio(path, name) as decoder:
-            ahead = Recording(decoder, channels)
-            ChannelCheck().refuse_if_faulty(ahead.blocks(_CHECKED_SECONDS, quietly=True), ahead.name, ahead.channels)
+            preview = Recording(decoder, channels)
+            ChannelCheck().refuse_if_faulty(
+                preview.blocks(_CHECKED_SECONDS, quietly=True), preview.name, preview.channels
+            )
     with open_audio(path, name) as decoder:
         recording = Recording(decoder, channels)
         if check_channels and is_pipe(path):

@@ -18,9 +18,8 @@ class BoundedQueue(Generic[Item]):
 
     def __init__(self, capacity: int) -> None:
         self._capacity = capacity
-        self._entries: SimpleQueue[Item | _End] = (
-            SimpleQueue()
-        )  # it takes no Python lock, which suits an audio callback
+        # A SimpleQueue takes no Python lock, which suits an audio callback.
+        self._entries: SimpleQueue[Item | _End] = SimpleQueue()
         self._taken = threading.Event()
         self._ended = False
         self._abandoned = False

@@ -21,7 +21,7 @@ ALL_ZEROS = (
 
 
 class LevelCheck:
-    """Whether the input is all zeros, or clips."""
+    """Finds whether the input is all zeros, or clips."""
 
     def __init__(self, sample_rate: int, numbers: tuple[int, int]) -> None:
         self._numbers = numbers
@@ -31,7 +31,7 @@ class LevelCheck:
         self._clipped_until = np.zeros(2, int)
 
     def add(self, audio: Floats) -> None:
-        """Look at some audio (frames, 2)."""
+        """Add some audio (frames, 2) to the check."""
         peak = max(audio.max(initial=0), -audio.min(initial=0))
         self._zero_frames = 0 if peak else self._zero_frames + len(audio)
         if not peak < _FULL_SCALE:
@@ -43,9 +43,11 @@ class LevelCheck:
         self._frames += len(audio)
 
     def _advice(self, zeros: bool, clipped: np.ndarray) -> dict[str, str]:
+        if zeros:
+            return {"no input": ALL_ZEROS}
         numbers = [str(number) for number, clips in zip(self._numbers, clipped, strict=True) if clips]
-        if zeros or not numbers:
-            return {"no input": ALL_ZEROS} if zeros else {}
+        if not numbers:
+            return {}
         subject = f"channel {numbers[0]} clips" if len(numbers) == 1 else f"channels {' and '.join(numbers)} clip"
         return {"clipping": f"{subject} at full scale. Turn the microphones' input gain down"}
 
@@ -71,7 +73,7 @@ class ChannelCheck:
         self.passed = False
 
     def add(self, piece: Floats) -> None:
-        """Look at some audio (frames, 2)."""
+        """Add some audio (frames, 2) to the check."""
         if not self.passed:
             samples = np.nan_to_num(piece.T.astype(float, order="C"), posinf=0, neginf=0)
             samples -= samples.mean(axis=1, keepdims=True)
@@ -84,7 +86,7 @@ class ChannelCheck:
         return channels.judge_levels(left, right, cross, channels.DEAD, channels.COPY)
 
     def refuse_if_faulty(self, pieces: Iterable[Floats], name: str, numbers: tuple[int, int]) -> None:
-        """Look at as many more `pieces` as it takes, and refuse channels that hold no direction."""
+        """Add `pieces` until the check passes. If it does not, refuse channels that are identical or silent."""
         for piece in pieces:
             self.add(piece)
             if self.passed:

@@ -17,19 +17,19 @@ _OPTIONS = {
 }
 _WAV_OPTIONS = {
     "ignore_length": "1",  # the header may give less than the file holds; `wav_packets` finds the true end
-    # The header says all. Searching the samples for more would take longer than decoding a short file.
+    # The header describes the stream fully. Probing the samples would take longer than decoding a short file.
     "max_probe_packets": "1",
     "probesize": "4096",
 }
 _MAGIC = (b"RIFF", b"RF64", b"FORM", b"riff", b"caff", b".snd")
-# What may follow the audio. Either may come after a byte of padding, since chunks start on even bytes.
+# A chunk or a tag may follow the audio. Either may come after a byte of padding, since chunks start on even bytes.
 _CHUNK = re.compile(rb"\0?([\w ]{4})(.{4})", re.DOTALL)
 _TAG = re.compile(rb"\0?(ID3[\x02-\x04]|TAG|APETAGEX)")
-_LARGEST_METADATA = 64 * 2**20
+_MAX_METADATA_BYTES = 64 * 2**20
 
 
 def with_open_length(head: bytes) -> bytes:
-    """A file's first bytes, with the size that a piped AIFF or W64 file lacks set to one that FFmpeg accepts."""
+    """Patch a file's first bytes. A piped AIFF or W64 file states no size, so it gets one that FFmpeg accepts."""
     if head.startswith(b"FORM\0\0\0\0"):
         return head.replace(b"FORM\0\0\0\0", b"FORM\xff\xff\xff\xfe", 1).replace(
             b"SSND\0\0\0\0", b"SSND\xff\xff\0\0", 1
@@ -41,7 +41,7 @@ def with_open_length(head: bytes) -> bytes:
 
 
 def options(head: bytes) -> dict[str, str]:
-    """What to open a file with, given its first bytes."""
+    """Return FFmpeg's options for opening a file, given its first bytes."""
     return _OPTIONS | (_WAV_OPTIONS if head[8:12] == b"WAVE" else {})
 
 
@@ -50,8 +50,10 @@ def is_mp4(head: bytes) -> bool:
     return head[4:8] == b"ftyp"
 
 
-def _joined(name: str) -> RtlocError:
-    return RtlocError(f"{name} is several files joined end to end, which its format does not allow. Give each alone")
+def _joined_error(name: str) -> RtlocError:
+    return RtlocError(
+        f"{name} is several files joined end to end, which its format does not allow. Pass each file separately"
+    )
 
 
 def check_mp4(path: Path, name: str) -> None:
@@ -61,7 +63,7 @@ def check_mp4(path: Path, name: str) -> None:
         end = os.fstat(file.fileno()).st_size
         while position < end and len(box := file.read(16)) == 16:
             if position and is_mp4(box):
-                raise _joined(name)
+                raise _joined_error(name)
             size = int.from_bytes(box[8:] if box[:4] == b"\0\0\0\1" else box[:4])
             position = file.seek(min(position + size, end) if size >= 8 else end)
 
@@ -79,10 +81,10 @@ def check_nothing_left(path: Path, name: str, position: int) -> None:
 
 
 def _chunk_at(content: bytes, position: int, name: str) -> re.Match[bytes] | None:
-    """The name and size of the chunk that starts at a position, if one does. Another file's start is refused."""
+    """Match the name and size of a chunk at `position`, if there is one. Refuse the header of another file."""
     chunk = _CHUNK.match(content, position)
     if chunk and chunk[1] in _MAGIC:
-        raise _joined(name)
+        raise _joined_error(name)
     return chunk
 
 
@@ -97,10 +99,11 @@ def _is_metadata(rest: bytes, name: str) -> bool:
 
 
 def wav_packets(packets: Iterator[Any], stream: Any, name: str) -> Iterator[Any]:
-    """The packets of a WAV file. They end at the stated length if only metadata follows, and else with the file."""
+    """Yield a WAV file's packets up to its stated length if only metadata follows, and otherwise up to its end."""
     import av
 
-    stated_frames, context = stream.duration, stream.cctx
+    stated_frames = stream.duration
+    context = stream.cctx
     for packet in packets:
         if not packet.size or packet.pts + packet.duration <= stated_frames:
             yield packet
@@ -112,7 +115,7 @@ def wav_packets(packets: Iterator[Any], stream: Any, name: str) -> Iterator[Any]
             held.append(later)
             rest += bytes(later) if later.size else b""
             start = bytes(rest[:16])
-            if len(rest) > _LARGEST_METADATA or not (_CHUNK.match(start) or _TAG.match(start)):
+            if len(rest) > _MAX_METADATA_BYTES or not (_CHUNK.match(start) or _TAG.match(start)):
                 break
         if held[-1].size or not _is_metadata(bytes(rest), name):
             yield from held

@@ -1,4 +1,4 @@
-"""Decoding an audio or video file's sound with FFmpeg, through PyAV. A file is read whole, or refused by name."""
+"""Decoding an audio or video file's sound with FFmpeg, through PyAV. A file is read whole, or refused with an error."""
 
 import logging
 import shutil
@@ -16,13 +16,13 @@ from rtloc.grid import Floats
 from rtloc.io import containers
 from rtloc.io.files import STANDARD_INPUT, is_pipe, name_of
 
-_BARE_STREAMS = ("mp3", "aac")  # they have no time stamps of their own, and tags between joined files
+_BARE_STREAMS = ("mp3", "aac")  # these have no time stamps of their own, and may have tags between joined files
 _JITTER_SECONDS = 0.05  # by which time stamps may jump without any audio missing
 _LONGEST_GAP_SECONDS = 600
 
 
 class _Pipe:
-    """A stream whose first bytes have been read already. PyAV drops what its callbacks raise, so that is kept here."""
+    """A stream whose first bytes have been read already. PyAV drops a callback's exceptions, so `error` keeps them."""
 
     def __init__(self, head: bytes, file: IO[bytes]) -> None:
         self._head = head
@@ -76,7 +76,7 @@ class Decoder:
             for frame in self._decoded(quietly):
                 if (frame.sample_rate, frame.layout.nb_channels) != (self.sample_rate, self.channels):
                     raise RtlocError(
-                        f"{self.name} changes its sample rate or its channels at {self._place}, as when unlike "
+                        f"{self.name} changes its sample rate or its channels at {self._position}, as when unlike "
                         "recordings are joined. Give each alone"
                     )
                 if frame.time is not None and self._format not in _BARE_STREAMS:
@@ -91,23 +91,27 @@ class Decoder:
             raise
         except (av.FFmpegError, ValueError) as error:
             raise RtlocError(
-                f"{self.name} cannot be read past {self._place} ({getattr(error, 'strerror', error)}). It is damaged, "
-                "or unlike recordings are joined in it"
+                f"{self.name} cannot be read past {self._position} ({getattr(error, 'strerror', error)}). "
+                "It is damaged, or unlike recordings are joined in it"
             ) from error
         if not self._frames:
             raise RtlocError(f"{self.name} holds no samples, or its header was never finished")
 
     @property
-    def _place(self) -> str:
+    def _position(self) -> str:
         return f"{self._frames / self.sample_rate:.1f} s"
 
     def _damaged(self) -> RtlocError:
         return RtlocError(
-            f"{self.name} is damaged at {self._place}. Copy it again, or convert what is left with ffmpeg"
+            f"{self.name} is damaged at {self._position}. Copy it again, or convert what is left with ffmpeg"
         )
 
     def _decoded(self, quietly: bool) -> Iterator[Any]:
-        """The frames. A packet that cannot be decoded is damage, unless the file ends or another begins with it."""
+        """Yield FFmpeg's decoded frames.
+
+        A packet that cannot be decoded means damage, unless it lies at the start or the end of the file, or is a tag
+        between joined files.
+        """
         import av
 
         packets = self._container.demux(self._stream)
@@ -134,7 +138,7 @@ class Decoder:
         if end and not self._pipe and self._format in ("aiff", "au", "caf", "w64"):
             containers.check_nothing_left(self._path, self.name, end)
         if broken and not quietly:
-            logging.getLogger("rtloc").warning("%s is cut short at %s", self.name, self._place)
+            logging.getLogger("rtloc").warning("%s is cut short at %s", self.name, self._position)
 
     def _gap(self, seconds: float, quietly: bool) -> Iterator[Floats]:
         """Silence for sound that the time stamps say is missing, so that later times stay right."""
@@ -143,10 +147,10 @@ class Decoder:
         if seconds > _JITTER_SECONDS:
             if not quietly:
                 message = "%s lacks %.2f s of sound at %s, which counts as silence"
-                logging.getLogger("rtloc").warning(message, self.name, seconds, self._place)
-            for left in range(round(seconds * self.sample_rate), 0, -self.sample_rate):
-                self._frames += min(left, self.sample_rate)
-                yield np.zeros((min(left, self.sample_rate), self.channels), np.float32)
+                logging.getLogger("rtloc").warning(message, self.name, seconds, self._position)
+            for remaining in range(round(seconds * self.sample_rate), 0, -self.sample_rate):
+                self._frames += min(remaining, self.sample_rate)
+                yield np.zeros((min(remaining, self.sample_rate), self.channels), np.float32)
 
 
 def _open_bytes(path: Path) -> IO[bytes]:
@@ -164,7 +168,7 @@ def _open_bytes(path: Path) -> IO[bytes]:
         raise RtlocError(f"{path} cannot be read: {error.strerror}") from error
 
 
-def _spooled(stream: Any, stack: ExitStack) -> Path:
+def _temporary_copy(stream: Any, stack: ExitStack) -> Path:
     copy = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="rtloc-"))) / "input"
     with copy.open("wb") as file:
         shutil.copyfileobj(stream, file)
@@ -173,9 +177,9 @@ def _spooled(stream: Any, stack: ExitStack) -> Path:
 
 @contextmanager
 def rereadable(path: Path) -> Iterator[Path]:
-    """The path itself or, for a pipe, that of a temporary copy."""
+    """Give a path that can be read more than once: `path` itself or, for a pipe, a temporary copy."""
     with ExitStack() as stack:
-        yield _spooled(stack.enter_context(_open_bytes(path)), stack) if is_pipe(path) else path
+        yield _temporary_copy(stack.enter_context(_open_bytes(path)), stack) if is_pipe(path) else path
 
 
 @contextmanager
@@ -193,7 +197,7 @@ def open_audio(path: Path, name: str | None = None) -> Iterator[Decoder]:
         pipe = _Pipe(patched, file) if is_pipe(path) or patched != head else None
         if containers.is_mp4(head):
             if pipe:
-                path = _spooled(pipe, stack)
+                path = _temporary_copy(pipe, stack)
                 if pipe.error:
                     raise pipe.error
                 pipe = None

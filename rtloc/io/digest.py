@@ -7,7 +7,7 @@ from pathlib import Path
 
 
 def digest(*contents: bytes) -> str:
-    """Twelve hexadecimal digits."""
+    """Return the first twelve hexadecimal digits of the contents' SHA-256."""
     return sha256(b"".join(contents)).hexdigest()[:12]
 
 

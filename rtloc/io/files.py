@@ -16,7 +16,7 @@ AUDIO = (
 )
 _NEVER_AUDIO = (".csv", ".db", ".ini", ".jpg", ".json", ".jsonl", ".md", ".pdf", ".png", ".sofa", ".tsv", ".txt")
 STANDARD_INPUT = Path("-")
-"""This very object stands for standard input. An equal path is a file that is named "-"."""
+"""Only this object, compared with `is`, stands for standard input. An equal path is a file that is named "-"."""
 
 
 def name_of(path: Path) -> str:
@@ -30,7 +30,7 @@ def is_pipe(path: Path) -> bool:
 
 
 def is_same_file(source: Path, other: Path) -> bool:
-    """Whether an input is a file that exists, also by another name or as standard input."""
+    """Whether the input `source` is the existing file `other`, also under another name or as standard input."""
     if source is STANDARD_INPUT:
         return os.path.samestat(os.fstat(0), other.stat())
     return source.exists() and source.samefile(other)
@@ -59,13 +59,13 @@ def audio_in(folder: Path) -> list[Path]:
     if not audio:
         raise RtlocError(f"the folder {folder} has no audio files, such as .wav, .flac or .m4a")
     if others := [path for path in files if path.suffix.lower() not in AUDIO + _NEVER_AUDIO]:
-        message = "left out %d of the files in %s, such as %s: their names do not say that they are audio"
+        message = "left out %d of the files in %s, such as %s: their extensions are not those of audio files"
         logging.getLogger("rtloc").warning(message, len(others), folder, others[0].name)
     return audio
 
 
 def recordings_named(arguments: Iterable[str]) -> list[Path]:
-    """The recordings that a command's arguments stand for. Patterns are expanded, as shells on Windows do not."""
+    """The recordings that a command's arguments stand for. Patterns are expanded here, for shells on Windows."""
     paths: list[Path] = []
     for argument in arguments:
         path = input_path(argument)
@@ -74,5 +74,5 @@ def recordings_named(arguments: Iterable[str]) -> list[Path]:
         for each in matches or [path]:
             paths += audio_in(each) if is_folder(each) else [each]
     if sum(path is STANDARD_INPUT for path in paths) > 1:
-        raise RtlocError("standard input can be read only once. Give - once")
+        raise RtlocError("standard input can be read only once. Give - only once")
     return paths

@@ -5,7 +5,7 @@ import sys
 
 
 def describe(error: Exception) -> str:
-    """An error without its number."""
+    """Describe an error for the user, without its errno."""
     if isinstance(error, OSError) and error.errno == errno.EBADF:
         return "cannot write: standard output is closed"
     if isinstance(error, OSError) and error.strerror:

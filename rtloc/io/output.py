@@ -1,4 +1,4 @@
-"""Outputs appear under their final name whole, or not at all, and never in place of a file that is not theirs."""
+"""Writing outputs safely: they appear under their final name whole or not at all, and replace no unrelated file."""
 
 import itertools
 import json
@@ -30,7 +30,7 @@ def check_file(
 ) -> None:
     """Refuse, before any work, an output file that cannot be made, or that would replace a file without permission.
 
-    An input is never replaced. An earlier result of the same kind is, and any other file only with `overwrite`.
+    An input is never replaced. An earlier result of the same kind may be replaced. Any other file needs `overwrite`.
     """
     if not path.parent.is_dir():
         raise RtlocError(f"cannot write {path}: the folder {path.parent} does not exist")
@@ -85,7 +85,7 @@ def new_file(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def new_folder(path: Path) -> Iterator[Path]:
-    """Give a draft folder, whose entries are in `path` if the block succeeds.
+    """Give a draft folder, whose entries move to `path` if the block succeeds.
 
     A folder that exists is filled, not replaced: it may be a mount point, or the one that a shell is in.
     """
@@ -126,5 +126,7 @@ def claim_folder(folder: Path, identity: Mapping[str, object]) -> None:
         now = json.loads(text)
     except (TypeError, ValueError):
         raise RtlocError(f"{note} is damaged or not rtloc's. Choose a new folder") from None
-    if other := [key for key in before | now if before.get(key) != now.get(key)]:
-        raise RtlocError(f"{folder} holds a run that differs in: {', '.join(other)}. Repeat it, or choose a new folder")
+    if changed := [key for key in before | now if before.get(key) != now.get(key)]:
+        raise RtlocError(
+            f"{folder} holds a run that differs in: {', '.join(changed)}. Use the same options, or choose a new folder"
+        )

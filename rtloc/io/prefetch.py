@@ -10,7 +10,7 @@ from typing import TypeVar
 from rtloc.io.bounded_queue import BoundedQueue, Item
 
 Job = TypeVar("Job")
-_ITEMS_AHEAD = 64  # of each job
+_ITEMS_AHEAD = 64  # how many items each job may produce before they are taken
 
 
 def cores(most: int) -> int:
@@ -21,7 +21,9 @@ def cores(most: int) -> int:
 def _produce(items: Generator[Item, None, None], queue: BoundedQueue[Item]) -> None:
     try:
         with closing(items):
-            all(map(queue.put, items))
+            for item in items:
+                if not queue.put(item):
+                    break
     except BaseException as error:
         queue.end(error)
     else:
@@ -52,4 +54,4 @@ def prefetch(
         for queue, _ in running:
             queue.abandon()
         for _, thread in running:
-            thread.join(1)  # one that waits for a pipe is left behind
+            thread.join(1)  # a thread that is blocked on a pipe is left behind

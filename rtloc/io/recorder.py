@@ -1,4 +1,4 @@
-"""Keeping the raw input in a WAV file that is whole at every moment."""
+"""Keeping the raw input in a WAV file that is valid at every moment."""
 
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from rtloc.io.output import check_file
 from rtloc.io.queue_worker import QueueWorker
 from rtloc.io.wav import WavWriter
 
-_CLOSING_SECONDS = 10.0  # for which a slow disk is waited for at the end
+_CLOSING_SECONDS = 10.0  # the longest that `close` waits for a slow disk
 
 
 def check_recording(path: Path, overwrite: bool, inputs: list[Path]) -> None:
@@ -29,7 +29,7 @@ class Recorder:
         file = path.open("wb" if overwrite else "xb", buffering=0)
         self._writer = WavWriter(file, sample_rate)
         self._worker = QueueWorker[tuple[Floats, int]](lambda item: self._writer.write(*item), capacity, file.close)
-        self.offer(np.zeros((0, 2), np.float32), 0)
+        self.offer(np.zeros((0, 2), np.float32), 0)  # writes the header
 
     def offer(self, audio: Floats, start: int) -> None:
         """Take a block that begins at frame `start`. Raises if an earlier one could not be written."""
@@ -39,7 +39,7 @@ class Recorder:
     def close(self) -> None:
         """Finish the file."""
         if not self._worker.close(_CLOSING_SECONDS) or self._worker.skipped:
-            raise RtlocError(f"the disk was too slow for {self._path}, which lacks some audio. Record to another")
+            raise RtlocError(f"the disk was too slow for {self._path}, which lacks some audio. Use a faster disk")
         self._check()
 
     def _check(self) -> None:

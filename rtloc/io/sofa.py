@@ -15,7 +15,7 @@ from rtloc.grid import RATE, Floats
 
 MAX_VALUES = 100_000_000
 MAX_SECONDS = 30
-_LEVEL = 1.0  # degrees of elevation that still count as horizontal
+_MAX_ELEVATION = 1.0  # degrees of elevation that still count as horizontal
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ def read_sofa(path: Path) -> Responses:
         raise RtlocError(f"{path} is not a SOFA file of impulse responses: {cause}") from error
     mirrored = _is_mirrored(path, azimuths, impulses)
     if mirrored:
-        logging.getLogger("rtloc").warning("%s is mirrored: its left is the listener's right. Corrected that", path)
+        logging.getLogger("rtloc").warning("%s is mirrored: its left is the listener's right. This was corrected", path)
         azimuths = wrap(-azimuths)
     order = np.argsort(azimuths)
     return Responses(path.stem, azimuths[order], impulses[order].astype(np.float32), mirrored)
@@ -67,7 +67,9 @@ def _read(path: Path, file: Any) -> tuple[Floats, Floats]:
     if not 8_000 <= rate <= 768_000:
         raise RtlocError(f"{path} has a sample rate of {rate:g} Hz. Use 8 to 768 kHz")
     if count * receivers * length > MAX_VALUES or length > MAX_SECONDS * rate:
-        raise RtlocError(f"{path} has over {MAX_VALUES:,} samples, or responses over {MAX_SECONDS} s. Export less")
+        raise RtlocError(
+            f"{path} has over {MAX_VALUES:,} samples, or responses over {MAX_SECONDS} s. Export fewer or shorter ones"
+        )
 
     rows, azimuths = _horizontal(file, count)
     if len(rows) < 2:
@@ -94,16 +96,19 @@ def _points(file: Any, name: str, count: int, default: tuple[int, int, int]) -> 
 
 
 def _horizontal(file: Any, count: int) -> tuple[Any, Floats]:
-    """Find the farthest row at elevation 0 for each azimuth, and those azimuths relative to the listener's nose."""
+    """Return the row of the farthest source for each azimuth at elevation 0, and those azimuths.
+
+    The azimuths are relative to the listener's nose.
+    """
     source = _points(file, "SourcePosition", count, (1, 0, 0))
     if file.SourcePosition_Type != "spherical":  # spherical positions are published around the listener
         source = source - _points(file, "ListenerPosition", count, (0, 0, 0))
     view = _points(file, "ListenerView", count, (1, 0, 0))
     azimuths = wrap(np.degrees(np.arctan2(source[:, 1], source[:, 0]) - np.arctan2(view[:, 1], view[:, 0])).round(1))
     tilts = [np.degrees(np.arctan2(p[:, 2], np.hypot(p[:, 0], p[:, 1]))) for p in (source, view)]
-    level = np.flatnonzero((np.abs(tilts) < _LEVEL).all(axis=0) & np.isfinite(azimuths))
-    level = level[np.argsort(-np.linalg.norm(source[level], axis=1).round(2), kind="stable")]
-    rows = np.sort(level[np.unique(azimuths[level].round(1), return_index=True)[1]])
+    horizontal = np.flatnonzero((np.abs(tilts) < _MAX_ELEVATION).all(axis=0) & np.isfinite(azimuths))
+    horizontal = horizontal[np.argsort(-np.linalg.norm(source[horizontal], axis=1).round(2), kind="stable")]
+    rows = np.sort(horizontal[np.unique(azimuths[horizontal].round(1), return_index=True)[1]])
     return rows, azimuths[rows].round(1)
 
 
@@ -135,15 +140,17 @@ def _is_mirrored(path: Path, azimuths: Floats, impulses: Floats) -> bool:
     side = np.sin(np.radians(azimuths))
     lateral = np.abs(side) > 0.25
     if not lateral.any():
-        raise RtlocError(f"{path} has no direction to the side, so left cannot be told from right. Measure further")
+        raise RtlocError(
+            f"{path} has no direction to the side, so left cannot be told from right. Measure the sides too"
+        )
     direct = direct_sound(impulses[lateral], 16, 48)
     left, right = fft.rfft(direct, 256).transpose(1, 0, 2)
     correlation = fft.irfft((right * left.conj())[:, :33], 2048)  # below 2 kHz, in eighths of a sample
-    lead = ((correlation.argmax(axis=1) + 1024) % 2048 - 1024) / 8
+    itd = ((correlation.argmax(axis=1) + 1024) % 2048 - 1024) / 8
     energy = np.square(direct).sum(axis=2) + 1e-30
-    louder = 10 * np.log10(energy[:, 0] / energy[:, 1])
-    for cue, least in ((lead, 0.2), (louder, 1.0)):
-        votes = np.mean(np.sign(cue * side[lateral]) * (np.abs(cue) > least))
+    ild = 10 * np.log10(energy[:, 0] / energy[:, 1])
+    for cue, threshold in ((itd, 0.2), (ild, 1.0)):
+        votes = np.mean(np.sign(cue * side[lateral]) * (np.abs(cue) > threshold))
         if abs(votes) > 0.6:
             return bool(votes < 0)
     raise RtlocError(f"{path} is not a head: neither ear hears a source at its side first or louder. Check its labels")

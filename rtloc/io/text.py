@@ -1,8 +1,8 @@
-"""Users' text, such as file names, stays text wherever it is shown."""
+"""Escaping users' text, such as file names, so that a terminal or a spreadsheet shows it and does not execute it."""
 
 
 def printable(text: object) -> str:
-    """One line without control characters, which a terminal would obey, or undecodable bytes. They show as escapes."""
+    """Return one line in which control characters, which a terminal would obey, and undecodable bytes are escaped."""
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in str(text))
 
 

@@ -1,4 +1,4 @@
-"""Writing a stereo, 32-bit float WAV file that is whole at every moment, and needs no length in advance.
+"""Writing a stereo, 32-bit float WAV file that is valid at every moment, and needs no length in advance.
 
 libsndfile writes the sizes into the header only when a file is closed, which a killed process never does. So the header
 is written here, after every block.
@@ -15,14 +15,16 @@ LARGEST_WAV = 2**32 - 1
 
 
 def _header(frames: int, sample_rate: int) -> bytes:
-    """Past 4 GB, the header turns into RF64's in place."""
+    """Make the header. Above 4 GB it is an RF64 header of the same length, so the audio need not move."""
     size = frames * _FRAME_BYTES
     whole = size + _HEADER_BYTES - 8
     large = whole >= LARGEST_WAV
     riff = (b"RF64", 2**32 - 1, b"WAVE", b"ds64") if large else (b"RIFF", whole, b"WAVE", b"JUNK")
-    form = struct.pack("<4sIHHIIHHH", b"fmt ", 18, 3, 2, sample_rate, sample_rate * _FRAME_BYTES, _FRAME_BYTES, 32, 0)
+    format_chunk = struct.pack(
+        "<4sIHHIIHHH", b"fmt ", 18, 3, 2, sample_rate, sample_rate * _FRAME_BYTES, _FRAME_BYTES, 32, 0
+    )
     data = struct.pack("<4sI", b"data", 2**32 - 1 if large else size)
-    return struct.pack("<4sI4s4sIQQQI", *riff, 28, whole, size, frames, 0) + form + data
+    return struct.pack("<4sI4s4sIQQQI", *riff, 28, whole, size, frames, 0) + format_chunk + data
 
 
 class WavWriter:

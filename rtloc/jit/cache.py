@@ -31,7 +31,7 @@ class _CheckedFiles(caching.IndexDataCacheFile):
 
 
 class KernelCache(caching.FunctionCache):
-    """Raises RuntimeError if neither the install nor the user's cache folder can be written."""
+    """One kernel's cache. Raises RuntimeError if neither the package's nor the user's cache folder is writable."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)

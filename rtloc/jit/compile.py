@@ -21,7 +21,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # numba renews a cached kernel when its own file changes, but not when a kernel or constant that it uses does.
 # With a digest of the source in its name, an edited checkout never runs stale code.
 # A kernel may lie in any module, and use a constant from any other, so the digest is of the whole package.
-# It also tells kernels with bounds checks from those without, which numba's own key does not.
+# The digest also separates kernels with bounds checks from those without, which numba's own cache key does not.
 _DIGEST = hashlib.sha256(
     b"".join(path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
     + bytes([bool(numba.config.BOUNDSCHECK)])
@@ -38,8 +38,8 @@ _LAYOUTS: dict[np.dtype[Any], np.dtype[Any]] = {}
 _OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy", "fastmath": {"contract", "reassoc", "arcp", "nsz"}}
 
 
-class _Notice(event.Listener):
-    """Says once that the wait is for compiling."""
+class _CompileNotice(event.Listener):
+    """Logs one message when the first kernel is compiled, to explain the wait."""
 
     said = False
 
@@ -52,14 +52,14 @@ class _Notice(event.Listener):
         """Nothing to say."""
 
 
-event.register("numba:compile", _Notice())
+event.register("numba:compile", _CompileNotice())
 
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, and keep the machine code on disk."""
     function.__qualname__ += _DIGEST
     compiled = numba.njit(no_cfunc_wrapper=True, **_OPTIONS)(function)
-    with suppress(RuntimeError):  # neither the install nor the user's cache folder can be written
+    with suppress(RuntimeError):  # neither the package's nor the user's cache folder is writable
         compiled._cache = KernelCache(function)
     return compiled
 

@@ -28,7 +28,7 @@ fence: Any = (lambda: None) if INTERPRETED else _fence
 
 @kernel
 def publish(counter: NDArray[np.int64], value: int) -> None:
-    """Set a counter (1,), after all that was written before."""
+    """Set a counter (1,). All earlier writes become visible before the new value does."""
     fence()
     counter[0] = value
 

@@ -10,7 +10,8 @@ from rtloc.grid import Floats
 from rtloc.jit.compile import inlined
 from rtloc.jit.simd import WIDTH, Vector, broadcast, ema_update, exp, load, maximum, minimum, reduce_sum, store
 
-_CELL_LIMIT = 500.0  # some LSTM cells count hops. Unlimited, they would grow for hours and take as long to come back
+# Some LSTM cells count hops. Without a limit, they would grow for hours and take as long to come back.
+_CELL_LIMIT = 500.0
 _ABOVE_SUBNORMAL = 1e-12  # added to a state that decays, since subnormal numbers are slow
 
 
@@ -31,12 +32,12 @@ def pack_per_band(weight: Floats, bias: Floats | None = None) -> Floats:
 
 
 def pack_dense(weight: Floats, bias: Floats | None = None) -> Floats:
-    """Pack the same for `dense`: for every 32 outputs, a vector of biases and then a vector for each input."""
+    """Pack `weight` and `bias` for `dense`: for every 32 outputs, a vector of biases, then a vector for each input."""
     return _pad(pack_per_band(weight, bias), 0).reshape(-1, WIDTH, 1 + weight.shape[1]).swapaxes(1, 2)
 
 
 def pack_head(weight: Floats, bias: Floats) -> Floats:
-    """Pack the same for `head`: for each output, its padded weights and then its bias."""
+    """Pack `weight` and `bias` for `head`: for each output, its padded weights and then its bias."""
     return np.column_stack([_pad(weight, 1), _pad(bias[:, None], 1)])
 
 
@@ -82,7 +83,7 @@ def dense_per_band(layer: Floats, x: Floats, out: Floats) -> None:
 
 @inlined
 def head(layer: Floats, x: Floats, output: int) -> float:
-    """Compute one output of a dense layer. That is quicker than `dense` where a layer has very few."""
+    """Compute one output of a dense layer. That is quicker than `dense` where a layer has very few outputs."""
     inputs = layer.shape[1] - WIDTH
     total = reduce_sum(load(x, 0) * load(layer, (output, 0))) + layer[output, inputs]
     for k in range(WIDTH, inputs, WIDTH):
@@ -120,7 +121,8 @@ def sigmoid(x: Floats) -> None:
 def lstm(layer: Floats, hidden_and_input: Floats, gates: Floats, cell: Floats) -> None:
     """Take one step of an LSTM (Hochreiter and Schmidhuber 1997), with its gates in PyTorch's order.
 
-    `hidden_and_input` is the hidden state, which is updated, and then the input. `gates` is scratch for four cells.
+    `hidden_and_input` is the hidden state, which is updated, and then the input. `gates` is scratch, four times as
+    long as `cell`.
     """
     dense(layer, hidden_and_input, gates)
     sigmoid(gates)

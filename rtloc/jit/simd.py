@@ -46,7 +46,7 @@ def log(x: Vector) -> Vector:
 
 @subkernel
 def exp(x: Vector) -> Vector:
-    """e to the power of -87 to 87, to about 4e-6 of the result: a power of 2 times a Taylor series."""
+    """Exponential of x from -87 to 87, with a relative error of about 4e-6: a power of 2 times a Taylor series."""
     whole = nearest(x * (1 / _LOG_2))
     r = x - whole * _LOG_2
     return _power_of_two(whole) * (1.0 + r * (1.0 + r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120))))))

@@ -60,7 +60,7 @@ def _holds_vectors(array: Any) -> bool:
 
 @intrinsic
 def load(_: Any, array: Any, index: Any) -> Any:
-    """The 32 values from `array[index]` on. A short index is filled up with zeros."""
+    """Read 32 values along the last axis, from `array[index]` on. A short index is completed with zeros."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.load(_address(context, builder, signature, arguments), align=4)
@@ -148,7 +148,7 @@ def _mantissa_of(builder: Any, vector: Any) -> Any:
     return builder.bitcast(builder.or_(fraction, _INTEGERS([0x3F800000] * WIDTH)), _VECTOR)
 
 
-def _two_to(builder: Any, vector: Any) -> Any:
+def _power_of_two(builder: Any, vector: Any) -> Any:
     biased = builder.add(builder.fptosi(vector, _INTEGERS), _INTEGERS([127] * WIDTH))
     return builder.bitcast(builder.shl(biased, _INTEGERS([23] * WIDTH)), _VECTOR)
 
@@ -161,12 +161,12 @@ maximum = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered(">",
 minimum = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
 exponent_of = _unary(_exponent_of)
 mantissa_of = _unary(_mantissa_of)
-power_of_two = _unary(_two_to)
+power_of_two = _unary(_power_of_two)
 
 
 @intrinsic
 def ema_update(_: Any, array: Any, index: Any, value: Any, alpha: Any) -> Any:
-    """Move the running mean at `array[index]` toward `value`, and return it."""
+    """Move the exponential moving average at `array[index]` toward `value`, and return it."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         address = _address(context, builder, signature, arguments)

@@ -62,7 +62,7 @@ _LAYERS = {
     "read": (24, 24),
     "heads": (3, 32),
 }
-# The shipped models of 0.1.0, by the digest of all that a calibration kept of them.
+# The shipped models of 0.1.0, by the digest of the parts that a calibration left unchanged.
 _SHIPPED = {"b5dd34f80023": "default", "4411d16a6a43": "paper"}
 
 

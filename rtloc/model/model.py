@@ -21,7 +21,8 @@ from rtloc.model.onnx_session import Session, open_session
 from rtloc.model.settings import Settings
 
 _PACKAGE = Path(__file__).parents[1]
-SHIPPED = _PACKAGE / "models" if (_PACKAGE / "models").is_dir() else _PACKAGE.parent / "models"  # wheel, checkout
+# A wheel has the models inside the package, and a checkout has them beside it.
+SHIPPED = _PACKAGE / "models" if (_PACKAGE / "models").is_dir() else _PACKAGE.parent / "models"
 _PARTS = ("graphs", "tensors", "networks", "settings", "training")
 
 Value = TypeVar("Value")
@@ -114,7 +115,7 @@ class Model:
                 raise self.damaged(f"{graph}.onnx is missing, or is not an ONNX graph") from error
             shapes = {given.name: given.shape for given in session.get_inputs()}
             if shapes.keys() != inputs.keys() or not all(_has_shape(shapes[name], inputs[name]) for name in inputs):
-                raise self.damaged(f"{graph}.onnx is not that network")
+                raise self.damaged(f"{graph}.onnx does not have the inputs of that network")
             return session
 
         return self.cached(f"{graph}.onnx", open_checked)
@@ -166,8 +167,8 @@ def _load(folder: Path, name: str) -> Model:
     if not (folder / MANIFEST).is_file():
         raise RtlocError(f"model {name} is neither a folder with a {MANIFEST} nor one of: {', '.join(shipped_names())}")
     try:
-        format, stored = read_folder(folder, name)
-        return _assemble(format_1.migrate(stored) if format == 1 else stored, name)
+        version, stored = read_folder(folder, name)
+        return _assemble(format_1.migrate(stored) if version == 1 else stored, name)
     except RtlocError:
         raise
     except Exception as error:  # json, zipfile and NumPy each raise exceptions of their own

@@ -23,7 +23,7 @@ class BoundGraph:
     """A session whose inputs and outputs are tied to float32 arrays. `run()` reads and writes them in place."""
 
     def __init__(self, session: Session, inputs: dict[str, Floats], outputs: dict[str, Floats]) -> None:
-        self.inputs, self.outputs = inputs, outputs  # the binding holds bare addresses
+        self.inputs, self.outputs = inputs, outputs  # keeps the arrays alive: the binding holds only their addresses
         self._session = session
         self._binding = session.io_binding()
         for bind, arrays in ((self._binding.bind_input, inputs), (self._binding.bind_output, outputs)):

@@ -16,11 +16,11 @@ class Settings:
     speech_sparsity: float = 0.0
     masker_sparsity: float = 0.0
     equalisation: float = 0.0
-    """Offline NMF divides each band by its mean to this power, or the loud low bands alone would decide the fit."""
+    """Offline NMF divides each band by its mean to this power. Otherwise the loud low bands would decide the fit."""
     activity_floor: float = 0.05
     """How strong the evidence must be for someone to count as talking."""
     confidence_slope: float = 1.0
-    """With the offset, maps the log odds of the posterior mass near the azimuth to those of being right."""
+    """The slope and the offset map the log odds of the posterior mass near the azimuth to those of being right."""
     confidence_offset: float = 0.0
     confidence_side: float = 0.0
     """Added to those log odds at 90 degrees, and less toward the middle: heads differ most at the sides."""

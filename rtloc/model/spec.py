@@ -91,9 +91,9 @@ class NetworkSpec:
             vector = {name: np.array(summary, float).reshape(3) for name, summary in stored.items()}
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise model.damaged(f"its manifest does not describe the {self.name} network") from error
-        for theirs, ours in zip_longest(features, self.features, fillvalue="nothing"):
-            if theirs != ours:
-                raise self._misfit(model, f"reads {theirs} where this rtloc gives {ours}")
+        for trained_on, computed in zip_longest(features, self.features, fillvalue="nothing"):
+            if trained_on != computed:
+                raise self._misfit(model, f"reads {trained_on} where this rtloc gives {computed}")
 
         values = self.probe(model)
         different = [

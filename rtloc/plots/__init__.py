@@ -1,1 +1,1 @@
-"""Pictures."""
+"""Pictures of estimates, masks, scores and timing, drawn with Matplotlib."""

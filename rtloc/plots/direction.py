@@ -10,7 +10,7 @@ from rtloc.grid import DIRECTIONS, HOPS_PER_SECOND, MAX_TALKERS
 from rtloc.localization.estimates import Estimates
 from rtloc.plots.figure import label, new_figure, save
 
-_COLUMNS = 4000
+_MAX_COLUMNS = 4000
 
 
 class Trace:
@@ -25,19 +25,19 @@ class Trace:
         """Lines to draw behind the estimates: label, start, end, azimuth."""
 
     def add(self, estimates: Estimates) -> None:
-        """Take more hops."""
+        """Add the next hops."""
         kept = estimates[-self.hops % self._stride :: self._stride]
         azimuth = np.where(kept.active, kept.azimuth, np.nan)
         shown = np.column_stack([kept.time, azimuth, kept.talkers, kept.posterior * kept.active[:, None]])
         self.rows = np.concatenate([self.rows, shown])
-        self.hops = self.hops + len(estimates)
-        while len(self.rows) > _COLUMNS:
+        self.hops += len(estimates)
+        while len(self.rows) > _MAX_COLUMNS:
             self.rows = self.rows[::2]
-            self._stride = 2 * self._stride
+            self._stride *= 2
 
 
 def plot_traces(traces: Sequence[Trace], path: Path) -> None:
-    """One panel a recording."""
+    """Draw one panel for each recording."""
     figure = new_figure(10, 0.6 + 3 * len(traces))
     for axes, trace in zip(figure.subplots(len(traces), squeeze=False)[:, 0], traces, strict=True):
         time, azimuth, talkers, posterior = np.split(trace.rows, [1, 2, 2 + MAX_TALKERS], axis=1)
@@ -54,5 +54,5 @@ def plot_traces(traces: Sequence[Trace], path: Path) -> None:
     handles, names = figure.axes[0].get_legend_handles_labels()
     unique = dict(zip(names, handles, strict=True))
     figure.legend(unique.values(), unique.keys(), loc="outside lower center", ncols=4, frameon=False, markerscale=4)
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # letters that the font lacks
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # a name may have letters that the font lacks
         save(figure, path)

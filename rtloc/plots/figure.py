@@ -26,12 +26,12 @@ def is_own_picture(path: Path) -> bool:
 
 
 def label(text: object) -> str:
-    """Users' text, which Matplotlib must not read as mathematics."""
+    """Escape a user's text, so that Matplotlib does not read it as mathematics."""
     return printable(text).replace("$", r"\$")
 
 
 def new_figure(width: float, height: float) -> Figure:
-    """A figure of so many inches."""
+    """Make a figure. Its width and height are in inches."""
     return Figure((width, height), dpi=110, layout="constrained")
 
 

@@ -8,7 +8,7 @@ from rtloc.grid import Floats
 from rtloc.localization.summary import direction
 from rtloc.plots.figure import label, new_figure, save
 
-_COLUMNS = 2000
+_MAX_COLUMNS = 2000
 
 
 def _averaged(masks: Floats, columns: int, step: int) -> Floats:
@@ -29,8 +29,8 @@ class MaskPicture:
         whole = masks.shape[2] // self._step
         self._waiting = [masks[..., whole * self._step :]]
         columns = np.concatenate([*self._columns, _averaged(masks, whole, self._step)], axis=2)
-        if columns.shape[2] > _COLUMNS:
-            if columns.shape[2] % 2:  # the odd column waits for its partner
+        if columns.shape[2] > _MAX_COLUMNS:
+            if columns.shape[2] % 2:  # the last column has no pair yet, so it goes back to the waiting frames
                 self._waiting.insert(0, np.repeat(columns[..., -1:], self._step, axis=2))
             columns = _averaged(columns, columns.shape[2] // 2, 2)
             self._step *= 2

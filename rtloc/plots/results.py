@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from rtloc.plots.figure import label, new_figure, save
 
 Summary = Sequence[Mapping[str, Any]]
-_EXPERIMENT_1 = ("nmf-offline", "nmf-rev", "nmf-sdr")
+_EXPERIMENT_1 = ("nmf-offline", "nmf-rev", "nmf-sdr")  # the NMF variants that Figure 2 compares
 
 
 def _series(summary: Summary, system: str, group: str) -> tuple[list[Any], np.ndarray, np.ndarray]:

@@ -11,7 +11,7 @@ _PANELS = (("00", 60), ("11G", 60), ("omegaG", 30), ("omegaG", 60))
 
 
 def _draw(summary: Summary, panels: Sequence[tuple[str, str, Any]], xlabel: str, path: Path) -> None:
-    """Each panel is a mode, the key that runs along its axis, and the value that the other key has."""
+    """Each panel is given as its mode, the key on its x axis ("room" or "angle"), and the other key's fixed value."""
     figure = new_figure(10, 7)
     systems = list(dict.fromkeys(row["system"] for row in summary))
     for axes, (mode, key, fixed) in zip(figure.subplots(2, 2, sharey=True).flat, panels, strict=True):

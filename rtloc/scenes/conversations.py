@@ -32,7 +32,7 @@ class Conversation:
 
 
 def _sentences(speech: Speech, count: int, rng: np.random.Generator) -> list[Floats]:
-    """Different sentences, from their first word on. A short one is repeated."""
+    """Draw different sentences, each starting at its first word. A sentence that is too short is looped."""
     found: dict[bytes, Floats] = {}
     for _ in range(_TRIES):
         sound = draw_sound(speech, None, rng)[0]
@@ -44,7 +44,7 @@ def _sentences(speech: Speech, count: int, rng: np.random.Generator) -> list[Flo
 
 
 def converse(speech: Speech, room: Room | Shoebox, angles: Sequence[float], rng: np.random.Generator) -> Conversation:
-    """Talkers at the room's nearest directions to `angles`, all at one level at the ears."""
+    """Place talkers at the room's directions that are nearest to `angles`, all with the same level at the ears."""
     azimuths = np.array([room.azimuths[np.abs(room.azimuths - angle).argmin()] for angle in angles])
     sentences = zip(_sentences(speech, len(angles), rng), azimuths, strict=True)
     images = np.array([convolve(sound, room.impulse(azimuth, rng)).T for sound, azimuth in sentences])

@@ -14,7 +14,7 @@ from rtloc.io.files import AUDIO, audio_in, files_in
 
 SOFA = (".sofa",)
 MAX_SECONDS = 1800
-BRIDGE = 30  # hops of a gap between words
+BRIDGE = 30  # hops: a gap up to this long lies between words, and counts as speech
 
 
 def find(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
@@ -40,7 +40,7 @@ def by_subfolder(folder: Path) -> dict[str, list[Path]]:
 
 
 def fingerprint(data: Path) -> dict[str, str]:
-    """The files of each training and validation set of a data folder, in brief."""
+    """Describe each training and validation set of a data folder by its number of files and their digest."""
     sets: dict[str, list[Path]] = {}
     for path in find(data, AUDIO + SOFA):
         if len(parts := path.relative_to(data).parts) > 2 and parts[1] in ("train", "val"):
@@ -68,6 +68,7 @@ def read_sound(path: Path) -> Floats:
 
 @lru_cache(maxsize=512)
 def _read_version(path: Path, *version: int) -> Floats:
+    """Read a sound. `version` is only part of the cache key, so that a changed file is read again."""
     pieces = []
     frames = 0
     with open_audio(path) as decoder:
@@ -83,7 +84,7 @@ def _read_version(path: Path, *version: int) -> Floats:
 
 
 def excerpt(sound: Floats, length: int, rng: np.random.Generator) -> Floats:
-    """A random stretch of a sound, looped if it is too short, that is not one of its silent parts."""
+    """Cut a random stretch out of a sound, avoiding its silent parts. A sound that is too short is looped."""
     start = int(rng.integers(max(len(sound) - length, 0) + 1))
     if len(sound) > length and np.abs(sound[start : start + length]).max() < 0.03 * np.abs(sound[::8]).max():
         start = min(int(np.abs(sound).argmax()), len(sound) - length)
@@ -108,5 +109,5 @@ def hops_since(events: np.ndarray) -> Floats:
 
 
 def bridged(speech: np.ndarray) -> np.ndarray:
-    """`speaking`, with the gaps between words filled."""
+    """Fill the gaps between words in a result of `speaking`."""
     return hops_since(speech) + hops_since(speech[::-1])[::-1] <= BRIDGE

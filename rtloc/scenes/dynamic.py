@@ -48,18 +48,17 @@ def draw_dynamic_scene(
     azimuths = np.zeros((len(dry), hops), np.float32)
     places: list[float] = []
     for talker, sound in enumerate(dry):
-        path = (
-            _place(rng, places, 15, 0.06)
-            + turning
-            + (_movement(length, rng) if rng.random() < (0.3 if len(dry) == 1 else 0.08) else 0)
-        )
+        start = _draw_azimuth(rng, places, 15, 0.06)
+        moves = rng.random() < (0.3 if len(dry) == 1 else 0.08)
+        path = start + turning + (_movement(length, rng) if moves else 0)
         voices[talker] = _spatialize(room, sound, path, rng)
         azimuths[talker] = frontal(path[HOP // 2 :: HOP])
 
     background = np.zeros((2, length), np.float32)
     for _ in range(rng.choice(3, p=[0.14, 0.72, 0.14] if len(dry) else [0.04, 0.8, 0.16])):
-        sound = masker(rng, length) * _comings_and_goings(length, rng)
-        binaural = _spatialize(room, sound, _place(rng, list(places), rng.choice([0, 10, 10]), 0.1) + turning, rng)
+        sound = masker(rng, length) * _masker_envelope(length, rng)
+        path = _draw_azimuth(rng, list(places), rng.choice([0, 10, 10]), 0.1) + turning
+        binaural = _spatialize(room, sound, path, rng)
         # The paper's ratios reach -15 dB; with several talkers, such scenes would teach little.
         ratio = rng.choice([rng.uniform(-18, 0), rng.uniform(-12, 18)]) if len(dry) < 2 else rng.uniform(-8, 15)
         background += at_level(binaural, LEVEL - ratio)
@@ -82,26 +81,30 @@ def _conversation(hops: int, utterance: Utterance, rng: np.random.Generator) -> 
     spoken = np.zeros((talkers, hops), bool)
     gains = 10 ** (rng.normal(0, 2.5, talkers) / 20)
     overlap = rng.random() < 0.33
-    for voices in np.arange(talkers).reshape((-1, 1) if overlap else (1, -1)) if talkers else ():
+    # The talkers of a group take turns. For overlapping speech, each talker is a group of their own.
+    for group in np.arange(talkers).reshape((-1, 1) if overlap else (1, -1)) if talkers else ():
         at = 0 if rng.random() < 0.55 else int(rng.uniform(0, min(0.6 * hops, 500)))
-        talker = voices[0]
+        talker = group[0]
         while at < hops - 10:
             sound = at_level(utterance(rng), LEVEL + rng.normal(0, 1.5)) * gains[talker]
             words = speaking(sound)
             start = max(int(words.argmax() - rng.choice([0, 1, 5, 20])), 0)
-            count = min(len(words) - start, hops - at, int(rng.integers(40, 200)) if len(voices) > 1 else hops)
+            count = min(len(words) - start, hops - at, int(rng.integers(40, 200)) if len(group) > 1 else hops)
             fade = np.minimum(np.minimum(np.arange(count * HOP), np.arange(count * HOP)[::-1]) / HOP, 1)
             dry[talker, at * HOP : (at + count) * HOP] += sound[start * HOP : (start + count) * HOP] * fade
             spoken[talker, at : at + count] |= words[start : start + count]
             pause = rng.choice([rng.uniform(1, 7), rng.uniform(0, 0.6), rng.uniform(-0.1, 0.1)], p=[0.15, 0.4, 0.45])
             at += max(count + int(pause * HOPS_PER_SECOND), 10)
-            if len(voices) > 1 and rng.random() < 0.9:
-                talker = rng.choice(voices[voices != talker])
+            if len(group) > 1 and rng.random() < 0.9:
+                talker = rng.choice(group[group != talker])
     return dry, spoken
 
 
-def _place(rng: np.random.Generator, taken: list[float], apart: float, behind: float) -> float:
-    """An azimuth at least `apart` degrees from those `taken`, which it joins; with probability `behind`, mirrored."""
+def _draw_azimuth(rng: np.random.Generator, taken: list[float], apart: float, behind: float) -> float:
+    """Draw an azimuth at least `apart` degrees from those in `taken`, and append it to that list.
+
+    With probability `behind`, its mirror image behind the head is returned.
+    """
     while True:
         azimuth = RESOLUTION * float(np.clip(rng.integers(-37, 38), -36, 36))
         if all(abs(azimuth - other) >= apart for other in taken):
@@ -117,7 +120,7 @@ def _movement(length: int, rng: np.random.Generator) -> Floats:
     return np.interp(np.arange(length), np.cumsum(np.r_[0, spans]) * RATE, angles).astype(np.float32)
 
 
-def _comings_and_goings(length: int, rng: np.random.Generator) -> Floats:
+def _masker_envelope(length: int, rng: np.random.Generator) -> Floats:
     """A masker's gain: mostly 1 throughout, at times starting late or stopping early."""
     start = rng.uniform(0, 0.7 * length) if rng.random() < 0.2 else -RATE
     stop = rng.uniform(max(start, 0) + 0.2 * length, length) if rng.random() < 0.12 else 2 * length

@@ -11,17 +11,17 @@ from rtloc.errors import RtlocError
 from rtloc.grid import AZIMUTHS, RATE, SPEED_OF_SOUND, Floats
 from rtloc.io.sofa import Responses, direct_sound, read_sofa, wrap
 
-RESOLUTION = 2.5
+RESOLUTION = 2.5  # degrees between a head's stored directions
 CIRCLE = np.arange(0, 360, RESOLUTION)
-ONSET = 24
-TAPS = 112
+ONSET = 24  # the sample of a response at which the direct sound arrives
+TAPS = 112  # the length of a response
 MAX_GAP = 10.0  # degrees from a grid direction to the nearest measured one
 MIN_SPACING = 0.03  # metres
 MAX_SPACING = 0.30  # metres; the cross-correlation spans 34 cm
-_SIZE = 256
-_PIECE = 256
-_FADE = np.hanning(_PIECE + 1)[:-1].astype(np.float32)
-_OMEGA = 2 * np.pi * fft.rfftfreq(_SIZE)
+_FFT_SIZE = 256
+_PIECE_LENGTH = 256
+_FADE = np.hanning(_PIECE_LENGTH + 1)[:-1].astype(np.float32)
+_OMEGA = 2 * np.pi * fft.rfftfreq(_FFT_SIZE)
 
 
 def frontal(azimuth: Floats | float) -> Floats:
@@ -55,18 +55,18 @@ class Head:
         whole_circle = gaps.max() <= 1.5 * MAX_GAP
         wanted = wrap(CIRCLE) if whole_circle else frontal(CIRCLE)
         taper = signal.windows.tukey(TAPS, 0.25)
-        spectra = fft.rfft(direct_sound(measured.impulses, ONSET, TAPS - ONSET) * taper, _SIZE)
+        spectra = fft.rfft(direct_sound(measured.impulses, ONSET, TAPS - ONSET) * taper, _FFT_SIZE)
         count = len(spectra)
         position = np.interp(wanted, *_around(measured.azimuths, whole_circle))
         below = np.floor(position).astype(int)
         share = (position - below)[:, None, None]
         first, second = spectra[below % count], spectra[(below + 1) % count]
 
-        # Averaging two responses that arrive at different times would comb-filter them, so each ear's are aligned.
-        peak = fft.irfft(second * first.conj() * (0.6 * np.pi > _OMEGA), 16 * _SIZE).argmax(axis=2)[..., None]
-        shift = _OMEGA * ((peak + 8 * _SIZE) % (16 * _SIZE) - 8 * _SIZE) / 16
+        # Averaging two responses that arrive at different times would comb-filter them, so they are aligned first.
+        peak = fft.irfft(second * first.conj() * (0.6 * np.pi > _OMEGA), 16 * _FFT_SIZE).argmax(axis=2)[..., None]
+        shift = _OMEGA * ((peak + 8 * _FFT_SIZE) % (16 * _FFT_SIZE) - 8 * _FFT_SIZE) / 16
         between = ((1 - share) * first + share * second * np.exp(1j * shift)) * np.exp(-1j * shift * share)
-        impulses = fft.irfft(between, _SIZE)[..., :TAPS]
+        impulses = fft.irfft(between, _FFT_SIZE)[..., :TAPS]
         return cls(measured.name, (impulses / np.sqrt(np.square(impulses).sum(axis=2).mean())).astype(np.float32))
 
     @classmethod
@@ -89,7 +89,7 @@ class Head:
         delay = ONSET + crossing * np.where(angle < np.pi / 2, -np.cos(angle), angle - np.pi / 2)
         corner = 0.5j * _OMEGA * crossing
         spectra = (1 + (1.05 + 0.95 * np.cos(1.2 * angle)) * corner) / (1 + corner) * np.exp(-1j * _OMEGA * delay)
-        return cls("sphere", fft.irfft(spectra, _SIZE)[..., :TAPS].astype(np.float32))
+        return cls("sphere", fft.irfft(spectra, _FFT_SIZE)[..., :TAPS].astype(np.float32))
 
     def at(self, azimuth: float) -> Floats:
         """The response (2, taps) nearest to an azimuth."""
@@ -101,33 +101,34 @@ class Head:
 
     @cached_property
     def diffuse_filters(self) -> Floats:
-        """(2 ears, 2 noises, taps) that turn two white noises into what the ears hear from all around."""
-        spectra = fft.rfft(self.impulses, _SIZE)
+        """The filters (2 ears, 2 noises, taps) that turn two white noises into what the ears hear from all around."""
+        spectra = fft.rfft(self.impulses, _FFT_SIZE)
         weights = np.abs(np.cos(np.radians(CIRCLE)))  # each direction stands for its whole cone around the ears' axis
         covariance = np.einsum("d,daf,dbf->fab", weights / weights.sum(), spectra, spectra.conj())
         values, vectors = np.linalg.eigh(covariance)
         root = (vectors * np.sqrt(np.maximum(values, 0))[:, None]) @ vectors.conj().transpose(0, 2, 1)
-        filters = np.roll(fft.irfft(root.transpose(1, 2, 0), _SIZE), _SIZE // 2, axis=2)
-        return (filters * signal.windows.tukey(_SIZE, 0.5)).astype(np.float32)
+        filters = np.roll(fft.irfft(root.transpose(1, 2, 0), _FFT_SIZE), _FFT_SIZE // 2, axis=2)
+        return (filters * signal.windows.tukey(_FFT_SIZE, 0.5)).astype(np.float32)
 
     def diffuse(self, noises: Floats) -> Floats:
         """What the ears (2, samples) hear of a diffuse field, made from two independent `noises` (2, samples)."""
         length = noises.shape[1]
-        size = fft.next_fast_len(length + _SIZE, real=True)
+        size = fft.next_fast_len(length + _FFT_SIZE, real=True)
         spectra = (fft.rfft(self.diffuse_filters, size) * fft.rfft(noises, size)).sum(axis=1)
-        return fft.irfft(spectra, size)[:, _SIZE // 2 : _SIZE // 2 + length]
+        return fft.irfft(spectra, size)[:, _FFT_SIZE // 2 : _FFT_SIZE // 2 + length]
 
     def spatialize(self, sound: Floats, path: Floats) -> Floats:
         """What the ears (2, samples) hear of `sound` (samples,) along a `path` of one azimuth a sample."""
-        # Half-overlapping pieces each go through the response of their middle, between the two nearest stored ones.
-        padded = np.pad(sound, (_PIECE // 2, _PIECE))
-        pieces = np.lib.stride_tricks.sliding_window_view(padded, _PIECE)[:: _PIECE // 2] * _FADE
-        position = path[np.minimum(np.arange(len(pieces)) * _PIECE // 2, len(path) - 1)] / RESOLUTION
+        # The sound is cut into pieces that overlap by half. Each is filtered with the response for the azimuth at its
+        # middle, which is interpolated between the two nearest stored responses.
+        padded = np.pad(sound, (_PIECE_LENGTH // 2, _PIECE_LENGTH))
+        pieces = np.lib.stride_tricks.sliding_window_view(padded, _PIECE_LENGTH)[:: _PIECE_LENGTH // 2] * _FADE
+        position = path[np.minimum(np.arange(len(pieces)) * _PIECE_LENGTH // 2, len(path) - 1)] / RESOLUTION
         below = np.floor(position).astype(int)
         share = (position % 1).astype(np.float32)[:, None, None]
-        spectra = fft.rfft(self.impulses, 3 * _PIECE // 2)
+        spectra = fft.rfft(self.impulses, 3 * _PIECE_LENGTH // 2)
         between = (1 - share) * spectra[below % len(CIRCLE)] + share * spectra[(below + 1) % len(CIRCLE)]
-        thirds = fft.irfft(between * fft.rfft(pieces, 3 * _PIECE // 2)[:, None]).reshape(len(pieces), 2, 3, -1)
+        thirds = fft.irfft(between * fft.rfft(pieces, 3 * _PIECE_LENGTH // 2)[:, None]).reshape(len(pieces), 2, 3, -1)
         binaural = thirds[1:, :, 0] + thirds[:-1, :, 1]
         binaural[1:] += thirds[:-2, :, 2]
         return binaural.transpose(1, 0, 2).reshape(2, -1)[:, : len(sound)]

@@ -19,7 +19,7 @@ RATIOS = (-15, -10, -5, 0, 5, 10, 15)  # dBA of talker over masker, at the ears
 MAX_RATIO = 60
 LEVEL = -35.0  # dBA of a talker
 LONGEST_SENTENCE = 20 * RATE
-# Categories of maskers/train that training leaves out, to measure what the tracker makes of sounds new to it.
+# Categories of maskers/train that training leaves out, to measure how the tracker handles sounds that are new to it.
 LEFT_OUT = ("chainsaw", "clock_alarm", "coughing", "rain", "sheep", "solo_brass")
 
 Speech = Sequence[Path] | Callable[[np.random.Generator, int], Floats]
@@ -33,7 +33,7 @@ MADE_MASKERS: dict[str, MaskerKind] = {"steady": synthesis.coloured_noise, "modu
 
 @dataclass(frozen=True)
 class Scene:
-    """Sounds are (2, samples) at 16 kHz, as the ears hear them."""
+    """One sentence and one masker. `target` and `masker` are (2, samples) at 16 kHz, as the ears hear them."""
 
     target: Floats
     masker: Floats
@@ -54,12 +54,12 @@ class Scene:
 
 
 def describe_sounds(source: Speech) -> str:
-    """A source of sounds in brief: a function's name, or a digest of the files."""
+    """Describe a source of sounds by its function's name, or by a digest of its files."""
     return getattr(source, "__name__", "function") if callable(source) else describe_files(source)
 
 
 def draw_sound(source: Speech, length: int | None, rng: np.random.Generator) -> tuple[Floats, str]:
-    """A whole sentence, or `length` samples of a masker; and its file's name."""
+    """Draw a whole sentence, or `length` samples of a masker. Returns the sound and the name of its file."""
     if callable(source):
         return source(rng, length or 3 * RATE), "synthesized"
     path = source[int(rng.integers(len(source)))]
@@ -85,7 +85,7 @@ def place(sound: Floats, room: Room, azimuth: float, level: float, rng: np.rando
 
 @dataclass(frozen=True)
 class Protocol:
-    """Scene number n is the same on every machine and in any order.
+    """A numbered series of scenes. Each scene is the same on every machine, in whatever order they are mixed.
 
     Masker kinds, ratios and places take turns, so each has an equal share of every `cycle` scenes.
     """
@@ -110,7 +110,7 @@ class Protocol:
 
     @property
     def identity(self) -> dict[str, object]:
-        """All that the scenes depend on, in brief."""
+        """A summary of everything that the scenes depend on."""
         places = {
             name: digest(*(each.impulses.tobytes() for each in ([where] if isinstance(where, MeasuredRoom) else where)))
             for name, where in self.places.items()
@@ -164,7 +164,7 @@ def heads_in(folder: Path) -> list[Head]:
 
 
 def standard_maskers(data: Path, split: str) -> dict[str, MaskerKind]:
-    """Natural sounds; in the test set each ICRA-like noise too, and in the validation set our own noises."""
+    """Return the natural sounds, with the ICRA-like noises for the test set, or synthesized noises for other sets."""
     natural: dict[str, MaskerKind] = {"natural": sounds_in(data / "maskers" / split)}
     if split != "test":
         return natural | MADE_MASKERS
@@ -180,7 +180,10 @@ def left_out_maskers(data: Path) -> dict[str, MaskerKind]:
 
 
 def standard_places(data: Path, split: str) -> dict[str, Place]:
-    """The measured rooms. They have few directions in the validation set, so its heads stand in simulated ones too."""
+    """Return the measured rooms of a set.
+
+    The validation set's rooms have few directions, so simulated rooms around that set's heads are added to them.
+    """
     rooms = rooms_in(data / "rooms" / split)
     if split == "test":
         return rooms

@@ -47,8 +47,9 @@ class MeasuredRoom:
 
     def t60(self) -> float:
         """Reverberation time in seconds, from the decay between -15 and -35 dB (Schroeder's method)."""
-        left = np.cumsum(np.square(self.impulses).sum(axis=(0, 1), dtype=float)[::-1])[::-1]
-        return 3 * int(np.count_nonzero((left < left[0] * 10**-1.5) & (left > left[0] * 10**-3.5))) / RATE
+        remaining = np.cumsum(np.square(self.impulses).sum(axis=(0, 1), dtype=float)[::-1])[::-1]
+        in_range = (remaining < remaining[0] * 10**-1.5) & (remaining > remaining[0] * 10**-3.5)
+        return 3 * int(np.count_nonzero(in_range)) / RATE
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ class SimulatedRoom:
 
     @classmethod
     def draw(cls, head: Head, rng: np.random.Generator, anechoic: float = 0.2) -> "SimulatedRoom":
-        """A room from a booth to a hall, or with probability `anechoic`, none."""
+        """Draw a room between a booth and a hall. With probability `anechoic`, it has no reverberation."""
         decay = np.exp(rng.uniform(np.log(0.15), np.log(1.1))) if rng.random() >= anechoic else 0.0
         return cls(head, decay, rng.uniform(-2, 12))
 
@@ -89,7 +90,7 @@ class SimulatedRoom:
 
     def _reflections(self, azimuth: float, length: int, rng: np.random.Generator) -> Floats:
         walls = rng.integers(3, 12)
-        # The floor and the ceiling keep the source's bearing, but a raised source is less far to the side.
+        # The floor and the ceiling keep the source's azimuth, but their elevation moves them toward the median plane.
         raised = np.degrees(np.arcsin(np.sin(np.radians(azimuth)) * np.cos(np.radians(rng.uniform(25, 70, 2)))))
         directions = np.r_[raised, rng.uniform(-180, 180, walls)]
         delays = np.r_[rng.uniform(0.0015, 0.012, 2), rng.uniform(0.003, 0.04, walls)]

@@ -9,8 +9,8 @@ from rtloc.grid import AZIMUTHS, RATE, Floats
 
 SPACING = 0.17  # metres
 DISTANCE = 1.0  # metres
-_SIZE = np.array([9.0, 5.0, 3.5])  # the paper does not state it; this is a classroom
-_CENTRE = np.array([4.4, 2.4, 1.5])  # a little off the middle, where reflections would coincide
+_SIZE = np.array([9.0, 5.0, 3.5])  # metres. The paper does not state the size; this is a classroom
+_CENTRE = np.array([4.4, 2.4, 1.5])  # a little off the middle, because reflections would coincide there
 
 
 @dataclass(frozen=True)

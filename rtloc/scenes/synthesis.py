@@ -14,8 +14,12 @@ def wander(rng: np.random.Generator, length: int, changes_per_second: float) -> 
     ).astype(np.float32)
 
 
+def _log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
+    return np.exp(rng.uniform(np.log(low), np.log(high)))
+
+
 def _octaves(size: int) -> Floats:
-    """Each FFT bin's distance from 500 Hz."""
+    """Return each FFT bin's distance from 500 Hz, in octaves."""
     return np.log2(np.maximum(fft.rfftfreq(size, 1 / RATE), 40) / 500).astype(np.float32)
 
 
@@ -40,7 +44,7 @@ def modulated_noise(rng: np.random.Generator, length: int) -> Floats:
     size = fft.next_fast_len(length, real=True)
     spectrum = fft.rfft(coloured_noise(rng, length), size)
     band = np.digitize(_octaves(size), np.sort(rng.uniform(-1.5, 3.5, rng.integers(0, 6))))
-    changes_per_second = np.exp(rng.uniform(np.log(2), np.log(25)))
+    changes_per_second = _log_uniform(rng, 2, 25)
     depth = rng.uniform(0.2, 2.0)
     together = rng.random()
     common = wander(rng, length, changes_per_second * rng.uniform(0.4, 1))
@@ -63,11 +67,12 @@ def _harmonics(rng: np.random.Generator, pitch: Floats, slope: float, unevenness
 def notes(rng: np.random.Generator, length: int) -> Floats:
     """A made-up instrument that plays a made-up tune."""
     sound = np.zeros(length, np.float32)
-    centre, pace = np.exp(rng.uniform(np.log(90), np.log(1100))), np.exp(rng.uniform(np.log(0.12), np.log(1.5)))
+    centre = _log_uniform(rng, 90, 1100)
+    pace = _log_uniform(rng, 0.12, 1.5)
     slope = rng.uniform(0.3, 2.5)
     vibrato = rng.choice([0, 0.004, 0.015])
     fade = rng.choice([0, 1.5, 6])
-    attack = np.exp(rng.uniform(np.log(0.003), np.log(0.1)))
+    attack = _log_uniform(rng, 0.003, 0.1)
     overlap = rng.uniform(0.7, 2)
     start = 0
     while start < length - 100:
@@ -81,9 +86,10 @@ def notes(rng: np.random.Generator, length: int) -> Floats:
 
 
 def calls(rng: np.random.Generator, length: int) -> Floats:
-    """A made-up animal or engine: a rough, gliding pitch through one throat, in bursts."""
+    """A made-up animal or engine: bursts of a rough, gliding pitch, through one fixed filter."""
     sound = np.zeros(length, np.float32)
-    centre, pace = np.exp(rng.uniform(np.log(60), np.log(700))), np.exp(rng.uniform(np.log(0.25), np.log(3)))
+    centre = _log_uniform(rng, 60, 700)
+    pace = _log_uniform(rng, 0.25, 3)
     glide = rng.uniform(0.01, 0.25)
     tremor = rng.choice([0, 0.01, 0.03])
     breath = 10 ** rng.uniform(-1.5, 0.5)

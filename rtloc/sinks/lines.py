@@ -11,18 +11,18 @@ from rtloc.localization.estimates import Estimates
 from rtloc.localization.schema import COLUMNS, FIELDS, Field
 
 
-def _texts(field: Field, values: list[Any], nothing: str) -> list[str]:
+def _texts(field: Field, values: list[Any], nan_text: str) -> list[str]:
     if field.labels:
         return [field.labels[code] for code in values]
     if field.kind is np.bool_:
         return ["true" if value else "false" for value in values]
     style = f"z.{field.decimals}f"
-    return [nothing if isnan(value) else format(value, style) for value in values]
+    return [nan_text if isnan(value) else format(value, style) for value in values]
 
 
-def _cells(hops: Estimates, nothing: str, extras: Iterable[str]) -> Iterator[tuple[str, ...]]:
+def _cells(hops: Estimates, nan_text: str, extras: Iterable[str]) -> Iterator[tuple[str, ...]]:
     """Give each hop's cells: one for each of the schema's columns, and then its extra."""
-    columns = (_texts(field, values, nothing) for field in FIELDS for values in field.values(hops.records).T.tolist())
+    columns = (_texts(field, values, nan_text) for field in FIELDS for values in field.values(hops.records).T.tolist())
     return zip(*columns, extras, strict=False)
 
 

@@ -13,7 +13,7 @@ from rtloc.localization.estimates import Estimates
 from rtloc.localization.schema import FIELDS
 from rtloc.sinks.sink import Sink, Update
 
-_LAST_MESSAGES = ("condition", "time")  # of each hop, so that a receiver can tell where it ends
+_LAST_MESSAGES = ("condition", "time")  # sent last in each hop, so that a receiver can tell where the hop ends
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Table:
 
     @classmethod
     def parse(cls, text: str) -> "Table":
-        """From "FIRST,STEP,COUNT"."""
+        """Parse "FIRST,STEP,COUNT"."""
         try:
             first, step, count = text.split(",")
             table = cls(float(first), float(step), int(count))
@@ -42,7 +42,7 @@ class Table:
 
 
 def host_and_port(address: str, option: str) -> tuple[str, int]:
-    """From "HOST:PORT", or from "PORT" on this machine alone."""
+    """Parse "HOST:PORT". A bare "PORT" means 127.0.0.1."""
     host, _, port = address.rpartition(":")
     if not port.isdecimal() or not 1 <= int(port) <= 65535:
         raise RtlocError(f"{option} {address} has no port. Give PORT or HOST:PORT, for example 7777")

@@ -23,7 +23,7 @@ class Sink(ABC):
     name: str
     """What messages call it."""
     interval: float | None = None
-    """Set by a display, which needs only the present: the seconds between its updates. These may hold no hops."""
+    """The seconds between updates, set by a display that needs only the latest state. An update may then be empty."""
 
     @abstractmethod
     def write(self, update: Update) -> None:

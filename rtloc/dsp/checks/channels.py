@@ -12,8 +12,8 @@ from rtloc.jit.simd import WIDTH, broadcast, load, reduce_sum
 
 SILENCE = 1e-13  # mean square under which a hop is digital silence: -130 dBFS
 # A head shadows speech by about 20 dB at most, and real ears never agree to 37 dB, even for a talker straight ahead.
-DEAD = 1e-4  # the weaker channel's power, over the stronger one's
-COPY = 2e-4  # the share of one channel's power that is no copy of the other
+DEAD = 1e-4  # a channel is silent below this ratio of its power to the other channel's
+COPY = 2e-4  # the channels are identical if less than this share of one's power differs from a copy of the other
 # One hop may be a single hiss or a pure tone, so it is judged more strictly than the running sums.
 _DEAD_HOP = 1e-5
 _COPY_HOP = 1e-6
@@ -26,7 +26,7 @@ STATE = record(
     floor=noise_floor.STATE,
     wiring=wiring.STATE,
     spacing=spacing.STATE,
-    sums=np.dtype((np.float64, (3,))),  # running: left power, right power, and their product
+    sums=np.dtype((np.float64, (3,))),  # leaky sums of the left power, the right power and the cross term
     residual=np.float64,
     level_condition=np.uint8,
     silent_channel=np.int8,
@@ -49,7 +49,7 @@ def _check_levels(s: Any, left: float, right: float, cross: float) -> None:
     """Update `s.level_condition` from one hop's sums.
 
     In a pause, a silent or copied channel shows only its own noise, as a working one does. Such a fault ends only
-    when the residual rises: the part of the weaker channel's power that is no copy of the stronger channel.
+    when the residual rises: the part of the weaker channel's power that is not a copy of the stronger channel.
     """
     for index, value in enumerate((left, right, cross)):
         s.sums[index] = _RETENTION_PER_HOP * s.sums[index] + value + 1e-60

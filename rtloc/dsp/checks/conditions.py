@@ -6,7 +6,7 @@ from rtloc.jit.compile import subkernel
 
 CONDITIONS = ("ok", "identical", "silent", "mismatch", "inverted", "unrelated")
 OK, IDENTICAL, SILENT, MISMATCH, INVERTED, UNRELATED = range(len(CONDITIONS))
-BOTH = -1  # in place of 0 or 1, for a fault that cannot be put down to one channel
+BOTH = -1  # in place of 0 or 1, for a fault that cannot be attributed to one channel
 
 # The fields that describe a hop's condition. `spacing` is the microphones' apparent spacing in metres.
 CONDITION = {"condition": np.uint8, "faulty_channel": np.int8, "spacing": np.float32}

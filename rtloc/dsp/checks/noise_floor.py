@@ -16,7 +16,7 @@ FREQUENCIES = np.arange(1, CHECKED_BINS + 1) * RATE / FFT_SIZE
 _SMOOTHING_PER_HOP = 0.15
 _FLOOR_RISE_PER_HOP = 1.01  # 4 dB a second
 _WARM_UP_HOPS = 8
-_LEAKAGE = 3e-6  # of a frame's power. A weaker bin may hold only what the window leaks from a strong one
+_LEAKAGE = 3e-6  # of a hop's power. A weaker bin may hold only what the window leaks from a strong one
 
 STATE = record(smoothed=(2, CHECKED_BINS), floor=(2, CHECKED_BINS), leakage=np.float64, hops=np.int64)
 
@@ -25,14 +25,14 @@ STATE = record(smoothed=(2, CHECKED_BINS), floor=(2, CHECKED_BINS), leakage=np.f
 def track_floor(s: Any, power: Floats) -> None:
     """Follow the minimum of each bin's smoothed `power` (2, bins), as minimum statistics do (Martin 2001)."""
     s.hops += 1
-    frame_power = broadcast(0.0)
+    total_power = broadcast(0.0)
     for ear in range(2):
         for k in range(0, CHECKED_BINS, WIDTH):
-            frame_power += load(power, (ear, k))
+            total_power += load(power, (ear, k))
             smoothed = ema_update(s.smoothed, (ear, k), load(power, (ear, k)), max(_SMOOTHING_PER_HOP, 1 / s.hops))
             risen = load(s.floor, (ear, k)) * _FLOOR_RISE_PER_HOP
             store(s.floor, (ear, k), smoothed if s.hops <= _WARM_UP_HOPS else minimum(risen, smoothed))
-    s.leakage = _LEAKAGE * reduce_sum(frame_power)
+    s.leakage = _LEAKAGE * reduce_sum(total_power)
 
 
 @subkernel

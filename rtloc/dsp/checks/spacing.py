@@ -4,7 +4,7 @@ In a diffuse field, two microphones d apart have the coherence sinc(2 f d / c) (
 decaying bins best is their apparent spacing. A head looks 27 to 36 cm wide, since sound must travel round it.
 
 Decaying bins still hold some direct sound, and without a room they hold nothing else, so the fit alone can mislead.
-It counts only where there is a room, and the coherence also differs from the model's in the band that tells most.
+The fit counts only if there is a room, and if the coherence also differs from the model's in the most informative band.
 `bench.conditions` measures the thresholds.
 """
 
@@ -20,7 +20,7 @@ from rtloc.jit.simd import WIDTH, broadcast, ema_update, load, maximum, reduce_s
 
 _SMOOTHING_PER_HOP = 0.5
 _PEAK_DECAY_PER_HOP = 0.95
-_UNDER_PEAK = 0.5  # the power ratio from which a bin is decaying
+_UNDER_PEAK = 0.5  # a bin is decaying when its power is below this share of its recent peak
 _ABOVE_FLOOR = 2.0
 _MEMORY_HOPS = 150.0
 _LOWEST_HZ = 150.0
@@ -136,7 +136,7 @@ def _band(s: Any, lowest_hz: float, highest_hz: float) -> _Band:
 
 @subkernel
 def _is_in_a_room(high: _Band) -> bool:
-    """Reverberation makes the louder channel change from frame to frame.
+    """Reverberation makes the louder channel change from hop to hop.
 
     Two sources without a room also lower the coherence. But they mostly take turns in a bin, and so vary its balance
     far less.
@@ -170,14 +170,14 @@ def _seems_closer(middle: _Band, upper: _Band, high: _Band) -> bool:
 
 @subkernel
 def judge(s: Any) -> None:
-    """Update `s.apparent` and `s.mismatch`. Wrong microphones seem so in most judgements, and a head only in a few."""
+    """Update `s.apparent` and `s.mismatch`. A true mismatch shows in most judgements, and a false one only in a few."""
     s.apparent = _best_spacing(s)
     gain_difference = _band(s, _LOWEST_HZ, 400.0).ild
     if abs(gain_difference - s.gain_difference) > _GAIN_STEP:
-        s.imbalance[:] = 0.0  # its sums were made with another gain, and that step would pass for a room's variance
+        s.imbalance[:] = 0.0  # the sums were made with another gain, and the step would look like a room's variance
     s.gain_difference = gain_difference
-    full_wave_hz = SPEED_OF_SOUND / s.expected  # its wavelength is the model's spacing
-    low = _band(s, 0.06 * full_wave_hz, 0.16 * full_wave_hz)  # the model's microphones are coherent in any sound field
+    full_wave_hz = SPEED_OF_SOUND / s.expected  # its wavelength is the spacing of the model's microphones
+    low = _band(s, 0.06 * full_wave_hz, 0.16 * full_wave_hz)  # here they are coherent in any sound field
     middle = _band(s, 0.24 * full_wave_hz, 0.6 * full_wave_hz)
     upper = _band(s, 0.6 * full_wave_hz, min(full_wave_hz, _HIGH_HZ))  # empty for a model of close microphones
     high = _band(s, _HIGH_HZ, 4000.0)

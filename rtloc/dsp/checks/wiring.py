@@ -18,14 +18,14 @@ from rtloc.jit.compile import record, subkernel
 from rtloc.jit.fft import fft
 from rtloc.jit.simd import WIDTH, broadcast, load, maximum, minimum, reduce_sum, sqrt, store
 
-_ABOVE_FLOOR = 8.0  # the power ratio from which a bin counts
-_WIND_SHARE = 0.06  # of the power
+_ABOVE_FLOOR = 8.0  # a bin counts when its power exceeds the noise floor by this factor
+_WIND_SHARE = 0.06  # in wind, the lowest bin holds more than this share of the power
 _MEMORY_HOPS = 80.0  # of sound that fills at least a third of the bins
 _FIRST_BIN = 2  # 94 Hz
 _LOW_END = 9  # the index of the first bin over 280 Hz
-_MIDDLE_END = 32  # the same for 1 kHz
-_POSSIBLE_LAG = 15  # samples: 0.94 ms
-_IMPOSSIBLE_LAG = 20  # samples: 1.25 ms
+_MIDDLE_END = 32  # the index of the first bin over 1 kHz
+_POSSIBLE_LAG = 15  # samples: supported microphones have an ITD of up to 0.94 ms
+_IMPOSSIBLE_LAG = 20  # samples: from 1.25 ms on, a lag cannot be an ITD
 _JUDGEMENTS_TO_START = 3
 _JUDGEMENTS_TO_END = 5
 
@@ -75,7 +75,7 @@ def _is_wind(floor: Any) -> bool:
 
 @subkernel
 def _above_floor(floor: Any, power: Floats, ear: int, k: int) -> Floats:
-    # A single frame of noise can be far above the floor, so the smoothed power must agree.
+    # A single hop of noise can be far above the floor, so the smoothed power must agree.
     level = minimum(load(power, (ear, k)), 2.0 * load(floor.smoothed, (ear, k)))
     return exceeds(level, _ABOVE_FLOOR * load(floor.floor, (ear, k)) + floor.leakage)
 
