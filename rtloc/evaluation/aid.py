@@ -20,10 +20,10 @@ from rtloc.scenes.protocol import Protocol, Scene
 from rtloc.scenes.rooms import Room
 
 AID_RATIOS = (-5, 0, 5)
-APART = 30.0  # the least degrees between the talker and the masker
-MISAIM = 15.0  # degrees by which one case holds beside the talker
-_SETTLING = RATE
-_COMPETING = 4  # one scene in so many also has the cases with a second talker, and with a talker alone
+APART = 30.0  # the least angle between the talker and the masker, in degrees
+MISAIM = 15.0  # in one case, the held azimuth misses the talker by this many degrees
+_SETTLING_FRAMES = RATE
+_EXTRA_CASES_EVERY = 4  # one scene in this many is also run with a second talker, and with the talker alone
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class _Job:
     def __call__(self, number: int) -> Row:
         scene = self.protocol.scene(number, APART)
         row = dict(scene.facts)
-        if len(scene.dry) < 2 * _SETTLING:
+        if len(scene.dry) < 2 * _SETTLING_FRAMES:
             raise RtlocError(f"{row['speech_file']} is too short to score the aid on. Use sentences of 2 s or more")
         for case, scores in self._cases(number, scene):
             row |= {f"{case}: {name}": round(float(value), 4) for name, value in scores.items()}
@@ -43,7 +43,7 @@ class _Job:
     def _cases(self, number: int, scene: Scene) -> Iterator[tuple[str, Row]]:
         aid = HearingAid(RATE, self.model, check_channels=False)
         delay = round(aid.latency * RATE)
-        (rng, *_, room) = self.protocol.setting(number)
+        rng, *_, room = self.protocol.setting(number)
 
         def aided(audio: Floats, held: float | None = None) -> Floats:
             aid.hold_azimuth = held
@@ -52,39 +52,41 @@ class _Job:
 
         outputs = {"aid": aided(scene.audio)} | _beamformed(scene, room, rng)
         yield from _scored(scene.target.T, scene.audio, outputs, delay)
-        if number % _COMPETING != number // _COMPETING % _COMPETING:
+        if number % _EXTRA_CASES_EVERY != number // _EXTRA_CASES_EVERY % _EXTRA_CASES_EVERY:
             return
         alone = scene.target.T
         after = aided(alone)
-        was, now = (
-            locate(x[_SETTLING:], RATE, self.model, check_channels=False).overall_azimuth for x in (alone, after)
+        unaided_azimuth, aided_azimuth = (
+            locate(x[_SETTLING_FRAMES:], RATE, self.model, check_channels=False).overall_azimuth for x in (alone, after)
         )
         for case, scores in _scored(alone, alone, {"talker alone": after}, delay):
-            yield (
-                case,
-                {name: x for name, x in scores.items() if "gain" not in name} | {"azimuth_error": abs(now - was)},
-            )
+            without_gains = {name: x for name, x in scores.items() if "gain" not in name}
+            yield case, without_gains | {"azimuth_error": abs(aided_azimuth - unaided_azimuth)}
 
         speech = self.protocol.speech
         others = speech if callable(speech) else [path for path in speech if path.name != scene.facts["speech_file"]]
         if not others:
             return
-        talk = replace(self.protocol, maskers=dict.fromkeys(self.protocol.maskers, others)).scene(number, APART)
-        off = float(np.clip(talk.azimuth + rng.choice([-MISAIM, MISAIM]), -90, 90))
-        followed = aided(talk.audio)
-        outputs = {"two talkers, following": followed, "two talkers, holding": aided(talk.audio, talk.azimuth)}
-        outputs[f"two talkers, holding {MISAIM:g} degrees off"] = aided(talk.audio, off)
-        yield from _scored(talk.target.T, talk.audio, outputs, delay)
-        yield from _scored(talk.masker.T, talk.audio, {"two talkers, following: the other one": followed}, delay)
+        two_talkers = replace(self.protocol, maskers=dict.fromkeys(self.protocol.maskers, others)).scene(number, APART)
+        misaimed = float(np.clip(two_talkers.azimuth + rng.choice([-MISAIM, MISAIM]), -90, 90))
+        followed = aided(two_talkers.audio)
+        outputs = {
+            "two talkers, following": followed,
+            "two talkers, holding": aided(two_talkers.audio, two_talkers.azimuth),
+            f"two talkers, holding {MISAIM:g} degrees off": aided(two_talkers.audio, misaimed),
+        }
+        yield from _scored(two_talkers.target.T, two_talkers.audio, outputs, delay)
+        outputs = {"two talkers, following: the other one": followed}
+        yield from _scored(two_talkers.masker.T, two_talkers.audio, outputs, delay)
 
 
 def _beamformed(scene: Scene, room: Room, rng: np.random.Generator) -> dict[str, Floats]:
     """Run two reference beamformers. One looks ahead and assumes diffuse noise; the other knows the direction."""
     vectors = np.array([beamformers.steering_vector(room.impulse(azimuth, rng)) for azimuth in room.azimuths])
-    around = np.einsum("dfa,dfb->fab", vectors, vectors.conj())
+    diffuse_covariance = np.einsum("dfa,dfb->fab", vectors, vectors.conj())
     ahead, true = (vectors[np.abs(room.azimuths - azimuth).argmin()] for azimuth in (0, scene.azimuth))
     return {
-        "forward beamformer": beamformers.beamform(scene.audio, ahead, around),
+        "forward beamformer": beamformers.beamform(scene.audio, ahead, diffuse_covariance),
         "beamformer given the direction": beamformers.beamform(
             scene.audio, true, beamformers.covariance_of(scene.audio)
         ),
@@ -92,17 +94,18 @@ def _beamformed(scene: Scene, room: Room, rng: np.random.Generator) -> dict[str,
 
 
 def _scored(target: Floats, before: Floats, outputs: dict[str, Floats], delay: int) -> Iterator[tuple[str, Row]]:
-    reference = target[_SETTLING : len(target) - delay]
-    unaided = sdr(target[_SETTLING:], before[_SETTLING:]), stoi(reference, before[_SETTLING:][: len(reference)])
+    reference = target[_SETTLING_FRAMES : len(target) - delay]
+    unaided_sdr = sdr(target[_SETTLING_FRAMES:], before[_SETTLING_FRAMES:])
+    unaided_stoi = stoi(reference, before[_SETTLING_FRAMES:][: len(reference)])
     for case, after in outputs.items():
-        aligned = after[_SETTLING + delay :]
-        clarity = stoi(reference, aligned)
+        aligned = after[_SETTLING_FRAMES + delay :]
+        aided_stoi = stoi(reference, aligned)
         yield (
             case,
             {
-                "sdr_gain": sdr(target[_SETTLING:], after[_SETTLING:]) - unaided[0],
-                "stoi_gain": clarity - unaided[1],
-                "stoi": clarity,
+                "sdr_gain": sdr(target[_SETTLING_FRAMES:], after[_SETTLING_FRAMES:]) - unaided_sdr,
+                "stoi_gain": aided_stoi - unaided_stoi,
+                "stoi": aided_stoi,
                 "talker_db": 20 * np.log10(max(np.sum(aligned * reference) / np.sum(reference**2), 1e-3)),
                 "itd_error_us": abs(time_difference(aligned) - time_difference(reference)),
                 "ild_error_db": abs(level_difference(aligned) - level_difference(reference)),
@@ -133,7 +136,7 @@ def evaluate_aid(
     model: ModelLike = None,
     workers: Workers | None = None,
 ) -> list[Row]:
-    """Score the aid beside two beamformers, on sentences of over 2 s. Returns the rows of summary.csv."""
+    """Score the aid and two reference beamformers, on sentences of over 2 s. Returns the rows of summary.csv."""
     loaded = Model.load(model)
     folder = Path(output)
     enhancer.SPEC.require(loaded, "the hearing aid")

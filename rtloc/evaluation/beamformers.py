@@ -15,12 +15,12 @@ _DIAGONAL_LOADING = 1e-3
 
 
 def steering_vector(impulse: Floats) -> Floats:
-    """(bins, 2): the spectrum of the direct sound in a response (2, taps)."""
+    """Compute the spectrum (bins, 2) of the direct sound in an impulse response (2, taps)."""
     return fft.rfft(direct_sound(impulse[None], ONSET, TAPS - ONSET)[0] * signal.windows.tukey(TAPS, 0.25), _SIZE).T
 
 
 def covariance_of(sound: Floats) -> Floats:
-    """(bins, 2, 2) of a sound (frames, 2)."""
+    """Compute the spatial covariance (bins, 2, 2) of a sound (frames, 2)."""
     spectra = signal.stft(sound.T, nperseg=_SIZE)[2].transpose(1, 0, 2)
     return spectra @ spectra.conj().mT
 
@@ -28,7 +28,7 @@ def covariance_of(sound: Floats) -> Floats:
 def beamform(audio: Floats, vector: Floats, covariance: Floats) -> Floats:
     """Apply the binaural MVDR beamformer (Capon 1969).
 
-    It minimises the power under `covariance`, and keeps `vector`.
+    It minimises the output power for `covariance`, and passes sound with the steering `vector` unchanged.
     """
     trace = np.trace(covariance, axis1=1, axis2=2).real[:, None, None] + 1e-30
     weights = np.linalg.solve(covariance / trace + _DIAGONAL_LOADING * np.eye(2), vector[..., None]).conj().mT

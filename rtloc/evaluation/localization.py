@@ -1,4 +1,4 @@
-"""The paper's experiments: one answer a scene from each system."""
+"""The paper's experiments: each system gives one azimuth for each scene."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -41,9 +41,8 @@ class _Job:
         answers = {name: function(scene.audio.copy(), RATE) for name, function in self.localizers.items()}
         if self.methods:
             cue_sets = 2 if {"tracker", WITHOUT_NMF} & set(self.methods) else 1
-            evidence = evidence_of(
-                self.model, scene.audio, check_channels=False, cue_sets=cue_sets
-            )  # once for all methods
+            # The front end runs once for all methods.
+            evidence = evidence_of(self.model, scene.audio, check_channels=False, cue_sets=cue_sets)
             answers |= {method: self._estimate(method, scene, evidence).overall_azimuth for method in self.methods}
         return scene.facts | {name: round(float(x), 3) if np.isfinite(x) else None for name, x in answers.items()}
 
@@ -70,8 +69,8 @@ def evaluate(
 ) -> list[Row]:
     """Score a model's `methods`, and your own `localizers`, on the same scenes. Returns the rows of summary.csv.
 
-    `methods` may also name "oracle" and "tracker-without-nmf"; None is all of the model's, and the oracle.
-    `output` gets scenes.csv, summary.csv and the plots. Called again, it runs only the scenes that it lacks.
+    `methods` may also name "oracle" and "tracker-without-nmf"; None means all of the model's methods and the oracle.
+    `output` gets scenes.csv, summary.csv and the plots. A second call runs only the scenes that are missing.
     """
     loaded = Model.load(model)
     localizers = dict(localizers or {})

@@ -1,11 +1,11 @@
-"""How close a sound comes to a reference. Both are (frames, 2) at 16 kHz, and every measure is a mean of the ears."""
+"""How close a sound comes to a reference. Sounds are (frames, 2) at 16 kHz. SDR and STOI are means over the ears."""
 
 from collections.abc import Iterable
 
 import numpy as np
 from scipy import fft, linalg, signal
 
-from rtloc.evaluation.scores import Z, with_interval
+from rtloc.evaluation.scores import margin_of_mean, with_interval
 from rtloc.grid import RATE, Floats
 
 _TAPS = 512
@@ -15,12 +15,12 @@ _WORST = 1e-6  # the signal-to-distortion ratio of silence: -60 dB
 def sdr(reference: Floats, estimate: Floats) -> float:
     """Compute BSS-eval's signal-to-distortion ratio in dB (Vincent et al. 2006), which allows a filter of 512 taps."""
     size = fft.next_fast_len(len(reference) + _TAPS, real=True)
-    wanted, given = (fft.rfft(sound.T.astype(float), size) for sound in (reference, estimate))
-    own, cross = (fft.irfft(spectra * wanted.conj(), size)[:, :_TAPS] for spectra in (wanted, given))
-    own[:, 0] *= 1 + 1e-10
-    explained = np.array([c @ linalg.solve_toeplitz(a, c) for a, c in zip(own, cross, strict=True)])
-    rest = np.maximum(np.square(estimate, dtype=float).sum(axis=0) - explained, 1e-30)
-    return float(np.mean(10 * np.log10(explained / rest + _WORST)))
+    spectra = [fft.rfft(sound.T.astype(float), size) for sound in (reference, estimate)]
+    auto, cross = (fft.irfft(each * spectra[0].conj(), size)[:, :_TAPS] for each in spectra)  # the correlations
+    auto[:, 0] *= 1 + 1e-10
+    explained = np.array([c @ linalg.solve_toeplitz(a, c) for a, c in zip(auto, cross, strict=True)])
+    distortion = np.maximum(np.square(estimate, dtype=float).sum(axis=0) - explained, 1e-30)
+    return float(np.mean(10 * np.log10(explained / distortion + _WORST)))
 
 
 def stoi(reference: Floats, estimate: Floats) -> float:
@@ -47,5 +47,5 @@ def level_difference(sound: Floats) -> float:
 def mean_of(name: str, values: Iterable[float]) -> dict[str, float]:
     """A mean with its 95% interval, as three columns."""
     numbers = np.fromiter(values, float)
-    half = Z * numbers.std() / np.sqrt(max(len(numbers) - 1, 1))
+    half = margin_of_mean(numbers)
     return with_interval(name, numbers.mean(), numbers.mean() - half, numbers.mean() + half)

@@ -1,4 +1,4 @@
-"""Running numbered scenes on many workers, with a journal from which a killed run goes on."""
+"""Running numbered scenes on many workers, with a journal from which a killed run can resume."""
 
 import csv
 import json
@@ -28,7 +28,7 @@ _CONNECT_SECONDS = 10
 
 Row = dict[str, Any]
 Job = Callable[[int], Row]
-"""A scene's row, from its number alone."""
+"""Computes a scene's row from the scene's number alone."""
 
 
 @dataclass(frozen=True)
@@ -36,16 +36,16 @@ class Workers:
     """Where scenes run. Results do not depend on it."""
 
     count: int | None = None
-    """Local processes; None is one a core."""
+    """The number of local processes. None means one for each core."""
     cluster: str | None = None
     """A Dask scheduler's address. Its workers need rtloc, and the data under the same path."""
     report: Report = quiet
 
 
 def run(job: Job, identity: Mapping[str, Any], scenes: int, folder: Path, workers: Workers) -> list[Row]:
-    """The rows of scenes 0 to `scenes` - 1, which are also written to `folder`/scenes.csv.
+    """Return the rows of scenes 0 to `scenes` - 1, and write them to `folder`/scenes.csv.
 
-    `identity` is all that the rows depend on. A folder's journal is used only by a run with the same.
+    `identity` holds everything that the rows depend on. Only a run with the same identity may use a folder's journal.
     """
     if not 1 <= scenes <= MAX_SCENES:
         raise RtlocError(f"cannot run {scenes} scenes. Ask for 1 to {MAX_SCENES:,}")
@@ -58,8 +58,8 @@ def run(job: Job, identity: Mapping[str, Any], scenes: int, folder: Path, worker
     size = max(min(BATCH, scenes // 8), 1)
     batches = [missing[at : at + size] for at in range(0, len(missing), size)]
     if batches:
-        spread = _on_cluster if workers.cluster else _on_cores
-        with journal.open("ab") as file, closing(spread(cloudpickle.dumps(job), batches, workers)) as results:
+        run_batches = _on_cluster if workers.cluster else _on_cores
+        with journal.open("ab") as file, closing(run_batches(cloudpickle.dumps(job), batches, workers)) as results:
             done = scenes - len(missing)
             for lines in results:
                 file.write("".join(lines).encode())
@@ -73,7 +73,7 @@ def run(job: Job, identity: Mapping[str, Any], scenes: int, folder: Path, worker
 
 
 def write_csv(rows: Sequence[Row], path: Path) -> None:
-    """A table with every key of the rows as a column."""
+    """Write a table that has a column for every key of the rows."""
     with new_file(path) as draft, draft.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file)
         names = list(dict.fromkeys(name for row in rows for name in row))
@@ -82,9 +82,9 @@ def write_csv(rows: Sequence[Row], path: Path) -> None:
 
 
 def _recover(journal: Path) -> dict[int, Row]:
-    """The journal's whole lines. One that a kill cut short is removed."""
+    """Read the journal's complete lines. A line that was cut short when a run was killed is removed from the file."""
     rows = {}
-    whole = 0
+    complete_bytes = 0
     with journal.open("a+b") as file:
         file.seek(0)
         for line in file:
@@ -93,8 +93,8 @@ def _recover(journal: Path) -> dict[int, Row]:
             except ValueError:
                 break
             rows[row["scene"]] = row
-            whole = whole + len(line)
-        file.truncate(whole)
+            complete_bytes += len(line)
+        file.truncate(complete_bytes)
     return rows
 
 
@@ -112,9 +112,8 @@ def _on_cores(job: bytes, batches: list[list[int]], workers: Workers) -> Generat
     count = min(workers.count or joblib.cpu_count(), len(batches))
     parallel = joblib.Parallel(count, return_as="generator_unordered", batch_size=1, idle_worker_timeout=10)
     with warnings.catch_warnings():
-        warnings.filterwarnings(
-            "ignore", r"\d+ tasks ", UserWarning
-        )  # joblib's warning about the tasks of a stopped run
+        # joblib would warn about the unfinished tasks of a stopped run.
+        warnings.filterwarnings("ignore", r"\d+ tasks ", UserWarning)
         yield from parallel(joblib.delayed(_work)(batch, job) for batch in batches)
 
 
@@ -135,7 +134,7 @@ def _on_cluster(job: bytes, batches: list[list[int]], workers: Workers) -> Gener
                 message = "the cluster at %s has no workers yet; waiting for one"
                 logging.getLogger("rtloc").warning(message, workers.cluster)
             # The result of a task, unlike scattered data, is made again if the worker that holds it dies.
-            with warnings.catch_warnings(action="ignore", category=UserWarning):  # Dask's advice to scatter it
+            with warnings.catch_warnings(action="ignore", category=UserWarning):  # Dask would advise scattering
                 shared = client.submit(bytes, job)
             for task in distributed.as_completed(client.map(_work, batches, job=shared), loop=client.loop):
                 yield task.result()

@@ -7,7 +7,7 @@ import numpy as np
 from rtloc.evaluation.runner import Row
 from rtloc.grid import Floats, grid_error
 
-Z = 1.959964
+Z = 1.959964  # a 95% interval reaches this many standard deviations to either side
 GROUPS = ("ratio", "room", "masker", "angle")
 _NO_ANSWER = 90.0  # degrees that count toward the mean error when a system gives none
 
@@ -21,15 +21,20 @@ def percent(name: str, hits: np.ndarray) -> dict[str, float]:
     return with_interval(name, 100 * share, 100 * (centre - half), 100 * (centre + half))
 
 
+def margin_of_mean(values: Floats) -> float:
+    """Compute half the width of the 95% interval of the mean of `values`."""
+    return float(Z * values.std() / np.sqrt(max(len(values) - 1, 1)))
+
+
 def with_interval(name: str, value: float, low: float, high: float) -> dict[str, float]:
-    """Three columns of a table."""
+    """Return a value and the ends of its interval as three columns of a table."""
     return {column: round(float(x), 3) for column, x in ((name, value), (f"{name}_low", low), (f"{name}_high", high))}
 
 
 def _scores(estimates: Floats, talker: Floats, masker: Floats) -> dict[str, float]:
     error, to_masker = grid_error(estimates, talker), grid_error(estimates, masker)
     counted = np.where(np.isnan(estimates), _NO_ANSWER, error)
-    half = Z * counted.std() / np.sqrt(max(len(error) - 1, 1))
+    half = margin_of_mean(counted)
     return (
         percent("exact", error == 0)
         | percent("within_5", error <= 5)

@@ -36,7 +36,7 @@ SYSTEMS: dict[str, dict[str, Any]] = {
 
 
 def score(images: Floats, sources: Floats) -> float:
-    """The talkers' mean SDR, with each given the source that is most like them."""
+    """Compute the talkers' mean SDR, after pairing each talker with the source that is most like them."""
     likeness = np.tensordot(images, sources, ((1, 2), (1, 2))) / (np.linalg.norm(sources, axis=(1, 2)) + 1e-20)
     pairs = zip(*optimize.linear_sum_assignment(likeness, maximize=True), strict=True)
     return float(np.mean([sdr(images[talker], sources[source]) for talker, source in pairs]))
@@ -44,7 +44,7 @@ def score(images: Floats, sources: Floats) -> float:
 
 @dataclass(frozen=True)
 class Mixtures:
-    """Numbered mixtures. Rooms and angles take turns. With `shoebox`, the paper's room stands in for the protocol's."""
+    """Numbered mixtures that cycle through rooms and angles. With `shoebox`, they are in the paper's room instead."""
 
     protocol: Protocol
     talkers: int = 2
@@ -58,7 +58,7 @@ class Mixtures:
         angle = ANGLES[turn % len(ANGLES)]
         room = Shoebox(name) if isinstance(name, float) else room_at(self.protocol.places[str(name)], rng)
         side = -1 if self.shoebox else rng.choice([-1, 1])
-        # A third talker is on the other side, and a fourth where there is the most room.
+        # A third talker is on the other side, and a fourth is in the widest gap on the second talker's side.
         angles = [0, side * angle, -side * rng.choice(ANGLES), side * (angle + 40 if angle < 50 else angle / 2)]
         return {"room": name, "angle": angle}, converse(self.protocol.speech, room, angles[: self.talkers], rng)
 
@@ -104,7 +104,10 @@ def _summarise(rows: Sequence[Row], systems: Sequence[str]) -> list[Row]:
 
 
 def claims(rows: Sequence[Row]) -> list[Row]:
-    """For each mode that ran both ways: the dB that mixing vectors add and, in the shoebox, how that grows with T60."""
+    """Test the paper's claims, for each mode that ran both with and without mixing vectors.
+
+    A row gives the SDR that the mixing vectors add, in dB. In the shoebox, it also gives how that grows with T60.
+    """
     table = []
     for name in [name for name in rows[0] if name.startswith("binaural ")]:
         if (both := name.replace("binaural", "binaural+bss")) in rows[0]:
@@ -127,7 +130,8 @@ def evaluate_separation(
 ) -> tuple[list[Row], list[Row]]:
     """Score rtloc's `methods` and your own `separators`. Returns the rows of summary.csv and of claims.csv.
 
-    A method stands for all of its modes, and "binaural+bss 11G" for one; None is all.
+    In `methods`, a method's name selects all of its modes, and a name such as "binaural+bss 11G" selects one. None
+    selects everything.
     """
     loaded = Model.load(model)
     separators = dict(separators or {})
@@ -137,7 +141,7 @@ def evaluate_separation(
         raise RtlocError(f"there is no separation method {min(unknown)!r}. Choose from: {', '.join(SYSTEMS)}")
     systems = [name for name in SYSTEMS if name in wanted or name.split()[0] in wanted]
     for name in systems:
-        Plan(mixtures.talkers, name.split()[0], "omega", True, loaded)
+        Plan(mixtures.talkers, name.split()[0], "omega", True, loaded)  # raises now if the method cannot run
     if taken := set(separators) & {*SYSTEMS, "scene", "room", "angle"}:
         raise RtlocError(f"the name {min(taken)!r} is taken. Call your separator something else")
     identity = mixtures.protocol.identity | {"measure": "separation", "model": loaded.identity}

@@ -22,7 +22,7 @@ _RESAMPLINGS = 200
 
 Columns = Mapping[str, Floats]
 Measure = tuple[str, str, Callable[[Columns], float]]
-"""Its name, the trial that it is taken from, and its value from that trial's columns."""
+"""A measure's name, the kind of trial that it comes from, and a function of that trial's columns that computes it."""
 
 
 def _ratio(part: str, whole: str, scale: float = 100) -> Callable[[Columns], float]:
@@ -78,14 +78,14 @@ class _Job:
 
 
 def _summarise(rows: Sequence[Row], measures: Sequence[Measure]) -> list[Row]:
-    """Each measure with a 95% interval from resampling whole scenes, since a scene's hops are not independent."""
+    """Compute each measure. Its 95% interval comes from resampling whole scenes, since hops are not independent."""
     table = []
     for name, trial, value in measures:
         if chosen := [row for row in rows if row["trial"] == trial]:
             columns = {key: np.array([row[key] for row in chosen]) for key in chosen[0]}
             picks = np.random.default_rng(0).integers(len(chosen), size=(_RESAMPLINGS, len(chosen)))
-            again = [value({key: column[pick] for key, column in columns.items()}) for pick in picks]
-            low, high = np.percentile(again, [2.5, 97.5], method="nearest")
+            resampled = [value({key: column[pick] for key, column in columns.items()}) for pick in picks]
+            low, high = np.percentile(resampled, [2.5, 97.5], method="nearest")
             table.append({"measure": name, "scenes": len(chosen)} | with_interval("value", value(columns), low, high))
     return table
 
@@ -123,7 +123,8 @@ class _Stream:
         localizer = Localizer(RATE, self.model, self.method, check_channels=False)
         row: Row = {"trial": "stream"}
         for minute in range(self.minutes):
-            last = minute == self.minutes - 1  # the first minute again, so that only the stream's age differs
+            # The last minute repeats the first, so that only the stream's age differs.
+            last = minute == self.minutes - 1
             rng = np.random.default_rng([self.protocol.seed, 5, number, 0 if last else minute])
             right: list[bool] = []
             frames = 0
@@ -133,7 +134,8 @@ class _Stream:
                 right += (grid_error(localizer.process(audio).azimuth[SETTLED:], scene.azimuth) <= 5).tolist()
                 frames += len(audio)
             if minute == 0 or last:
-                row |= {"last" if last else "first": len(right), "last_right" if last else "first_right": sum(right)}
+                end = "last" if last else "first"
+                row |= {end: len(right), f"{end}_right": sum(right)}
         return row
 
 
@@ -146,7 +148,10 @@ def evaluate_endurance(
     minutes: int = 60,
     workers: Workers | None = None,
 ) -> list[Row]:
-    """Play the protocol back to back in long streams, `scenes` of them. The same minute is scored first and last."""
+    """Play the protocol's scenes back to back in long streams, and return the rows of summary.csv.
+
+    `scenes` is the number of streams. Each stream starts and ends with the same minute, and both are scored.
+    """
     job = _Stream(protocol, Model.load(model), method, max(minutes, 2))
     check_method(job.model, method)
     identity = {"measure": "endurance", "model": job.model.identity, "systems": [method], "minutes": job.minutes}

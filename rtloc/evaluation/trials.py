@@ -1,4 +1,4 @@
-"""Scenes that try a tracker hop by hop. Each trial returns counts of hops, which add up over scenes."""
+"""Scenes that test a tracker hop by hop. Each trial returns counts of hops, which add up over scenes."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -14,10 +14,10 @@ from rtloc.scenes.mixing import at_level
 from rtloc.scenes.protocol import LEVEL, Protocol, draw_apart, draw_sound, place
 from rtloc.scenes.rooms import MIN_SEPARATION, MeasuredRoom, Room
 
-APART = 30.0  # degrees between two talkers
-SPEED = 30.0  # degrees a second
-HOLD = 10  # hops for which a new talker must be held
-SETTLED = 50  # hops after a talker's first word
+APART = 30.0  # the least angle between two talkers, in degrees
+SPEED = 30.0  # of a moving talker, in degrees per second
+HOLD = 10  # a new talker counts as reached once the estimate is right for this many hops in a row
+SETTLED = 50  # the estimate counts as settled this many hops after a talker's first word
 CONFIDENCE_BINS = 10
 _SECONDS = 6
 
@@ -32,7 +32,7 @@ class Trials:
     locate: Locate
 
     def _sentence(self, rng: np.random.Generator) -> Floats:
-        """From the first word to the last."""
+        """Draw a sentence, trimmed to run from its first word to its last."""
         dry = draw_sound(self.protocol.speech, None, rng)[0]
         words = np.flatnonzero(speaking(dry))
         return at_level(dry[words[0] * HOP : (words[-1] + 1) * HOP], LEVEL)
@@ -102,12 +102,15 @@ class Trials:
         return row | {"starts_wrong": np.greater(errors, 20).sum(), "starts_ms": 1000 * sum(waits) / HOPS_PER_SECOND}
 
     def moving(self, number: int) -> Row:
-        """A talker walks at 30 degrees a second, alone and with a masker as loud. It takes a room of all directions."""
+        """A talker walks at 30 degrees per second, first alone and then with an equally loud masker.
+
+        Only rooms that have a response for every direction are used.
+        """
         places = self.protocol.places.items()
-        whole = {name: at for name, at in places if not isinstance(at, MeasuredRoom) or len(at.azimuths) == DIRECTIONS}
-        if not whole:
+        usable = {name: at for name, at in places if not isinstance(at, MeasuredRoom) or len(at.azimuths) == DIRECTIONS}
+        if not usable:
             return {}
-        rng, kind, _, name, room = replace(self._at_one_ratio, places=whole).setting(number, 2)
+        rng, kind, _, name, room = replace(self._at_one_ratio, places=usable).setting(number, 2)
         dry = self._sentence(rng)[: _SECONDS * RATE]
         walk = SPEED * np.arange(len(dry)) / RATE
         path = rng.choice([-1, 1]) * (rng.uniform(-90, 90 - walk[-1]) + walk)

@@ -7,15 +7,18 @@ from rtloc.grid import Floats
 from rtloc.jit.compile import aligned, kernel, subkernel
 from rtloc.jit.simd import WIDTH, Vector, broadcast, exp, load, log, maximum, nearest, reduce_sum, store
 
-# A unit's cues. With x its whitened vector of length 1, the last three are |left|^2 and left times conjugate right.
+# The cues of a time-frequency unit. PHASE is the interaural phase difference, and LEVEL is the ILD. The last three come
+# from the unit's whitened vector (left, right) of length 1: |left|^2, and the two parts of left times conjugate right.
 WEIGHT, PHASE, LEVEL, LEFT, REAL, IMAGINARY = range(6)
 UNIT_CUES = 6
-# A source's sums over a bin's units: of its posterior, and of that times each cue. Level^2 replaces the phase.
+# For each source and bin, the E-step sums the posterior (COUNT), and the posterior times each cue. The sums have the
+# layout of the cues, except that the squared level takes the place of the phase.
 COUNT = WEIGHT
 LEVEL_SQUARED = PHASE
-# A source's log density is OFFSET + SPREAD * (level - MEAN)^2, plus a linear function of the last three cues.
-OFFSET, SPREAD, MEAN = range(3)
-# A delay's log density is OFFSET + SPREAD * (residual - MEAN)^2. The residual is the phase less SHIFT, wrapped.
+# A source's log density is OFFSET + CURVATURE * (level - MEAN)^2, plus a linear function of the last three cues.
+OFFSET, CURVATURE, MEAN = range(3)
+# A delay's log density is OFFSET + CURVATURE * (residual - MEAN)^2.
+# The residual is the phase minus SHIFT, wrapped to the range from -pi to pi.
 SHIFT = 3
 
 Counts = NDArray[np.int64]
@@ -34,13 +37,13 @@ def _log_densities(cues: Floats, t: int, sources: Floats, delays: Floats, used: 
     phase = load(cues, (PHASE, t))
     for i in range(len(sources)):
         level = load(cues, (LEVEL, t)) - sources[i, MEAN]
-        shared = level * level * sources[i, SPREAD] + sources[i, OFFSET]
+        shared = level * level * sources[i, CURVATURE] + sources[i, OFFSET]
         for cue in range(LEFT, UNIT_CUES):
             shared += load(cues, (cue, t)) * sources[i, cue]
         for k in range(used[i]):
             residual = _residual(phase, delays[i, k, SHIFT])
             error = residual - delays[i, k, MEAN]
-            density = shared + error * error * delays[i, k, SPREAD] + delays[i, k, OFFSET]
+            density = shared + error * error * delays[i, k, CURVATURE] + delays[i, k, OFFSET]
             store(work, (i, k, 0), density)
             store(work, (i, k, 1), residual)
             highest = maximum(highest, density)
@@ -72,9 +75,9 @@ def expect(
     """Write each unit's posteriors and the sums that the M-step needs, and return the log likelihood.
 
     Args:
-        cues: (bins, 6, frames), with frames a multiple of 32. A unit of weight 0 counts for nothing.
+        cues: (bins, 6, frames), with frames a multiple of 32. A unit of weight 0 is ignored.
         sources: (bins, sources, 6) terms of each source's log density.
-        delays: (bins, sources, delays, 4) terms of each delay's.
+        delays: (bins, sources, delays, 4) terms of each delay's log density.
         used: (sources,) how many of its delays each source has.
         masks: (sources, bins, frames), written.
         by_source: (bins, sources, 6), written.
@@ -87,15 +90,15 @@ def expect(
     for f in range(bins):
         for t in range(0, cues.shape[2], WIDTH):
             highest = _log_densities(cues[f], t, sources[f], delays[f], used, work)
-            whole = broadcast(0.0)
+            total = broadcast(0.0)
             for i in range(count):
                 for k in range(used[i]):
                     density = exp(maximum(load(work, (i, k)) - highest, -30.0))
                     store(work, (i, k), density)
-                    whole += density
+                    total += density
             weight, level = load(cues, (f, WEIGHT, t)), load(cues, (f, LEVEL, t))
-            likelihood += reduce_sum(weight * (highest + log(whole)))
-            scale = weight / whole
+            likelihood += reduce_sum(weight * (highest + log(total)))
+            scale = weight / total
             for i in range(count):
                 mask = broadcast(0.0)
                 for k in range(used[i]):

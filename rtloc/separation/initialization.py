@@ -11,7 +11,7 @@ from rtloc.separation.stft import Stft
 
 
 class Initialization:
-    """Maps the per-band posteriors of a detection's sample onto that sample's STFT, which has so many `frames`."""
+    """Maps the per-band posteriors of a detection's sample onto that sample's STFT, of length `frames`."""
 
     def __init__(self, detection: Detection, stft: Stft, frames: int) -> None:
         self._detection = detection

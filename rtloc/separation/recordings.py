@@ -16,7 +16,8 @@ from rtloc.progress import Report, quiet
 from rtloc.separation.separator import Plan, Separator
 
 _MOST_WORKERS = 4
-_MOST_SAMPLES_PER_SECOND = 192_000  # of all workers together: each holds a block, which grows with the sample rate
+# The limit on workers times sample rate. Each worker holds a block, whose size grows with the sample rate.
+_MOST_SAMPLES_PER_SECOND = 192_000
 
 
 def source_names(count: int) -> list[str]:
@@ -33,7 +34,7 @@ def separate_file(
     report: Report = quiet,
     on_masks: Callable[[Floats], None] | None = None,
 ) -> Separator:
-    """Write each source and their azimuths into the new folder `output`, and return the fitted separator.
+    """Write the sources and their azimuths into the new folder `output`, and return the fitted separator.
 
     `on_masks` is called with each block's masks (sources, bins, frames).
     """

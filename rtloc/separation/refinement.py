@@ -1,7 +1,8 @@
 """The method `refined`: the EM's masks steer a GEV beamformer for each source, and a network weights its two beams.
 
-In a dry room the first beam alone holds the source. In a reverberant room, the network's knowledge of speech and of its
-decay does most of the work. The constants of `compute_features` are part of a trained network.
+The first beam is the beamformer's output, and the second beam is the rest of the input. In a dry room the first beam
+alone holds the source. In a reverberant room, the network's knowledge of speech and of its decay does most of the work.
+The network was trained with the constants in `compute_features`, so changing one means training it again.
 """
 
 import numpy as np
@@ -16,7 +17,7 @@ from rtloc.separation.stft import Spectra, Stft, power_of, squared
 
 FEATURES = Features()
 _LEVEL = FEATURES.add("level")
-_CONTRAST = FEATURES.add("contrast")  # the level against the bin's mean
+_CONTRAST = FEATURES.add("contrast")  # the level relative to the bin's mean
 _FIRST_BEAM_SHARE = FEATURES.add("first_beam_share")  # of the unit's power
 _SECOND_BEAM_SHARE = FEATURES.add("second_beam_share")
 _OWN_MASK = FEATURES.add("own_mask")  # from the EM
@@ -28,25 +29,25 @@ _SECOND_PASS = FEATURES.add("second_pass")
 
 SIZE = 1536  # samples of a window at 16 kHz
 BANDS_BY_ITERATION = (1, 1, 4, 16, 64, 128, 128)  # the network gains nothing from a longer EM
-PATCH = 4  # the network reads the bins in fours
+PATCH = 4  # the network reads this many neighbouring bins as one group
 PASSES = 2
 _DIAGONAL_LOADING = 1e-5
-_QUIET = np.float32(1e-6)  # of the mean power
+_POWER_FLOOR = np.float32(1e-6)  # relative to the mean power
 
 
 def compute_features(
     spectra: Spectra, frequencies: Floats, masks: Floats, ratio_mask: Floats, second_pass: bool
 ) -> tuple[Spectra, Floats]:
-    """One source's first beam, and the network's features (10, bins, frames).
+    """Compute one source's first beam, and the network's features (10, bins, frames).
 
     Args:
         spectra: (2, bins, frames), with a mean power near 1.
         frequencies: (bins,) in Hz.
-        masks: (2, bins, frames) from the EM: the source's, and the other sources' together.
+        masks: (2, bins, frames) from the EM: the mask of this source, and the sum of the other sources' masks.
         ratio_mask: (bins, frames) the source's share of the power, as far as it is known.
         second_pass: whether `ratio_mask` comes from the network.
     """
-    power = power_of(spectra) + _QUIET
+    power = power_of(spectra) + _POWER_FLOOR
     beam, contrast = gev_beam(spectra, np.square([ratio_mask, 1 - ratio_mask]) / np.sqrt(power), _DIAGONAL_LOADING)
     features = np.empty((FEATURES.size, *power.shape), np.float32)
     level = np.log(power)
@@ -65,7 +66,7 @@ def compute_features(
 def initial_masks(masks: Floats, talkers: int) -> tuple[Floats, Floats]:
     """Make each talker's `masks` and `ratio_mask` for `compute_features`. The garbage source is shared evenly."""
     own = masks[:talkers]
-    claimed = masks[:talkers].sum(axis=0)
+    claimed = own.sum(axis=0)
     return np.stack([own, claimed - own], axis=1), np.clip(own + (1 - claimed) / talkers, 0, 1)
 
 
@@ -93,10 +94,10 @@ def _session_of(model: Model) -> Session:
 
 
 def _probe(model: Model) -> dict[str, Floats]:
-    """The left ear's share of the power stands in for the EM's masks."""
+    """Run the features and the network on the probe audio. The left ear's power share stands in for the EM's masks."""
     stft = Stft(SIZE, RATE)
     spectra = stft.analyse(probe_audio())[:, 1:65]
-    left = squared(spectra[0]) / (power_of(spectra) + _QUIET)
+    left = squared(spectra[0]) / (power_of(spectra) + _POWER_FLOOR)
     pairs, ratio_masks = initial_masks(np.array([0.9 * left, 0.6 * (1 - left)]), 2)
     features = compute_features(spectra, stft.frequencies[1:65], pairs[0], ratio_masks[0], second_pass=True)[1]
     return FEATURES.split(features, 0) | {"gains": network_gains(_session_of(model), features)}
@@ -112,14 +113,14 @@ def refine(model: Model, spectra: Spectra, frequencies: Floats, masks: Floats, t
     pairs, ratio_masks = initial_masks(masks, talkers)
     estimates = np.empty((talkers, *spectra.shape), np.complex64)
     for number in range(PASSES):
-        # Of two talkers, each is the other's interference. That is good enough to steer the next pass.
-        pair = talkers == 2 and number < PASSES - 1
-        for i in range(talkers - pair):
+        # With two talkers, the input minus the first is a good enough estimate of the second to steer the next pass.
+        first_only = talkers == 2 and number < PASSES - 1
+        for i in range(1 if first_only else talkers):
             beam, features = compute_features(spectra, frequencies, pairs[i], ratio_masks[i], number > 0)
             estimates[i] = mix_beams(spectra, beam, network_gains(_session_of(model), features))
-        if pair:
+        if first_only:
             estimates[1] = spectra - estimates[0]
-        # What is left over, or taken twice, goes to the talkers by their magnitudes.
+        # The difference between the input and the estimates' sum is shared out in proportion to their magnitudes.
         weights = np.sqrt(power_of(estimates)) + np.float32(1e-9)
         estimates += (weights / weights.sum(axis=0))[:, None] * (spectra - estimates.sum(axis=0))
         ratio_masks = np.array([ratio_mask_of(spectra, estimate) for estimate in estimates])

@@ -32,12 +32,13 @@ METHODS = ("refined", "binaural+bss", "binaural")
 MIN_SOURCES = 2
 MAX_SOURCES = 4
 SHORTEST_SECONDS = 0.25
-_ARRAY = "the audio"  # what messages call an input that is no file
+_ARRAY_NAME = "the audio"  # what messages call an input that is not a file
 _PAPER_SIZE = 1024  # samples of a window at 16 kHz
 _BLOCK_FRAMES = 288  # of the STFT
-_MARGIN_FRAMES = 16  # on each side of a block, which is as far as the network looks
+_MARGIN_FRAMES = 16  # of context on each side of a block; the network reads no further
 _ADAPTATIONS = 2  # EM iterations on each block
-_SAMPLE_WEIGHT = 0.5  # how much the sample counts in them. It keeps a talker's parameters through their pauses
+# How much the sample counts in those iterations. It preserves a talker's parameters through that talker's pauses.
+_SAMPLE_WEIGHT = 0.5
 
 
 @dataclass(frozen=True)
@@ -61,26 +62,26 @@ class Plan:
         network.require(self.model, f"separation by {self.method}")
 
 
-def _safe(piece: Floats) -> Floats:
+def _finite_and_clipped(piece: Floats) -> Floats:
     return np.clip(np.nan_to_num(piece, posinf=0, neginf=0), -LOUDEST, LOUDEST)
 
 
 class Separator:
-    """Separates one recording, which it reads twice in pieces (frames, 2) of a second: here, and in `blocks`."""
+    """Separates one recording. The constructor reads it in pieces (frames, 2) of a second; `blocks` reads it again."""
 
     def __init__(
         self,
         plan: Plan,
         pieces: Iterable[Floats],
         sample_rate: int,
-        name: str = _ARRAY,
+        name: str = _ARRAY_NAME,
         channels: tuple[int, int] = (1, 2),
     ) -> None:
         self._plan = plan
         refined = plan.method == "refined"
         conditions = ConditionLog(channels)
         detection = detect_sources(
-            map(_safe, pieces), sample_rate, plan.model, plan.n_sources, plan.check_channels, conditions
+            map(_finite_and_clipped, pieces), sample_rate, plan.model, plan.n_sources, plan.check_channels, conditions
         )
         if detection.frames < SHORTEST_SECONDS * sample_rate:
             raise RtlocError(
@@ -98,13 +99,14 @@ class Separator:
         self._whiten = whitening(spectra[:, : len(frequencies)])
         cues = unit_cues(spectra[:, : len(frequencies)], self._whiten)
         initialization = Initialization(detection, self.stft, cues.shape[2])
-        # The localizer says how many sources there are. PHAT, which needs no model of the head, may know of more.
-        placed = dict(zip(initialization.delays(cues), detection.azimuths, strict=True)) if refined else {}
-        delays = phat_peaks(cues, frequencies, len(detection.azimuths), plan.n_sources, placed)
+        # The localizer gives the least number of sources. GCC-PHAT needs no model of the head, and may find more.
+        azimuth_by_delay = dict(zip(initialization.delays(cues), detection.azimuths, strict=True)) if refined else {}
+        delays = phat_peaks(cues, frequencies, len(detection.azimuths), plan.n_sources, azimuth_by_delay)
         bands = refinement.BANDS_BY_ITERATION if refined else BANDS_BY_ITERATION
         self._mixture = Mixture(frequencies, delays, Options(plan.mode, plan.method != "binaural", plan.garbage, bands))
         masks, self._sample_sums, _ = self._mixture.fit(cues)
-        azimuths = np.array([*placed.values(), *initialization.azimuths(masks[len(placed) : len(delays)])])
+        other_azimuths = initialization.azimuths(masks[len(azimuth_by_delay) : len(delays)])
+        azimuths = np.array([*azimuth_by_delay.values(), *other_azimuths])
         if len(delays) < plan.n_sources:
             logging.getLogger("rtloc").warning(
                 "%s: found %d of the %d directions that were asked for", name, len(delays), plan.n_sources
@@ -113,7 +115,7 @@ class Separator:
         self.azimuths: Floats = azimuths[self._order]
         """The azimuths of the sources that were found, from left to right."""
         self._offset = detection.offset
-        # A recording of one block is its own sample, so its spectra and masks are there already.
+        # A recording of one block is its own sample, so its spectra and masks need not be computed again.
         self._only_block = (
             (spectra, masks) if self.frames < self.stft.samples_for_two_blocks(_BLOCK_FRAMES, _MARGIN_FRAMES) else None
         )
@@ -126,19 +128,20 @@ class Separator:
 
         def work(block: tuple[Spectra, slice]) -> Generator[tuple[Spectra, Floats], None, None]:
             spectra, new = block
-            yield self._split(spectra, self._adapted(spectra), new)
+            yield self._split(spectra, self._adapted_masks(spectra), new)
 
         synthesis = Synthesis(self.stft, self.frames)
         if self._only_block:
-            deque(pieces, maxlen=0)  # reading them is what reports a file's faults
+            deque(pieces, maxlen=0)  # the pieces are not needed, but reading them reports a file's faults
             separated, masks = self._split(*self._only_block, slice(None))
             yield synthesis.add(separated), masks
             return
-        blocks = self.stft.blocks((_safe(piece) - self._offset for piece in pieces), _BLOCK_FRAMES, _MARGIN_FRAMES)
+        without_offset = (_finite_and_clipped(piece) - self._offset for piece in pieces)
+        blocks = self.stft.blocks(without_offset, _BLOCK_FRAMES, _MARGIN_FRAMES)
         for ((separated, masks),) in prefetch(work, blocks, workers):
             yield synthesis.add(separated), masks
 
-    def _adapted(self, spectra: Spectra) -> Floats:
+    def _adapted_masks(self, spectra: Spectra) -> Floats:
         """Compute a block's masks. Each block starts from the sample's parameters, so talkers keep their order."""
         mixture = copy(self._mixture)
         cues = unit_cues(spectra[:, : len(self.stft.frequencies)], self._whiten)
@@ -148,6 +151,7 @@ class Separator:
         return mixture.expect(cues).masks
 
     def _split(self, spectra: Spectra, masks: Floats, new: slice) -> tuple[Spectra, Floats]:
+        """Return the sources' spectra and masks in the `new` frames of a block, from left to right."""
         frequencies = self.stft.frequencies
         talkers = len(self.azimuths)
         low, high = np.split(spectra, [len(frequencies)], axis=1)
@@ -160,7 +164,8 @@ class Separator:
         else:
             masks = np.minimum(masks[:talkers], 1)
             separated = masks[:, None] * low
-        if high.size:  # above 8 kHz there is little speech. It goes where each frame's power from 5 to 8 kHz went
+        if high.size:
+            # There is little speech above 8 kHz. Each frame's sound there is shared out like its power at 5 to 8 kHz.
             top = frequencies > 5000
             power = power_of(low[:, top]) + np.float32(1e-20)
             shares = (masks[:, top] * power).sum(axis=1) / power.sum(axis=0)
@@ -180,11 +185,11 @@ class Separation:
     azimuths: Floats
     """(sources,) in degrees; NaN for one that was not found."""
     masks: Floats
-    """(sources, bins, frames): each source's share of each unit of the spectrum, up to 8 kHz."""
+    """(sources, bins, STFT frames): each source's share of each time-frequency unit, up to 8 kHz."""
     frequencies: Floats
     """(bins,) in Hz."""
     times: Floats
-    """(frames,) in seconds."""
+    """(STFT frames,) in seconds."""
 
     def __repr__(self) -> str:
         azimuths = ", ".join(f"{azimuth:.0f}" for azimuth in self.azimuths)
@@ -206,8 +211,9 @@ def separate(
 
     Args:
         method: "refined", "binaural+bss" (Alinaghi et al. 2011) or "binaural" (MESSL).
-        mode: of the EM. "00" has no level cue, "11" has one for all frequencies, and "omega" has one for each bin.
-        garbage: add a source with no direction, which takes up reverberation.
+        mode: how the EM models the ILD. "00" ignores it, "11" fits one ILD for all frequencies, and "omega" fits one
+            for each bin.
+        garbage: add a source with no direction, which absorbs reverberation.
         model, check_channels: as for `locate`.
     """
     rate = checked_rate(sample_rate)
@@ -219,20 +225,21 @@ def separate(
         return (as_float(samples[start : start + rate]) for start in range(0, len(samples), rate))
 
     if check_channels and len(samples) >= SHORTEST_SECONDS * rate:
-        ChannelCheck().refuse_if_faulty(pieces(), _ARRAY, (1, 2))
+        ChannelCheck().refuse_if_faulty(pieces(), _ARRAY_NAME, (1, 2))
     separator = Separator(plan, pieces(), rate)
     levels = LevelCheck(rate, (1, 2))
     for piece in pieces():
         levels.add(piece)
-    levels.warn(_ARRAY)
+    levels.warn(_ARRAY_NAME)
     stft = separator.stft
     count = len(separator.azimuths)
     sources = np.zeros((n_sources, len(samples), 2), np.float32)
     masks = np.zeros((n_sources, len(stft.frequencies), stft.count(len(samples))), np.float32)
-    frame = sample = 0
-    for sound, shares in separator.blocks(pieces()):
-        masks[:count, :, frame : frame + shares.shape[2]] = shares
-        sources[:count, sample : sample + sound.shape[1]] = sound
-        frame, sample = frame + shares.shape[2], sample + sound.shape[1]
+    stft_frame = frame = 0
+    for sound, block_masks in separator.blocks(pieces()):
+        masks[:count, :, stft_frame : stft_frame + block_masks.shape[2]] = block_masks
+        sources[:count, frame : frame + sound.shape[1]] = sound
+        stft_frame += block_masks.shape[2]
+        frame += sound.shape[1]
     azimuths = np.pad(separator.azimuths, (0, n_sources - count), constant_values=np.nan)
-    return Separation(sources, azimuths, masks, stft.frequencies, stft.times(frame))
+    return Separation(sources, azimuths, masks, stft.frequencies, stft.times(stft_frame))

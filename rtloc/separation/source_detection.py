@@ -16,13 +16,15 @@ from rtloc.localization.result import best_azimuth
 from rtloc.localization.tracker.tracker import Tracker
 from rtloc.model.model import Model
 
-_WHOLE_SECONDS = 12  # a recording up to this long is its own sample
+_WHOLE_SAMPLE_SECONDS = 12  # a recording up to this long is used whole as the sample
 _PIECES_PER_DIRECTION = 4
 _NEIGHBOURS = (np.abs(np.subtract.outer(AZIMUTHS, AZIMUTHS)) <= 5).astype(np.float32)
 _SINES = np.sin(np.radians(AZIMUTHS))
-_APART = 0.16  # between two sources' sines: 10 degrees ahead, and over 30 at the side
-_SURELY_APART = 0.45  # a nearer peak counts for less, since it may be the same talker after a turn of the head
-_FAINTEST = 0.035  # a second source needs this share of the first's support, a third 1/2 of that, and a fourth 1/3
+# Distances are between the sines of two azimuths. The least is 10 degrees in front, and over 30 at the side.
+_LEAST_DISTANCE = 0.16
+_SAFE_DISTANCE = 0.45  # a nearer peak counts for less, since it may be the same talker after a turn of the head
+# A second source needs this share of the strongest support. A third needs half as much, and a fourth a third as much.
+_LEAST_SUPPORT = 0.035
 
 
 @dataclass(frozen=True)
@@ -79,11 +81,11 @@ def _peaks(support: Floats, strongest: Floats, count: int) -> list[int]:
     candidates = local_maxima(support)
     while (
         len(found) < count
-        and (clear := candidates * (strongest >= _FAINTEST / max(len(found), 1) * strongest.max())).any()
+        and (clear := candidates * (strongest >= _LEAST_SUPPORT / max(len(found), 1) * strongest.max())).any()
     ):
         found.append(int(clear.argmax()))
         distance = np.abs(_SINES - _SINES[found[-1]])
-        candidates *= (distance >= _APART) * np.clip((distance / _SURELY_APART) ** 3, 0.25, 1)
+        candidates *= (distance >= _LEAST_DISTANCE) * np.clip((distance / _SAFE_DISTANCE) ** 3, 0.25, 1)
     return sorted(found, reverse=True)
 
 
@@ -92,22 +94,23 @@ def detect_sources(
 ) -> Detection:
     """Find up to `count` sources in audio that comes in pieces (frames, 2) of a second. Memory stays bounded.
 
-    The input's conditions go to `log`.
+    The conditions of the input's channels are added to `log`.
     """
     support = np.zeros(DIRECTIONS)
     frames = 0
     total = np.zeros(2)
-    first: list[Piece] = []
+    all_pieces: list[Piece] = []  # stays empty once the recording is too long to be the sample
     best: list[list[Piece]] = [[] for _ in range(DIRECTIONS)]
     for piece in _analyse(pieces, FrontEnd(model, sample_rate, check_channels), Tracker(model), log):
-        support = support + piece.support
-        frames = frames + len(piece.audio)
+        support += piece.support
+        frames += len(piece.audio)
         total += np.ones(len(piece.audio)) @ piece.audio
-        first = [*first, piece] if piece.number < _WHOLE_SECONDS else []
+        all_pieces = [*all_pieces, piece] if piece.number < _WHOLE_SAMPLE_SECONDS else []
         for d, kept in enumerate(best):
             kept[:] = sorted([*kept, piece], key=lambda each: -each.support[d])[:_PIECES_PER_DIRECTION]
     found = _peaks(support, np.array([sum(each.support[d] for each in kept) for d, kept in enumerate(best)]), count)
-    chosen = first or [piece for _, piece in sorted({each.number: each for d in found for each in best[d]}.items())]
+    clearest = {piece.number: piece for d in found for piece in best[d]}
+    chosen = all_pieces or [clearest[number] for number in sorted(clearest)]
     return Detection(
         np.array([best_azimuth(support * (np.abs(AZIMUTHS - AZIMUTHS[d]) <= 10)) for d in found]),
         np.concatenate([np.zeros((0, 2), np.float32), *(piece.audio for piece in chosen)]),

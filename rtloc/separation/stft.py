@@ -50,8 +50,8 @@ class Stft:
     def blocks(self, pieces: Iterable[Floats], frames: int, margin: int) -> Iterator[tuple[Spectra, slice]]:
         """Yield the spectra of a stream of audio block by block, each with the slice of its frames that are new.
 
-        A block has `frames` new frames, and a `margin` of context on each side. The last block is longer or shorter, so
-        that no very short block follows it.
+        A block has `frames` new frames, and a `margin` of context on each side. The last block may be longer or
+        shorter, so that the stream does not end with a very short block.
         """
         waiting = [np.zeros((2, self.lead), np.float32)]
         count = 0
@@ -64,7 +64,7 @@ class Stft:
                 end = before + frames
                 yield self._frames(samples[:, : self.lead + (end + margin) * self.hop]), slice(before, end)
                 waiting = [samples[:, (end - margin) * self.hop :]]
-                count = count - (end - margin) * self.hop
+                count -= (end - margin) * self.hop
                 before = margin
         waiting.append(np.zeros((2, self.lead + -count % self.hop), np.float32))
         yield self._frames(np.concatenate(waiting, axis=1)), slice(before, None)

@@ -14,15 +14,15 @@ from rtloc.progress import Report
 from rtloc.scenes.corpus import bridged, speaking
 from rtloc.scenes.protocol import Protocol
 
-RECALL = 0.95  # this share of the hops of a talker at an SNR of 0 dB or more should be active
-FLOORS = {"tracker": (0.3, 0.9), "weighted": (1e-5, 0.3)}
-_FIRST_SCENE = 100_000  # apart from the scenes that tuned the weights
+RECALL = 0.95  # the share of a talker's hops that should be active, at an SNR of 0 dB or more
+FLOORS = {"tracker": (0.3, 0.9), "weighted": (1e-5, 0.3)}  # the ranges in which the activity floor is searched
+_FIRST_SCENE_NUMBER = 100_000  # so that these scenes differ from those that tuned the weights
 _BISECTIONS = 7
 
 
 def fit_decisions(model: Model, method: str, protocol: Protocol, count: int, report: Report) -> Model:
-    """The model with one method's activity floor and confidence fitted."""
-    scenes = [protocol.scene(_FIRST_SCENE + number) for number in range(count)]
+    """Return the model with one method's activity floor and confidence fitted on `count` scenes."""
+    scenes = [protocol.scene(_FIRST_SCENE_NUMBER + number) for number in range(count)]
     evidence = [evidence_of(model, scene.audio) for scene in scenes]
     talking = [bridged(speaking(scene.dry)) & (float(scene.facts["ratio"]) >= 0) for scene in scenes]
     settings = replace(model.settings[method], confidence_slope=1.0, confidence_offset=0.0, confidence_side=0.0)
@@ -31,11 +31,11 @@ def fit_decisions(model: Model, method: str, protocol: Protocol, count: int, rep
         trial = model.updated(settings={method: replace(settings, activity_floor=floor)})
         return Estimates.concatenate(Estimates(new_combiner(trial, method).combine(evidence[n])) for n in among)
 
-    clear = [number for number in range(count) if talking[number].any()]
+    with_speech = [number for number in range(count) if talking[number].any()]
     low, high = FLOORS.get(method, FLOORS["weighted"])
-    for step in range(_BISECTIONS if clear else 0):
+    for step in range(_BISECTIONS if with_speech else 0):
         middle = (low * high) ** 0.5
-        recall = run(middle, clear).active[np.concatenate([talking[number] for number in clear])].mean()
+        recall = run(middle, with_speech).active[np.concatenate([talking[number] for number in with_speech])].mean()
         low, high = (middle, high) if recall >= RECALL else (low, middle)
         report(f"Fitting the activity of {method}", step + 1, _BISECTIONS)
     floor = float(f"{low:.3g}")
@@ -43,13 +43,13 @@ def fit_decisions(model: Model, method: str, protocol: Protocol, count: int, rep
     result = run(floor, list(range(count)))
     truth = np.repeat([scene.azimuth for scene in scenes], [len(hops) for hops in talking])
     right = (grid_error(result.azimuth, truth) <= 5)[result.active]
-    odds = special.logit(result.confidence[result.active].clip(1e-6, 1 - 1e-6))
-    terms = np.column_stack([odds, np.ones(len(odds)), np.square(result.azimuth[result.active] / 90)])
+    log_odds = special.logit(result.confidence[result.active].clip(1e-6, 1 - 1e-6))
+    terms = np.column_stack([log_odds, np.ones(len(log_odds)), np.square(result.azimuth[result.active] / 90)])
     unchanged = np.array([1.0, 0.0, 0.0])
 
     def log_loss(weights: np.ndarray) -> float:
         misses = np.logaddexp(0, np.where(right, -1, 1) * (terms @ weights)).sum()
-        return float((misses + np.square(weights - unchanged).sum()) / (len(odds) + 1))
+        return float((misses + np.square(weights - unchanged).sum()) / (len(log_odds) + 1))
 
     slope, offset, side = (
         optimize.minimize(log_loss, unchanged, bounds=[(0.1, 5), (-5, 5), (-5, 5)]).x.round(3).tolist()

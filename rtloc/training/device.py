@@ -11,5 +11,5 @@ def training_device() -> torch.device:
 
 
 def to_device(array: np.ndarray, device: torch.device) -> Tensor:
-    """Move a batch to the device as float32. It travels in its own type, which is often half as large."""
+    """Move a batch to the device as float32. It is converted after the transfer, since it is often float16."""
     return torch.from_numpy(array).to(device).float()

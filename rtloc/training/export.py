@@ -1,7 +1,7 @@
 """Exporting networks to ONNX. Every export is checked against its PyTorch module.
 
 Networks that run every hop are written node by node with `Graph`. PyTorch's exporter makes more than twice the nodes
-for them, and each node costs ONNX Runtime over half a microsecond. The others use that exporter.
+for them, and each node costs ONNX Runtime over half a microsecond. Other networks use that exporter.
 """
 
 import logging
@@ -21,7 +21,7 @@ Shapes = Mapping[str, Sequence[int | str]]
 
 
 class Graph:
-    """A graph under construction. Values go by name; a tensor or a list of integers becomes a constant."""
+    """A graph under construction. Values are passed by name; a tensor or a list of integers becomes a constant."""
 
     def __init__(self) -> None:
         self._nodes: list[onnx.NodeProto] = []
@@ -47,11 +47,11 @@ class Graph:
 
     def finish(self, inputs: Shapes, outputs: Shapes) -> bytes:
         """The graph as the bytes of an ONNX file."""
-        ends = [
+        input_infos, output_infos = [
             [helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape) for name, shape in shapes.items()]
             for shapes in (inputs, outputs)
         ]
-        graph = helper.make_graph(self._nodes, "rtloc", ends[0], ends[1], self._constants)
+        graph = helper.make_graph(self._nodes, "rtloc", input_infos, output_infos, self._constants)
         model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
         onnx.checker.check_model(model, full_check=True)
         return model.SerializeToString()
@@ -76,14 +76,13 @@ def exported_by_pytorch(
     model = program.model_proto
     graph = model.graph
     for part in (graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
-        part.ClearField("metadata_props")  # they hold stack traces, with the paths of this machine
+        part.ClearField("metadata_props")  # they hold stack traces, which contain local paths
     return model.SerializeToString()
 
 
 def check_export(result: Floats, expected: torch.Tensor) -> None:
-    """Raise unless an exported network's result is PyTorch's."""
-    wanted = expected.detach().numpy()
-    if not np.allclose(result.reshape(wanted.shape), wanted, rtol=TOLERANCE, atol=TOLERANCE):
-        raise RuntimeError(
-            f"the export differs from PyTorch by {np.abs(result.reshape(wanted.shape) - wanted).max():g}"
-        )
+    """Raise an error unless an exported network's result matches PyTorch's."""
+    reference = expected.detach().numpy()
+    result = result.reshape(reference.shape)
+    if not np.allclose(result, reference, rtol=TOLERANCE, atol=TOLERANCE):
+        raise RuntimeError(f"the export differs from PyTorch by {np.abs(result - reference).max():g}")

@@ -18,11 +18,14 @@ def _forward(gates: Floats, values: Floats, states: Floats) -> None:
 
 
 @numba.njit(nogil=True, fastmath=True)
-def _backward(gates: Floats, values: Floats, states: Floats, given: Floats, by_gate: Floats, by_value: Floats) -> None:
+def _backward(
+    gates: Floats, values: Floats, states: Floats, by_state: Floats, by_gate: Floats, by_value: Floats
+) -> None:
+    """Turn the gradient with respect to the states into the gradients with respect to the gates and the values."""
     carried = np.zeros(gates.shape[1], gates.dtype)
     for t in range(gates.shape[0] - 1, -1, -1):
         for n in range(gates.shape[1]):
-            gradient = carried[n] + given[t, n]
+            gradient = carried[n] + by_state[t, n]
             by_value[t, n] = gradient * gates[t, n]
             by_gate[t, n] = gradient * (values[t, n] - states[t, n])
             carried[n] = gradient - gradient * gates[t, n]
@@ -40,18 +43,17 @@ class _CompiledGatedMean(torch.autograd.Function):
         return states[1:]
 
     @staticmethod
-    def backward(context: Any, *given: Tensor) -> tuple[Tensor, Tensor, None]:
-        by_gate, by_value = torch.empty(2, *given[0].shape, dtype=given[0].dtype)
-        _backward(*(x.detach().numpy() for x in (*context.saved_tensors, given[0].contiguous(), by_gate, by_value)))
+    def backward(context: Any, *by_state: Tensor) -> tuple[Tensor, Tensor, None]:
+        by_gate, by_value = torch.empty(2, *by_state[0].shape, dtype=by_state[0].dtype)
+        _backward(*(x.detach().numpy() for x in (*context.saved_tensors, by_state[0].contiguous(), by_gate, by_value)))
         return by_gate, by_value, None
 
 
 def scanned_gated_mean(gates: Tensor, values: Tensor, first: Tensor) -> Tensor:
     """Compute `gated_mean` on any device, as a parallel prefix scan (Hillis and Steele 1986)."""
-    decay, total = (
-        1 - gates,
-        gates * values,
-    )  # each hop's state is `total`, plus `decay` times the state `span` hops before
+    # Each hop's state is `total`, plus `decay` times the state `span` hops before.
+    decay = 1 - gates
+    total = gates * values
     span = 1
     while span < len(gates):
         total = torch.cat([total[:span], total[span:] + decay[span:] * total[:-span]])
@@ -61,6 +63,9 @@ def scanned_gated_mean(gates: Tensor, values: Tensor, first: Tensor) -> Tensor:
 
 
 def gated_mean(gates: Tensor, values: Tensor, first: Tensor) -> Tensor:
-    """Return the states of `state += gate * (value - state)`, from `first` (...) on. The others are (hops, ...)."""
+    """Return the states of the recurrence `state += gate * (value - state)`.
+
+    `first` (...) is the initial state. `gates`, `values` and the result are (hops, ...).
+    """
     run = _CompiledGatedMean.apply if gates.device.type == "cpu" else scanned_gated_mean
     return run(gates.flatten(1), values.flatten(1), first.flatten()).view(gates.shape)

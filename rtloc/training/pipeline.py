@@ -1,4 +1,4 @@
-"""Running a recipe's stages, each saved as it ends, so that a stopped run goes on where it was."""
+"""Running a recipe's stages. Each stage is saved when it ends, so that a stopped run can resume."""
 
 import shutil
 from pathlib import Path
@@ -28,7 +28,7 @@ def train(
     work = output.with_name(f"{output.name}.work")
     claim_folder(work, training)
 
-    torch.set_num_threads(1)  # results then do not depend on the number of cores; the others make scenes
+    torch.set_num_threads(1)  # results then do not depend on the number of cores, and other cores make scenes
     model = Model(output.name, training=training)
     for name, stage in RECIPES[recipe](Recipe(data, work, seed, effort, report)):
         if not (work / name).exists():

@@ -1,4 +1,4 @@
-"""From a data folder to a model: the stages of the default model and of the paper's."""
+"""From a data folder to a model: the stages that train the default model, and those that train the paper's."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -30,8 +30,8 @@ from rtloc.training.weighted.tuning import Effort, Search, distortion_ratio, tun
 
 PAPER_HEAD = "kemar_tuberlin"
 _UNRELIABLE_ROOMS = ("rostock_netzwerkakademie",)  # its labels look about 6 degrees off
-# Its microphones are beside the ears and two of its five directions are 90 degrees, which it gives as 70. That does not
-# bias a choice between settings, but it would lower every confidence.
+# In this room the microphones are beside the ears. Two of its five directions are at 90 degrees, and they appear to be
+# at 70. That does not bias a choice between settings, but it would lower every confidence.
 _UNTYPICAL_ROOMS = ("aachen_aula",)
 _FIRST_NMF = Settings(beta=4.0, masker_atoms=16, speech_sparsity=0.08)
 TRACKER_STEPS = 10_500
@@ -39,6 +39,10 @@ SEPARATOR_STEPS = 5_600
 AID_STEPS = 12_000
 
 Stage = tuple[str, Callable[[Model], Model]]
+
+
+def _without_rooms(protocol: Protocol, names: tuple[str, ...]) -> Protocol:
+    return replace(protocol, places={name: place for name, place in protocol.places.items() if name not in names})
 
 
 @dataclass(frozen=True)
@@ -52,7 +56,7 @@ class Recipe:
     report: Report
 
     def count(self, full: int, least: int = 2) -> int:
-        """A count at this effort."""
+        """Scale the count `full` by the effort, but return at least `least`."""
         return max(round(full * self.effort), least)
 
     @cached_property
@@ -76,8 +80,7 @@ class Recipe:
 
     def decided(self, model: Model, methods: list[str], protocol: Protocol) -> Model:
         """Fit the activity floor and the confidence of some methods."""
-        places = {name: place for name, place in protocol.places.items() if name not in _UNTYPICAL_ROOMS}
-        protocol = replace(protocol, places=places)
+        protocol = _without_rooms(protocol, _UNTYPICAL_ROOMS)
         for method in methods:
             model = fit_decisions(model, method, protocol, self.count(252, protocol.cycle // 4), self.report)
         return model
@@ -87,9 +90,7 @@ def default_stages(recipe: Recipe) -> Iterator[Stage]:
     """Yield the default model's stages. It trains on many heads in simulated rooms, and chooses on validation sets."""
     heads = protocols.heads_in(recipe.data / "heads" / "train")
     heads += [head.mirrored() for head in heads]
-    validation = protocols.standard(recipe.data, "val", recipe.seed)
-    places = {name: place for name, place in validation.places.items() if name not in _UNRELIABLE_ROOMS}
-    validation = replace(validation, places=places)
+    validation = _without_rooms(protocols.standard(recipe.data, "val", recipe.seed), _UNRELIABLE_ROOMS)
     maskers = Bank(recipe.data / "maskers" / "train", recipe.work / "maskers.npy", recipe.report, without=LEFT_OUT)
     sounds = Sounds(recipe.speech, maskers)
     spectra = recipe.spectra(lambda rng: SimulatedRoom(heads[rng.integers(len(heads))], 0, 0))

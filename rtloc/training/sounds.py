@@ -13,8 +13,8 @@ from rtloc.progress import Report
 from rtloc.scenes import synthesis
 from rtloc.scenes.corpus import by_subfolder, excerpt, read_sound
 
-# By kind of masker. The first kind is a recording, where there are any.
-_MADE = (
+# One for each kind of masker. The first kind is a recording, and is synthesized only if there are no recordings.
+_SYNTHESIZERS = (
     synthesis.coloured_noise,
     synthesis.coloured_noise,
     synthesis.modulated_noise,
@@ -24,7 +24,7 @@ _MADE = (
 
 
 class Bank:
-    """A folder's sounds in groups, mapped from one file in the work folder."""
+    """A folder's sounds, grouped by subfolder. They are decoded into one cache file, which is memory-mapped."""
 
     def __init__(self, folder: Path, cache: Path, report: Report, without: tuple[str, ...] = ()) -> None:
         groups = [paths for name, paths in by_subfolder(folder).items() if name not in without]
@@ -44,21 +44,22 @@ class Bank:
         self.sizes = np.array([len(group) for group in groups])
 
     def __getstate__(self) -> dict[str, object]:
-        return {name: value for name, value in vars(self).items() if name != "_samples"}  # a worker maps the file too
+        # The samples are not pickled, because each worker maps the file itself.
+        return {name: value for name, value in vars(self).items() if name != "_samples"}
 
     @cached_property
     def _samples(self) -> Floats:
         return np.asarray(np.load(self._cache, mmap_mode="r"))
 
     def draw(self, rng: np.random.Generator, evenness: float = 1.0) -> Floats:
-        """One sound. Groups are equally likely at `evenness` 1, and likely by their size at 0."""
+        """Draw one sound. With `evenness` 1 all groups are equally likely, and with 0 all sounds are."""
         odds = self.sizes ** (1 - evenness)
         group = rng.choice(len(odds), p=odds / odds.sum())
         number = self.sizes[:group].sum() + rng.integers(self.sizes[group])
         return self._samples[self._edges[number] : self._edges[number + 1]].astype(np.float32)
 
 
-def _sped(sound: Floats, percent: int | np.integer) -> Floats:
+def _at_speed(sound: Floats, percent: int | np.integer) -> Floats:
     return signal.resample_poly(sound, 20, percent // 5).astype(np.float32)
 
 
@@ -70,19 +71,19 @@ class Sounds:
     maskers: Bank | None = None
 
     def utterance(self, rng: np.random.Generator) -> Floats:
-        """A sentence, at times in another voice or through another microphone."""
+        """Draw a sentence. Some are resampled or equalised, to imitate another voice or another microphone."""
         if self.speech is None:
             return synthesis.syllables(rng, 3 * RATE)
         sound = self.speech.draw(rng)
         if rng.random() < 0.3:
-            sound = _sped(sound, rng.integers(85, 125))
+            sound = _at_speed(sound, rng.integers(85, 125))
         return synthesis.equalise(sound, rng, 3, rng.normal(0, 1)) if rng.random() < 0.4 else sound
 
     def masker(self, rng: np.random.Generator, length: int) -> Floats:
-        """`length` samples of something that is not speech."""
-        kind = rng.choice(5, p=[0.5, 0.17, 0.22, 0.05, 0.06])
+        """Draw `length` samples of a sound that is not speech."""
+        kind = rng.choice(len(_SYNTHESIZERS), p=[0.5, 0.17, 0.22, 0.05, 0.06])
         if kind == 0 and self.maskers:
             sound = self.maskers.draw(rng, evenness=0.7)
-            sound = excerpt(_sped(sound, rng.integers(50, 160)) if rng.random() < 0.6 else sound, length, rng)
+            sound = excerpt(_at_speed(sound, rng.integers(50, 160)) if rng.random() < 0.6 else sound, length, rng)
             return synthesis.equalise(sound, rng, 4, rng.normal(-1, 2)) if rng.random() < 0.6 else sound
-        return _MADE[kind](rng, length)
+        return _SYNTHESIZERS[kind](rng, length)

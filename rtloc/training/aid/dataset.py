@@ -28,7 +28,7 @@ from rtloc.scenes.rooms import SimulatedRoom, convolve
 from rtloc.training.sounds import Sounds
 from rtloc.training.workers import SceneWorkers
 
-_HOPS = 480  # of a scene
+_SCENE_HOPS = 480
 _LAG = 2  # hops from the sound that the network reads to the sound that its filters act on
 _INTO_BANDS = BIN_WEIGHTS / BIN_WEIGHTS.sum(axis=1, keepdims=True)
 _TAPS = 2 * filter_design.delay_at(RATE) + 1
@@ -39,8 +39,11 @@ Spectra = NDArray[np.complex64]
 Example = tuple[Floats, Floats]
 """Features (hops, bands, features), and labels (hops, 10, bands).
 
-The labels are the products of the first beam, the second and the target (11, 22, 12, 1t, 2t, tt); the products of
-the beams (11, 22, 12) for the target talkers alone, each brought to one level; and the true mask.
+With 1 and 2 for the beams and t for the target, the ten labels are:
+
+- six auto- and cross-powers in the mixture: 11, 22, 12, 1t, 2t and tt;
+- the powers 11, 22 and 12 of the target talkers alone, with each talker brought to the same level;
+- the true ratio mask.
 """
 
 
@@ -52,13 +55,13 @@ def _spectra(sound: Floats) -> Spectra:
 
 
 def _as_filtered(response: Spectra) -> Spectra:
-    """A response at the steered points (..., points), as the short filters give it at the bins (..., bins)."""
+    """Compute the response (..., bins) of the short FIR filters that are designed for `response` (..., points)."""
     impulse = fft.irfft(np.concatenate([response[..., :1], response], axis=-1))
     return fft.rfft(np.tile(impulse, 2) * _TAPER)[..., 1:]
 
 
 def smoothing() -> Floats:
-    """(bands, bands): the gains that the short filters really give, for those that are asked of them."""
+    """Compute the matrix (bands, bands) from the requested band gains to those that the short FIR filters give."""
     at_points = np.array(
         [np.interp(beam_steering.BAND_AT, np.arange(BANDS), row) for row in np.eye(BANDS)], np.complex64
     )
@@ -66,29 +69,29 @@ def smoothing() -> Floats:
 
 
 def _products(*pairs: tuple[Spectra, Spectra]) -> Floats:
+    """Compute each pair's real cross-power (pairs, hops, bands), summed over the ears."""
     return np.array([(a.real * b.real + a.imag * b.imag).sum(axis=0) @ _INTO_BANDS for a, b in pairs])
 
 
 def _scene(heads: Sequence[Head], sounds: Sounds, rng: np.random.Generator) -> DynamicScene:
-    """Draw a dynamic scene with more of what could lose a talker: halls, unequal voices, and a noise beside one."""
+    """Draw a dynamic scene, with more of the hard cases: halls, unequal voices, and a noise beside a talker."""
     room = SimulatedRoom.draw(heads[int(rng.integers(len(heads)))], rng, anechoic=0.15)
     if rng.random() < 0.18:
         room = SimulatedRoom(room.head, rng.uniform(0.6, 2.2), rng.uniform(-7, 4))
-    while not (scene := draw_dynamic_scene(room, _HOPS, sounds.utterance, sounds.masker, rng)).speaking.any():
+    while not (scene := draw_dynamic_scene(room, _SCENE_HOPS, sounds.utterance, sounds.masker, rng)).speaking.any():
         pass
     gains = 10 ** (rng.normal(0, 2.5, (len(scene.voices), 1, 1)) / 20)
     background = scene.background * rng.choice([1, 0.03], p=[0.8, 0.2])
     if rng.random() < (0.3 if len(scene.voices) > 1 else 0.1):
-        azimuth = np.median(scene.azimuths[scene.speaking.argmax(axis=1).argmax()]) + rng.choice(
-            [0, rng.uniform(-12, 12)]
-        )
-        noise = convolve(sounds.masker(rng, _HOPS * HOP), room.impulse(azimuth, rng))
+        last_to_start = scene.speaking.argmax(axis=1).argmax()
+        azimuth = np.median(scene.azimuths[last_to_start]) + rng.choice([0, rng.uniform(-12, 12)])
+        noise = convolve(sounds.masker(rng, _SCENE_HOPS * HOP), room.impulse(azimuth, rng))
         background = background * rng.choice([1, 0.03], p=[0.3, 0.7]) + at_level(noise, LEVEL - rng.uniform(-3, 12))
     return replace(scene, voices=(scene.voices * gains).astype(np.float32), background=background.astype(np.float32))
 
 
-def _held(scene: DynamicScene, rng: np.random.Generator) -> float:
-    """An azimuth to hold, mostly near a talker's, or NaN to follow."""
+def _draw_held_azimuth(scene: DynamicScene, rng: np.random.Generator) -> float:
+    """Draw the azimuth that the aid holds, which is mostly near a talker's. NaN makes the aid follow the talkers."""
     if rng.random() > (0.42 if len(scene.voices) > 1 else 0.12):
         return float("nan")
     return float(np.median(scene.azimuths[0]) + rng.uniform(-16, 16)) if rng.random() < 0.93 else rng.uniform(-90, 90)
@@ -110,25 +113,27 @@ def _example(aid: Enhancer, scene: DynamicScene, held: float) -> Example:
 
     mixture = _spectra(audio)
     voices = _spectra(scene.voices)
-    shares = beam_steering.target_weight(scene.azimuths, held).astype(np.float32)
-    target = (voices * shares[:, None, :, None]).sum(axis=0)
-    own, background = _products((target, target), (mixture - target, mixture - target))
-    (a, b) = beams(mixture)
-    w = target[:, _LAG:]
-    errors = _products((a, a), (b, b), (a, b), (a, w), (b, w), (w, w)) / (own + background).mean()
-    alone = np.zeros((3, _HOPS - _LAG, BANDS))
-    for (a, b), share in zip(map(beams, voices), shares, strict=True):
+    target_weights = beam_steering.target_weight(scene.azimuths, held).astype(np.float32)
+    target = (voices * target_weights[:, None, :, None]).sum(axis=0)
+    interference = mixture - target
+    target_power, interference_power = _products((target, target), (interference, interference))
+    total_power = target_power + interference_power
+    a, b = beams(mixture)
+    t = target[:, _LAG:]
+    in_mixture = _products((a, a), (b, b), (a, b), (a, t), (b, t), (t, t)) / total_power.mean()
+    alone = np.zeros((3, _SCENE_HOPS - _LAG, BANDS))
+    for (a, b), weight in zip(map(beams, voices), target_weights, strict=True):
         products = _products((a, a), (b, b), (a, b))
         level = np.abs(products[0] + products[1] + 2 * products[2]).mean(axis=0) + 1e-12
-        alone += products * share[_LAG:, None] ** 2 / np.sqrt(level * level.mean())  # weak bands count for more
-    labels = np.stack([*errors, *alone, (own / (own + background + 1e-12))[:-_LAG]], axis=1, dtype=np.float32)
+        alone += products * weight[_LAG:, None] ** 2 / np.sqrt(level * level.mean())  # weak bands count for more
+    labels = np.stack([*in_mixture, *alone, (target_power / (total_power + 1e-12))[:-_LAG]], axis=1, dtype=np.float32)
     return torch.from_numpy(np.array(features[:-_LAG])).half().numpy(), labels
 
 
 def _numbered_example(model: Model, heads: Sequence[Head], sounds: Sounds, seed: Sequence[int], number: int) -> Example:
     rng = np.random.default_rng([*seed, number])
     scene = _scene(heads, sounds, rng)
-    return _example(Enhancer(model, RATE, check_channels=False), scene, _held(scene, rng))
+    return _example(Enhancer(model, RATE, check_channels=False), scene, _draw_held_azimuth(scene, rng))
 
 
 def make_examples(

@@ -17,7 +17,7 @@ _LEAST_GAIN = 0.1  # so that a talker who is taken for noise is turned down, and
 
 
 class AidNetwork(nn.Module):
-    """Untrained, its outputs follow the tracker's mask, so it can steer the beamformer for the first examples."""
+    """Before training, its outputs follow the tracker's mask, so it can steer the beamformer for the first examples."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -47,7 +47,7 @@ class AidNetwork(nn.Module):
         return (self.write(x) + self.skip(features)).mT.sigmoid() * (1 - self.least) + self.least
 
     def export(self) -> bytes:
-        """One hop as a graph, checked against PyTorch on a sequence."""
+        """Return the ONNX graph for one hop, which is checked against PyTorch on a sequence."""
         g = Graph()
         x = g.add("Relu", g.linear("features", self.read, self.biases[0], transA=1))
         both = g.add("Concat", x, g.add("MatMul", self.across[0], x), axis=1)
@@ -57,8 +57,8 @@ class AidNetwork(nn.Module):
         everything = g.add("Concat", x, memory, g.add("MatMul", self.across[1], memory), axis=1)
         x = g.add("Relu", g.linear(everything, self.combine, self.biases[2]))
         skipped = g.add("Gemm", self.skip.weight, "features", self.skip.bias[:, None])
-        shares = g.add("Sigmoid", g.add("Gemm", self.write.weight, x, skipped, transB=1))
-        g.add("Gemm", torch.diag(1 - self.least[:, 0]), shares, self.least, name="outputs")
+        sigmoids = g.add("Sigmoid", g.add("Gemm", self.write.weight, x, skipped, transB=1))
+        g.add("Gemm", torch.diag(1 - self.least[:, 0]), sigmoids, self.least, name="outputs")
         inputs = {"features": (FEATURES.size, BANDS), "memory": (BANDS, MEMORY)}
         content = g.finish(inputs, {"outputs": (3, BANDS), "next_memory": (BANDS, MEMORY)})
 

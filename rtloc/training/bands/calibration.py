@@ -58,17 +58,18 @@ def calibrate(model: Model, head: Head, seed: int, effort: float, report: Report
     size = Size(max(round(_EXAMPLES * effort), 100), max(round(_STEPS * effort), 2))
     torch.set_num_threads(1)
     fitted = fit_network(model, [head], Sounds(), size, seed, report)
-    # The doubt at the sides comes from not knowing the head.
+    # The confidence is lowered at the sides only because the head is unknown. After calibration it is known.
     settings = {method: replace(chosen, confidence_side=0.0) for method, chosen in model.settings.items()}
-    made = {"head": head.name, "seed": seed, "effort": effort}
+    provenance = {"head": head.name, "seed": seed, "effort": effort}
     fitted = replace(fitted, base=model.name if model.is_shipped else model.base)
-    return fitted.updated(settings=settings, training={"calibration": made})
+    return fitted.updated(settings=settings, training={"calibration": provenance})
 
 
 def accuracy(model: Model, head: Head, report: Report, scenes: int = CHECK_SCENES) -> dict[str, float]:
-    """Percent exact, percent within 5 degrees and mean error on a head in simulated rooms, in scenes not trained on.
+    """Measure the percentage of exact answers, the percentage within 5 degrees, and the mean error for one head.
 
-    The talker is synthesized, and a noise from elsewhere is 5 dB weaker.
+    The scenes are in simulated rooms, and were not used in training. The talker is synthesized, and a noise from
+    another direction is 5 dB weaker.
     """
     protocol = Protocol(synthesis.syllables, MADE_MASKERS, {head.name: [head]}, ratios=(5,))
     method = "tracker" if "tracker" in model.settings else "nmf"

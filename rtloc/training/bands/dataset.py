@@ -1,4 +1,4 @@
-"""Examples for the per-band networks: the engine's cues, where one talker at a known azimuth accounts for them."""
+"""Examples for the per-band networks: the engine's cues in the units that a talker at a known azimuth dominates."""
 
 from collections.abc import Callable, Sequence
 from contextlib import closing
@@ -22,7 +22,7 @@ from rtloc.training.sounds import Sounds
 from rtloc.training.workers import SceneWorkers
 
 _LENGTH = 2 * RATE
-_PER_SCENE = 50  # neighbouring hops are much alike, and other heads and rooms teach more
+_HOPS_PER_SCENE = 50  # few, because neighbouring hops are alike, and more heads and rooms teach more
 
 
 @dataclass(frozen=True)
@@ -33,8 +33,8 @@ class Parts:
     direct: Floats
     diffuse: Floats
     masker: Floats
-    least_ratio: float
-    """dB of direct over diffuse sound that a unit needs to become an example."""
+    least_ratio_db: float
+    """The least ratio of direct to diffuse sound at which a unit becomes an example."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ DrawParts = Callable[[Head, Sounds, np.random.Generator], Parts]
 
 
 def anechoic_parts(head: Head, sounds: Sounds, rng: np.random.Generator) -> Parts:
-    """The paper's training: no room, and diffuse white noise 0, 10 or 20 dB under the talker."""
+    """Draw a scene as the paper does: with no room, and with diffuse white noise 0, 10 or 20 dB below the talker."""
     azimuth = STEP * rng.integers(-18, 19)
     direct = convolve(excerpt(sounds.utterance(rng), _LENGTH, rng), head.at(azimuth))
     noise = head.diffuse(rng.standard_normal((2, _LENGTH), np.float32))
@@ -61,7 +61,7 @@ def anechoic_parts(head: Head, sounds: Sounds, rng: np.random.Generator) -> Part
 
 
 def room_parts(head: Head, sounds: Sounds, rng: np.random.Generator) -> Parts:
-    """Rooms, diffuse noise, a masker, unequal microphones, and now and then a talker behind."""
+    """Draw a scene with a room, diffuse noise, a masker and unequal microphones. Sometimes the talker is behind."""
     azimuth = RESOLUTION * np.clip(rng.integers(-37, 38), -36, 36)
     azimuth = 180 - azimuth if rng.random() < 0.1 else azimuth
     room = SimulatedRoom.draw(head, rng, anechoic=0.25)
@@ -85,11 +85,11 @@ def _recent(power: Floats) -> Floats:
 
 
 def _units(parts: Parts, cue_sets: int) -> tuple[Floats, np.ndarray]:
-    """A scene's cues (hops, views, 34, bands), and which units (hops, views, bands) the talker accounts for."""
+    """Return a scene's cues (hops, cue sets, 34, bands), and the units (hops, cue sets, bands) its talker dominates."""
     evidence = evidence_of(None, (parts.direct + parts.diffuse + parts.masker).T, False, cue_sets)
     direct = _power(parts.direct)
     strength = evidence.hops["onset_strength"]
-    clear = (direct > _power(parts.diffuse) * 10 ** (parts.least_ratio / 10)) & (direct > _power(parts.masker))
+    clear = (direct > _power(parts.diffuse) * 10 ** (parts.least_ratio_db / 10)) & (direct > _power(parts.masker))
     onset_power = _recent(np.square(evidence.hops["magnitudes"]).sum(axis=1)) * -np.expm1(-strength)
     has_onset = (strength > 0.15) & (_recent(direct) > 0.3 * onset_power)
     return evidence.cues, np.stack([clear, has_onset], axis=1)[:, :cue_sets]
@@ -103,7 +103,7 @@ def _scene_examples(
     parts = draw(heads[int(rng.integers(len(heads)))], sounds, rng)
     cues, usable = (array.reshape(-1, *array.shape[2:]) for array in _units(parts, cue_sets))
     order = rng.permutation(len(cues))
-    chosen = (order[usable[order, band]][: _PER_SCENE * cue_sets] for band in range(BANDS))
+    chosen = (order[usable[order, band]][: _HOPS_PER_SCENE * cue_sets] for band in range(BANDS))
     return parts.azimuth, [cues[units, :, band].astype(np.float16) for band, units in enumerate(chosen)]
 
 

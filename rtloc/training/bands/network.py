@@ -25,13 +25,16 @@ class Shape:
 
     hidden: tuple[int, ...]
     groups: tuple[int, ...]
-    """For each layer, how many sets of weights there are; neighbouring bands share one. A band's first biases are
-    always its own. Sharing costs little accuracy, and a hop's time goes with the bytes and the number of products."""
+    """The number of sets of weights in each layer. Neighbouring bands share a set.
+
+    In the first layer, each band always has its own biases. Sharing costs little accuracy and saves time, because a
+    hop's time grows with the size of the weights and with the number of matrix products.
+    """
     sigmoid: bool = False
 
 
 class BandNetwork(torch.nn.Module):
-    """All bands as one batch."""
+    """The networks of all bands, which run as one batch."""
 
     def __init__(self, shape: Shape) -> None:
         super().__init__()
@@ -53,13 +56,15 @@ class BandNetwork(torch.nn.Module):
         """The graph from cues (hops, 34, bands) to posteriors (hops, 37, bands), checked on an `example` input."""
         graph = Graph()
         x = graph.add("Transpose", "cues", perm=[2, 0, 1])
-        rows = BANDS
+        current_groups = BANDS
 
         def grouped(value: str, groups: int, width: int) -> str:
-            nonlocal rows
-            same = groups == rows
-            rows = groups
-            return value if same else graph.add("Reshape", value, [groups, -1, width][groups == 1 :])
+            """Reshape a value into `groups` groups, unless it has that many. A single group needs no axis."""
+            nonlocal current_groups
+            if groups == current_groups:
+                return value
+            current_groups = groups
+            return graph.add("Reshape", value, [-1, width] if groups == 1 else [groups, -1, width])
 
         for depth, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
             groups, inputs, outputs = weight.shape
@@ -89,13 +94,13 @@ def fit_bands(
     variances, axes = torch.linalg.eigh(centred.mT @ centred / centred.shape[1])
     whitening = (axes / (variances[:, None] + 2e-3).sqrt()).float()
     mean = mean.float()
-    each = BANDS // shape.groups[0]
+    bands_per_group = BANDS // shape.groups[0]
 
     torch.manual_seed(seed)
     device = training_device()
     network = BandNetwork(shape).to(device)
     band_means = mean.to(device)
-    band_whitening = whitening.repeat_interleave(each, 0).to(device)
+    band_whitening = whitening.repeat_interleave(bands_per_group, 0).to(device)
 
     def loss_at(step: int) -> torch.Tensor:
         chosen = torch.from_numpy(np.random.default_rng([seed, 2, step]).integers(count, size=_BATCH))
@@ -104,7 +109,7 @@ def fit_bands(
 
     fit(network, loss_at, steps, 6e-3, checkpoint, "Training the per-band network", report)
     network.cpu()
-    with torch.no_grad():
+    with torch.no_grad():  # the mean and the whitening become part of the first layer
         network.weights[0].copy_(whitening @ network.weights[0])
-        network.biases[0].sub_(mean @ network.weights[0].repeat_interleave(each, 0))
+        network.biases[0].sub_(mean @ network.weights[0].repeat_interleave(bands_per_group, 0))
     return network.export(cues[:, :64].float())

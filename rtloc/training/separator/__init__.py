@@ -1,1 +1,1 @@
-"""Training separation's network."""
+"""Training the separator's network."""

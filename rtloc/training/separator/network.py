@@ -1,4 +1,4 @@
-"""The separator's network: dilated convolutions that take turns along frequency and time."""
+"""The separator's network: dilated convolutions that alternate between frequency and time."""
 
 import numpy as np
 import torch
@@ -9,15 +9,15 @@ from rtloc.separation.refinement import FEATURES, PATCH, network_gains
 from rtloc.training.export import check_export, exported_by_pytorch
 
 CHANNELS = 48
-# Each layer's steps along frequency and along time. Together they reach 700 Hz and 0.4 s to either side.
+# Each layer's dilation along frequency and along time. Together they reach 700 Hz and 0.4 s to either side.
 _DILATIONS = ((1, 0), (0, 1), (2, 0), (0, 2), (4, 0), (0, 4), (8, 0), (0, 8), (1, 0), (0, 1))
-# The gains go a little beyond 0 and 1, so that those are easy to reach.
-_SPAN = 1.4
-_LEAST = -0.2
+# The gains go a little beyond 0 and 1, so that the network can easily reach 0 and 1.
+_GAIN_RANGE = 1.4
+_LEAST_GAIN = -0.2
 
 
 class Separator(nn.Module):
-    """Weights are kept as matrices, which is how `rtloc.training.fitting` wants them."""
+    """Estimates the beams' gains. Weights are stored as matrices, because `rtloc.training.fitting` needs that."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -26,7 +26,7 @@ class Separator(nn.Module):
         self.write = nn.Linear(CHANNELS, 2 * PATCH)
 
     def _convolutions(self) -> list[tuple[Tensor, Tensor, list[int], list[int], list[int]]]:
-        """Each one's weight, bias, strides, padding and dilations."""
+        """Return each convolution's weight, bias, strides, padding and dilations."""
         shapes = [(self.read, (PATCH, 1), [PATCH, 1], (0, 0))]
         for layer, steps in zip(self.layers, _DILATIONS, strict=True):
             assert isinstance(layer, nn.Linear)
@@ -43,10 +43,10 @@ class Separator(nn.Module):
         x = nn.functional.conv2d(features, *first)
         for layer in middle:
             x = x + nn.functional.conv2d(x.relu(), *layer)
-        return nn.functional.conv2d(x.relu(), *last).sigmoid() * _SPAN + _LEAST
+        return nn.functional.conv2d(x.relu(), *last).sigmoid() * _GAIN_RANGE + _LEAST_GAIN
 
     def gains(self, features: Tensor) -> Tensor:
-        """Do the same, with the gains in the order of the bins: (count, 2, bins, frames)."""
+        """Run `forward`, and put the gains in the order of the bins: (count, 2, bins, frames)."""
         gains = self(features.contiguous(memory_format=torch.channels_last))
         return gains.unflatten(1, (2, PATCH)).transpose(2, 3).flatten(2, 3)
 

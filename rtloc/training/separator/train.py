@@ -1,4 +1,4 @@
-"""Training the separator's network on patches of the spectra of simulated conversations, behind the real EM."""
+"""Training the separator's network on patches of the spectra of simulated conversations, with the EM's masks."""
 
 from collections.abc import Sequence
 from contextlib import closing
@@ -30,12 +30,12 @@ from rtloc.training.workers import SceneWorkers
 
 _STFT = Stft(refinement.SIZE, RATE)
 _LENGTH = int(3.6 * RATE)
-_BINS = 128  # of a patch
-_FRAMES = 80
+_PATCH_BINS = 128
+_PATCH_FRAMES = 80
 _BATCH = 6
-_SCENES = 70  # that a batch is drawn from
-_ROUND = 200  # steps in which all of those are replaced
-_FLOOR = 3e-4  # of the mixture's energy: errors below that no longer matter
+_POOL_SCENES = 70  # each batch is drawn from a pool of this many scenes
+_POOL_STEPS = 200  # the whole pool is replaced in this many steps
+_ERROR_FLOOR = 3e-4  # relative to the mixture's energy; smaller errors do not matter
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def _room(heads: Sequence[Head], rng: np.random.Generator) -> SimulatedRoom:
 
 
 def _dry(sounds: Sounds, speech: bool, rng: np.random.Generator) -> Floats:
-    """A source's sound, which at times starts late or stops early."""
+    """Draw a source's dry sound, which sometimes starts late or stops early."""
     sound = np.zeros(0, np.float32) if speech else sounds.masker(rng, _LENGTH)
     while len(sound) < _LENGTH:
         sound = np.concatenate([sound, at_level(sounds.utterance(rng), -30)])
@@ -95,14 +95,14 @@ class _Patch:
 
     def __init__(self, scene: _Scene, rng: np.random.Generator) -> None:
         talkers, _, bins, frames = scene.images.shape
-        low = rng.integers(rng.choice([1, 200, bins - _BINS + 1], p=[0.55, 0.23, 0.22]))
-        start = rng.integers(frames - _FRAMES + 1)
+        low = rng.integers(rng.choice([1, 200, bins - _PATCH_BINS + 1], p=[0.55, 0.23, 0.22]))
+        start = rng.integers(frames - _PATCH_FRAMES + 1)
         source = rng.integers(talkers)
-        place = np.s_[..., low : low + _BINS, start : start + _FRAMES]
+        place = np.s_[..., low : low + _PATCH_BINS, start : start + _PATCH_FRAMES]
         gain = np.float32(10 ** (rng.normal(0, 3) / 20))
         self.spectra = scene.spectra[place] * gain
         self.image = scene.images[source][place] * gain
-        self.frequencies = _STFT.frequencies[low : low + _BINS]
+        self.frequencies = _STFT.frequencies[low : low + _PATCH_BINS]
         self.masks, self.ratio_mask = (each[source] for each in refinement.initial_masks(scene.masks[place], talkers))
 
 
@@ -121,7 +121,7 @@ def _pass(separator: Separator, patches: Sequence[_Patch], second_pass: bool) ->
         for each in ([s.spectra for s in patches], [s.image for s in patches], beams)
     )
     error = gains[:, :1] * first + gains[:, 1:] * (spectra - first) - images
-    return (error.square().sum((1, 2, 3)) / (spectra.square().sum((1, 2, 3)) + 1e-6) + _FLOOR).log().mean()
+    return (error.square().sum((1, 2, 3)) / (spectra.square().sum((1, 2, 3)) + 1e-6) + _ERROR_FLOOR).log().mean()
 
 
 def fit_separator(
@@ -130,15 +130,16 @@ def fit_separator(
     """Return the model with a newly trained network for separation."""
     torch.manual_seed(seed)
     separator = Separator().to(training_device())
-    window = min(_SCENES, steps)
+    pool_size = min(_POOL_SCENES, steps)
+    scene_count = steps * _POOL_SCENES // _POOL_STEPS + pool_size
 
-    with closing(SceneWorkers(partial(_scene, heads, sounds, seed), steps * _SCENES // _ROUND + window)) as scenes:
+    with closing(SceneWorkers(partial(_scene, heads, sounds, seed), scene_count)) as scenes:
 
         def loss_at(step: int) -> Tensor:
             rng = np.random.default_rng([seed, 7, step])
-            first = step * _SCENES // _ROUND
+            first = step * _POOL_SCENES // _POOL_STEPS
             scenes.discard_before(first)
-            patches = [_Patch(scenes[first + offset], rng) for offset in rng.integers(window, size=_BATCH).tolist()]
+            patches = [_Patch(scenes[first + offset], rng) for offset in rng.integers(pool_size, size=_BATCH).tolist()]
             return _pass(separator, patches, second_pass=False) + _pass(separator, patches, second_pass=True)
 
         fit(separator, loss_at, steps, 3e-3, checkpoint, "Training the separator", report)

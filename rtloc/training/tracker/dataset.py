@@ -25,13 +25,13 @@ from rtloc.training.workers import SceneWorkers
 
 STREAMS = 16
 SPAN = 160  # hops that a step back-propagates through; the state carries on into the next step
-ROUND = 150  # steps between deliveries of new scenes
-REUSE = 4  # rounds that a scene serves in
+ROUND = 150  # steps in a round; each round brings in new scenes
+REUSE = 4  # each scene is used in this many rounds
 WITHOUT_NMF = 0.1  # share of scenes without the NMF input, so that its worth can be measured afterwards
-_SPANS = (2, 4, 12)  # the lengths of scenes
-_SPAN_ODDS = (0.66, 0.28, 0.06)
-_PRESENT_HOPS = 45  # after a word for which its talker still counts as there
-_FIRST_HOPS = 20  # of a newcomer
+_SCENE_SPANS = (2, 4, 12)  # the possible lengths of a scene, in spans
+_SCENE_SPAN_ODDS = (0.66, 0.28, 0.06)
+_PRESENT_HOPS = 45  # a talker counts as present for this long after a word
+_NEWCOMER_HOPS = 20  # a new main talker counts as a newcomer for this long
 _NEWCOMER_WEIGHT = 3.0  # the extra weight of those hops in the loss
 
 Example = dict[str, np.ndarray]
@@ -39,7 +39,7 @@ Example = dict[str, np.ndarray]
 
 @dataclass(frozen=True)
 class HeadCondition:
-    """Some heads, and the model whose per-band network analyses them. Calibrated ones give sharper posteriors."""
+    """Some heads, and the model whose per-band network analyses them. A calibrated model gives sharper posteriors."""
 
     heads: Sequence[Head]
     model: Model
@@ -49,8 +49,8 @@ class HeadCondition:
 def main_talker(scene: DynamicScene) -> np.ndarray:
     """Label each hop with the talker who has recently been the clearest, or -1 before the first word.
 
-    A newcomer takes over as soon as they are the louder. Of two who talk on, one takes over only when the other has
-    paused or is 6 dB weaker, so the label does not flicker.
+    A newcomer takes over as soon as they are the louder. If two talkers keep talking, one takes over only when the
+    other has paused or is 6 dB weaker, so the label does not flicker.
     """
     main = np.full(scene.speaking.shape[1], -1)
     if len(scene.dry) < 2:
@@ -59,13 +59,15 @@ def main_talker(scene: DynamicScene) -> np.ndarray:
     now, recent = (signal.lfilter([alpha], [1, alpha - 1], power) for alpha in (0.5, 0.015))
     silent = np.stack([hops_since(words) for words in scene.speaking])
     entering = scene.speaking & (np.pad(silent, ((0, 0), (1, 0)), constant_values=np.inf)[:, :-1] > 60)
-    new = np.stack([hops_since(entries) for entries in entering])
-    holder = -1
-    for hop, rival in np.argwhere(scene.speaking.T).tolist():
-        if rival != holder:
-            newcomer = new[rival, hop] < min(50, new[holder, hop]) and now[rival, hop] > now[holder, hop]
-            if holder < 0 or newcomer or silent[holder, hop] > 40 or recent[rival, hop] > 4 * recent[holder, hop]:
-                main[hop:] = holder = rival
+    since_entry = np.stack([hops_since(entries) for entries in entering])
+    current = -1
+    for hop, candidate in np.argwhere(scene.speaking.T).tolist():
+        if candidate != current:
+            is_newcomer = since_entry[candidate, hop] < min(50, since_entry[current, hop])
+            is_louder = now[candidate, hop] > now[current, hop]
+            is_much_louder = recent[candidate, hop] > 4 * recent[current, hop]
+            if current < 0 or (is_newcomer and is_louder) or silent[current, hop] > 40 or is_much_louder:
+                main[hop:] = current = candidate
     return main
 
 
@@ -81,7 +83,8 @@ def _labels(scene: DynamicScene) -> Example:
         silent = np.minimum(silent, since)
         last_azimuth = scene.azimuths[talker, np.maximum(np.arange(hops) - since, 0).astype(int)]  # held in pauses
         present[since <= _PRESENT_HOPS, talker] = last_azimuth[since <= _PRESENT_HOPS]
-        talking[bridged(words), talker] = last_azimuth[bridged(words)]
+        in_speech = bridged(words)
+        talking[in_speech, talker] = last_azimuth[in_speech]
         azimuth[main == talker] = last_azimuth[main == talker]
     speech, background = (
         np.square(magnitudes_of(sound)).sum(axis=1) for sound in (scene.voices.sum(axis=0), scene.background)
@@ -89,7 +92,7 @@ def _labels(scene: DynamicScene) -> Example:
     mask = speech / (speech + background + 1e-9)
     active = (silent <= BRIDGE).astype(np.float32)
     # A newcomer's first hops are few, so they count for more, or the tracker would learn to be slow.
-    newcomer = (hops_since(np.diff(main, prepend=-1) != 0) < _FIRST_HOPS) & (np.isfinite(talking).sum(axis=1) < 2)
+    newcomer = (hops_since(np.diff(main, prepend=-1) != 0) < _NEWCOMER_HOPS) & (np.isfinite(talking).sum(axis=1) < 2)
     weight = np.where(main < 0, 0.1, 0.25 + 0.75 * active + _NEWCOMER_WEIGHT * newcomer).astype(np.float32)
     return {
         "azimuth": azimuth,
@@ -102,7 +105,7 @@ def _labels(scene: DynamicScene) -> Example:
 
 
 def _inputs(model: Model, scene: DynamicScene, with_nmf: bool) -> Floats:
-    """What the engine gives the tracker for a scene: a row a hop, in half precision."""
+    """Compute the tracker's inputs for a scene, as the engine does. There is one row for each hop, in float16."""
     inputs = np.empty(len(scene.audio) * HOPS_PER_SECOND // scene.rate, features.INPUTS)
     state = new_state(features.STATE)
     done = 0
@@ -115,7 +118,7 @@ def _inputs(model: Model, scene: DynamicScene, with_nmf: bool) -> Floats:
 
 def _example(head_conditions: Sequence[HeadCondition], sounds: Sounds, seed: int, number: int) -> Example:
     rng = np.random.default_rng([seed, 3, number])
-    spans = rng.choice(_SPANS, p=_SPAN_ODDS)
+    spans = rng.choice(_SCENE_SPANS, p=_SCENE_SPAN_ODDS)
     condition = head_conditions[rng.choice(len(head_conditions), p=[each.odds for each in head_conditions])]
     room = SimulatedRoom.draw(condition.heads[int(rng.integers(len(condition.heads)))], rng, anechoic=0.15)
     scene = draw_dynamic_scene(room, spans * SPAN, sounds.utterance, sounds.masker, rng)
@@ -127,36 +130,37 @@ class Batches:
 
     def __init__(self, head_conditions: Sequence[HeadCondition], sounds: Sounds, seed: int, steps: int) -> None:
         self._seed = seed
-        self._round = min(ROUND, steps)
-        self._new_scenes = math.ceil(STREAMS * self._round / REUSE / np.dot(_SPANS, _SPAN_ODDS))  # in each round
-        count = (math.ceil(steps / self._round) + REUSE - 1) * self._new_scenes
+        self._round_steps = min(ROUND, steps)
+        mean_spans = np.dot(_SCENE_SPANS, _SCENE_SPAN_ODDS)
+        self._new_scenes = math.ceil(STREAMS * self._round_steps / REUSE / mean_spans)  # in each round
+        count = (math.ceil(steps / self._round_steps) + REUSE - 1) * self._new_scenes
         self._examples = SceneWorkers(partial(_example, head_conditions, sounds, seed), count, self._new_scenes)
-        self._dealt = -1
+        self._filled_round = -1
         self._streams: list[list[tuple[Example, int]]] = []
 
     def close(self) -> None:
         """Stop making scenes."""
         self._examples.close()
 
-    def _deal(self, number: int) -> None:
+    def _fill_streams(self, number: int) -> None:
         """Shuffle one round's scenes, and lay them end to end in the streams."""
         first = number * self._new_scenes
         self._examples.discard_before(first)
         pool = [self._examples[each] for each in range(first, first + REUSE * self._new_scenes)]
         self._streams = [[] for _ in range(STREAMS)]
-        self._dealt = number
+        self._filled_round = number
         order = np.random.default_rng([self._seed, 4, number]).permutation(len(pool))
         for index in itertools.cycle(order):
             shortest = min(self._streams, key=len)
-            if len(shortest) >= self._round:
+            if len(shortest) >= self._round_steps:
                 break
             shortest += [(pool[index], start) for start in range(0, len(pool[index]["active"]), SPAN)]
 
     def batch(self, step: int) -> tuple[Example, np.ndarray]:
-        """Inputs and labels, each (span, streams, ...), and which streams start a new scene."""
-        number, place = divmod(step, self._round)
-        if number != self._dealt:
-            self._deal(number)
+        """Return the inputs and labels, each (span, streams, ...), and which streams start a new scene."""
+        number, place = divmod(step, self._round_steps)
+        if number != self._filled_round:
+            self._fill_streams(number)
         parts = [stream[place] for stream in self._streams]
         batch = {name: np.stack([example[name][at : at + SPAN] for example, at in parts], 1) for name in parts[0][0]}
         return batch, np.array([at == 0 for _, at in parts])

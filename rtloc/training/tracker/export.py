@@ -14,7 +14,7 @@ from rtloc.training.tracker.network import TrackerNetwork
 
 
 def with_tracker(model: Model, network: TrackerNetwork) -> Model:
-    """Return the model with a network's tensors. The kernel's run with them is checked against PyTorch's."""
+    """Return the model with a network's tensors. The kernel's outputs are checked against PyTorch's."""
     tensors = {name: tensor.numpy() for name, tensor in network.state_dict().items()}
     model = SPEC.install(model, tensors=tensors, sizes=asdict(network.sizes)).updated(settings={"tracker": Settings()})
 

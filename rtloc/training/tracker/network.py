@@ -24,7 +24,7 @@ class State(NamedTuple):
 
 
 class Outputs(NamedTuple):
-    """Each is (hops * streams, ...), and is as in `rtloc.localization.tracker.network.OUTPUTS`."""
+    """The fields of `rtloc.localization.tracker.network.OUTPUTS`, each as (hops * streams, ...)."""
 
     logits: Tensor
     activity: Tensor
@@ -32,7 +32,7 @@ class Outputs(NamedTuple):
 
 
 class TrackerNetwork(nn.Module):
-    """The names of its parameters are those of a model's tensors."""
+    """The tracker's network. Its parameters have the names of the tensors in a model."""
 
     def __init__(self, sizes: Sizes) -> None:
         super().__init__()
@@ -59,10 +59,10 @@ class TrackerNetwork(nn.Module):
         self.read = linear("read")
         self.direction_head = linear("direction_head")
         with torch.no_grad():
-            self.gate.bias.copy_(torch.linspace(-5, 0, sizes.direction_memory))  # memories from 1.5 s to 2 hops
+            self.gate.bias.copy_(torch.linspace(-5, 0, sizes.direction_memory))  # time constants from 1.5 s to 2 hops
             forget_gate = self.lstm.get_parameter("bias_hh_l0")[sizes.memory : 2 * sizes.memory]
             forget_gate.copy_(torch.linspace(0, 3, sizes.memory))
-            # From the start, each direction then sees how far each map is under its peak.
+            # With these initial weights, each direction sees how far each map is below its peak.
             self.map_peaks.weight.copy_(-0.7 * self.neighbours.weight.view(-1, 3, sizes.maps).sum(1))
 
     def fresh_state(self, streams: int) -> State:

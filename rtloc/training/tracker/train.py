@@ -21,7 +21,7 @@ from rtloc.training.tracker.network import Outputs, State, TrackerNetwork
 
 
 def _near(azimuths: Tensor) -> Tensor:
-    """For (hops, talkers), whether each direction (hops, 37) is within 5 degrees of one. NaN is near nothing."""
+    """Mark the directions (hops, 37) within 5 degrees of any of the `azimuths` (hops, talkers). NaN marks none."""
     distance = (
         azimuths.nan_to_num(1e3)[..., None] - torch.tensor(AZIMUTHS, dtype=torch.float32, device=azimuths.device)
     ).abs()
@@ -35,8 +35,9 @@ def loss(outputs: Outputs, labels: dict[str, Tensor]) -> Tensor:
     has_talker = labels["azimuth"].isfinite()
     log_posterior = main.log_softmax(1)
     exact = -(torch.where(has_talker[:, None], on_grid(labels["azimuth"]), 1 / DIRECTIONS) * log_posterior).sum(1)
-    either = _near(torch.cat([labels["azimuth"][:, None], labels["talking"]], 1))  # of two who talk at once
-    close = -((log_posterior.exp() * either).sum(1) + 1e-6).log() * has_talker
+    # When several people talk at once, this part of the loss accepts any of them.
+    near_any_talker = _near(torch.cat([labels["azimuth"][:, None], labels["talking"]], 1))
+    close = -((log_posterior.exp() * near_any_talker).sum(1) + 1e-6).log() * has_talker
     direction = ((exact + close) * labels["weight"]).mean()
     return (
         0.5 * direction
@@ -68,8 +69,8 @@ def fit_tracker(
             nonlocal state
             arrays, fresh = batches.batch(step)
             batch = {name: to_device(array, device) for name, array in arrays.items()}
-            goes_on = to_device(~fresh, device)
-            state = State(*(part.detach() * goes_on.view(-1, *[1] * (part.ndim - 1)) for part in state))
+            continues = to_device(~fresh, device)
+            state = State(*(part.detach() * continues.view(-1, *[1] * (part.ndim - 1)) for part in state))
             outputs, state = network(batch.pop("inputs"), state)
             return loss(outputs, {name: labels.flatten(0, 1) for name, labels in batch.items()})
 

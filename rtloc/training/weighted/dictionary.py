@@ -11,7 +11,7 @@ from rtloc.scenes.rooms import Room, convolve
 
 DECIMATION = 5  # the paper keeps every fifth frame
 _MOST_SPECTRA = 12_000
-_ROUNDS = 60
+_NMF_ITERATIONS = 60
 
 
 def speech_spectra(
@@ -32,5 +32,5 @@ def speech_spectra(
 def fit_dictionary(spectra: Floats, atoms: int, sparsity: float) -> Floats:
     """Unit-norm atoms (atoms, bands) that explain the spectra with sparse activations."""
     state = nmf.start(np.zeros((0, BANDS), np.float32), atoms, 0.0, sparsity)
-    nmf.factorise(state, spectra, _ROUNDS)
+    nmf.factorise(state, spectra, _NMF_ITERATIONS)
     return state["atoms"][0, :atoms].copy()

@@ -46,7 +46,7 @@ def percent_correct(scene: Scene, evidence: Evidence) -> Score:
 
 
 def distortion_ratio(scene: Scene, evidence: Evidence) -> Score:
-    """SDR in dB of the mixture masked by the weights. As in BSS-eval, a fixed filter counts as no distortion."""
+    """Score the SDR in dB of the mixture masked by the weights. As in BSS-eval, a fixed filter is no distortion."""
     stft = signal.ShortTimeFFT(WINDOW, HOP, 1, mfft=FFT_SIZE)
     hops = len(evidence.hops)
     target, mixture = (stft.stft(sound, p0=0, p1=hops)[:, 1:].mT for sound in (scene.target, scene.audio.T))
@@ -57,8 +57,9 @@ def distortion_ratio(scene: Scene, evidence: Evidence) -> Score:
     def score(model: Model, method: str, masks: Floats) -> float:
         logs = np.log(masks + 1e-30) * model.settings[method].beta
         gains = np.exp(np.maximum(logs - logs.max(), -40))[:, _BAND_OF_BIN]
-        wanted = (np.square(np.abs((gains * cross).sum(axis=1)), dtype=float) / target_power).sum()
-        return float(10 * np.log10(wanted / max((np.square(gains) * power).sum(dtype=float) - wanted, 1e-6 * wanted)))
+        signal_energy = (np.square(np.abs((gains * cross).sum(axis=1)), dtype=float) / target_power).sum()
+        distortion_energy = (np.square(gains) * power).sum(dtype=float) - signal_energy
+        return float(10 * np.log10(signal_energy / max(distortion_energy, 1e-6 * signal_energy)))
 
     return score
 
@@ -75,7 +76,7 @@ class Search:
     first_beta: float = 0.5
     equalisation: float = 0.0
     like: str | None = None
-    """Skip the first phase: take this method's sparsities, at twice the largest ranks."""
+    """If set, the first phase is skipped. The search takes this method's sparsities, and twice the largest ranks."""
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,7 @@ def _masks(model: Model, method: str, scene: Scene | None, evidence: Evidence) -
     if method == "oracle":
         assert scene is not None
         return ratio_masks(magnitudes_of(scene.target), magnitudes_of(scene.masker))
-    if method == "nmf":  # the evidence holds the split of another trial's settings
+    if method == "nmf":  # the NMF in the evidence ran with other settings, so it runs again here
         magnitudes = np.ascontiguousarray(evidence.hops["magnitudes"])
         target, masker = np.zeros((2, len(magnitudes), 1, BANDS), np.float32)
         nmf.separate_hops_online(start_nmf(model, method), magnitudes, target[:, 0], masker[:, 0])
@@ -108,7 +109,7 @@ def _analysed_scenes(model: Model, protocol: Protocol, numbers: range) -> Iterat
 
 
 def tune(model: Model, search: Search, effort: Effort, seed: int, report: Report) -> Model:
-    """The model with one method's settings, and its dictionary, chosen on the search's scenes."""
+    """Return the model with one method's settings and dictionary, chosen on the search's scenes."""
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     method = search.method
     if search.like and search.spectra is not None:
@@ -145,7 +146,7 @@ def _first_phase(model: Model, search: Search, spectra: Floats, effort: Effort, 
         speech_rank = SPEECH_RANKS[trial.suggest_int("speech_rank", 0, len(SPEECH_RANKS) - 1)]
         masker_rank = MASKER_RANKS[trial.suggest_int("masker_rank", 0, len(MASKER_RANKS) - 1)]
         speech_sparsity = round(trial.suggest_float("speech_sparsity", 0.005, 0.8, log=True), 3)
-        masker_share = trial.suggest_float("masker_share", 0, 1.2, step=0.1)  # of the speech's sparsity
+        masker_share = trial.suggest_float("masker_share", 0, 1.2, step=0.1)  # relative to the speech's sparsity
         settings = Settings(
             search.first_beta,
             masker_rank,
@@ -161,7 +162,8 @@ def _first_phase(model: Model, search: Search, spectra: Floats, effort: Effort, 
 
     sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=8, multivariate=True)
     study = optuna.create_study(direction="maximize", sampler=sampler)
-    for sparsity in (0.08, 0.015):  # the paper's ranks, with our scale's sparsity and with its own
+    # The first two trials use the paper's ranks: with a sparsity that suits rtloc's scale, and with the paper's own.
+    for sparsity in (0.08, 0.015):
         study.enqueue_trial({"speech_rank": 3, "masker_rank": 3, "speech_sparsity": sparsity, "masker_share": 0})
     study.optimize(objective, n_trials=effort.trials)
     return candidates[study.best_trial.number]
