@@ -16,7 +16,10 @@ from rtloc.jit.simd import WIDTH
 from rtloc.localization.estimates import Estimates
 
 Function = Callable[[Floats, Estimates], ArrayLike]
-"""From a filtered block (frames, 2), and the one hop whose filters are in force, to a block of the same shape."""
+"""Takes a filtered block (frames, 2) and the estimates of the hop whose filters are in use.
+
+Returns a block of the same shape.
+"""
 
 
 class AudioPath:
@@ -53,7 +56,7 @@ class AudioPath:
         return int(self._limiter["limited_frames"][0]) / self._exchange.sample_rate
 
     def limiting_report(self) -> str | None:
-        """A sentence on how much the limiter has lowered the sound so far, or None if that was by under 0.1 dB."""
+        """Say how much the limiter has lowered the sound so far. Return None if it was always less than 0.1 dB."""
         most_db = 20 * math.log10(1 / self._limiter["lowest_gain"][0])
         if most_db < 0.1:
             return None

@@ -13,33 +13,36 @@ from rtloc.grid import Floats, Records
 
 Ear = Mapping[float, float] | Sequence[float] | Floats
 Audiogram = Ear | Sequence[Ear] | Mapping[str, Ear]
-"""Thresholds in dB HL: a mapping from Hz, or six at 250 to 6000 Hz. Or two such: (left, right), or by name."""
+"""Hearing thresholds in dB HL. An `Ear` maps frequencies in Hz to thresholds, or lists six for 250 to 6000 Hz.
+
+One `Ear` applies to both ears. Give two as (left, right), or as a mapping with the keys "left" and "right".
+"""
 _DEFAULT_CEILING = -12.0  # dBFS
 _LOWEST_CEILING = -80.0
 
 
-def _number(name: str, value: object, least: float, most: float) -> float:
+def _checked_number(name: str, value: object, least: float, most: float) -> float:
     if isinstance(value, Real) and least <= float(value) <= most:
         return float(value)
     raise RtlocError(f"{name} cannot be {value!r}. Give a number from {least:g} to {most:g}")
 
 
-def _ear(given: Any) -> Floats:
+def _ear_thresholds(given: Any) -> Floats:
     if isinstance(given, Mapping):
         hertz, levels = zip(
-            *sorted((_number("a frequency", f, 50, 20000), level) for f, level in given.items()), strict=True
+            *sorted((_checked_number("a frequency", f, 50, 20000), level) for f, level in given.items()), strict=True
         )
         if hertz[0] > 500 or hertz[-1] < 2000:
-            raise RtlocError("an audiogram must reach from 500 to 2000 Hz at least: NAL-R rests on those thresholds")
+            raise RtlocError("an audiogram must reach from 500 to 2000 Hz at least: NAL-R needs those thresholds")
     else:
         hertz, levels = AUDIOGRAM_HZ, given
     return np.interp(
-        np.log(AUDIOGRAM_HZ), np.log(hertz), [_number("a threshold in dB HL", x, -20, 130) for x in levels]
+        np.log(AUDIOGRAM_HZ), np.log(hertz), [_checked_number("a threshold in dB HL", x, -20, 130) for x in levels]
     )
 
 
 def thresholds(audiogram: Any) -> Floats:
-    """An `Audiogram` as (2 ears, 6 frequencies). None is normal hearing."""
+    """Convert an `Audiogram` to an array (2 ears, 6 frequencies). None means normal hearing."""
     try:
         if audiogram is None:
             return np.zeros((2, len(AUDIOGRAM_HZ)))
@@ -47,7 +50,7 @@ def thresholds(audiogram: Any) -> Floats:
             ears = (audiogram["left"], audiogram["right"]) if {"left", "right"} & set(audiogram) else (audiogram,) * 2
         else:
             ears = audiogram if len(audiogram) == 2 else (audiogram,) * 2
-        return np.array([_ear(ear) for ear in ears])
+        return np.array([_ear_thresholds(ear) for ear in ears])
     except RtlocError:
         raise
     except (KeyError, TypeError, ValueError):
@@ -57,17 +60,17 @@ def thresholds(audiogram: Any) -> Floats:
 
 
 def ceiling_of(dbfs: float | None, spl: float | None, full_scale_spl: float | None) -> float:
-    """The ceiling in dB re full scale: `dbfs`, or `spl` through earphones that give `full_scale_spl`.
+    """Return the ceiling in dBFS, from `dbfs`, or from `spl` and the earphones' level at full scale.
 
-    Of two ceilings that are both given, the lower holds. With neither, it is the default.
+    If both ceilings are given, the lower applies. If neither is given, the default applies.
     """
     if (spl is None) != (full_scale_spl is None):
         raise RtlocError("a ceiling in dB SPL goes with the earphones' level at full scale. Give both, or neither")
-    given = [] if dbfs is None else [_number("the ceiling in dBFS", dbfs, _LOWEST_CEILING, 0)]
+    given = [] if dbfs is None else [_checked_number("the ceiling in dBFS", dbfs, _LOWEST_CEILING, 0)]
     if spl is not None:
-        full_scale = _number("the level at full scale", full_scale_spl, 60, 150)
-        given.append(min(_number("the ceiling in dB SPL", spl, 40, 130) - full_scale, 0))
-    return _number("the ceiling in dBFS", min(given, default=_DEFAULT_CEILING), _LOWEST_CEILING, 0)
+        full_scale = _checked_number("the level at full scale", full_scale_spl, 60, 150)
+        given.append(min(_checked_number("the ceiling in dB SPL", spl, 40, 130) - full_scale, 0))
+    return _checked_number("the ceiling in dBFS", min(given, default=_DEFAULT_CEILING), _LOWEST_CEILING, 0)
 
 
 class Controls:
@@ -83,7 +86,7 @@ class Controls:
 
     @strength.setter
     def strength(self, value: float) -> None:
-        self._record["strength"] = _number("strength", value, 0, 1)
+        self._record["strength"] = _checked_number("strength", value, 0, 1)
 
     @property
     def hold_azimuth(self) -> float | None:
@@ -93,7 +96,7 @@ class Controls:
 
     @hold_azimuth.setter
     def hold_azimuth(self, value: float | None) -> None:
-        self._record["held"] = math.nan if value is None else _number("the held azimuth", value, -90, 90)
+        self._record["held"] = math.nan if value is None else _checked_number("the held azimuth", value, -90, 90)
 
     @property
     def audiogram(self) -> list[list[float]] | None:

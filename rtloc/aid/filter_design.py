@@ -15,7 +15,8 @@ from rtloc.jit.fft import irfft
 DELAY_SECONDS = 0.00475  # of the filters and the limiter together; rounded down to samples
 AUDIOGRAM_HZ = (250, 500, 1000, 2000, 4000, 6000)
 _KNOTS = len(AUDIOGRAM_HZ)
-_TOP_POINT = int(0.85 * POINTS)  # above 8 kHz, the gain is that of this point, which resampling leaves whole
+# Frequencies above 8 kHz get the gain of this point, which is low enough that resampling does not attenuate it.
+_TOP_POINT = int(0.85 * POINTS)
 # The enhancement fades in when someone talks, holds through a pause, and then fades out.
 _ATTACK_PER_HOP = 0.25
 _HOLD_HOPS = 150
@@ -52,10 +53,10 @@ def window(taps: int, centre: int) -> Floats:
 
 
 def grid_at(rate: int, size: int) -> Floats:
-    """Tabulate each bin of an FFT of `size`.
+    """Make a table with one row for each bin of an FFT of `size`.
 
-    The columns are its position among the steered points, its position among an audiogram's frequencies, and the share
-    of the prescribed gain that it gets.
+    The columns are the bin's position among the beamformer's frequencies, its position among an audiogram's
+    frequencies, and the share of the prescribed gain that it gets.
     """
     hertz = np.maximum(np.arange(size // 2 + 1) * rate / size, FREQUENCIES[0])
     knots = np.interp(np.log(hertz), np.log(AUDIOGRAM_HZ), np.arange(_KNOTS)).clip(max=_KNOTS - 1.0001)
@@ -67,7 +68,10 @@ def grid_at(rate: int, size: int) -> Floats:
 
 @subkernel
 def prescribed(thresholds: Floats, knot: int) -> float:
-    """NAL-R's gain in dB (Byrne and Dillon 1986) from one ear's thresholds in dB HL, from 0 to the cap."""
+    """Return the NAL-R gain (Byrne and Dillon 1986) at the audiogram's frequency number `knot`.
+
+    `thresholds` are one ear's, in dB HL. The gain is in dB, and is limited to the range from 0 to `MAX_GAIN_DB`.
+    """
     if not thresholds.any():  # the formula would give even normal hearing 1 dB at 1 kHz
         return 0.0
     gain = 0.05 * (thresholds[1] + thresholds[2] + thresholds[3]) + 0.31 * thresholds[knot] + _NAL_R[knot]
@@ -88,10 +92,16 @@ def _smooth_controls(s: Any, controls: Any, result: Any, jump: bool) -> None:
             goal = prescribed(controls.audiogram[ear], knot)
             s.decibels[ear, knot] = _toward(s.decibels[ear, knot], goal, MAX_GAIN_DB if jump else _DECIBELS_PER_HOP)
     usable = gives_direction(result.condition)
-    s.paused = _HOLD_HOPS if jump or not usable else 0 if result.active else min(s.paused + 1, _HOLD_HOPS)
-    s.engaged = (
-        _toward(s.engaged, 1.0, _ATTACK_PER_HOP) if s.paused < _HOLD_HOPS else _toward(s.engaged, 0.0, _RELEASE_PER_HOP)
-    )
+    if jump or not usable:
+        s.paused = _HOLD_HOPS
+    elif result.active:
+        s.paused = 0
+    else:
+        s.paused = min(s.paused + 1, _HOLD_HOPS)
+    if s.paused < _HOLD_HOPS:
+        s.engaged = _toward(s.engaged, 1.0, _ATTACK_PER_HOP)
+    else:
+        s.engaged = _toward(s.engaged, 0.0, _RELEASE_PER_HOP)
 
 
 @kernel
@@ -108,37 +118,37 @@ def design(
     impulse: Floats,
     taps: Floats,
 ) -> bool:
-    """Write `taps` (taps, 4): left from left and from right, then right from both. Returns whether all are finite.
+    """Write the four filters to `taps` (taps, 4), and return whether all taps are finite.
+
+    The columns are the paths from input to output: left to left, right to left, left to right, and right to right.
 
     With `jump`, the controls take effect at once. `response` (4, bins) and `impulse` (4, size) are scratch for the FFT.
     """
     s, beams = state[0], steered[0]
     _smooth_controls(s, controls[0], result[0], jump)
     depth = s.strength * s.engaged
-    top = 0.5 * (
+    top_gain = 0.5 * (
         between_bands(beams.outputs[FIRST_GAIN], _TOP_POINT) + between_bands(beams.outputs[SECOND_GAIN], _TOP_POINT)
     )
     for k in range(len(grid)):
         point = int(grid[k, 0] + 0.5)
-        first = second = top
+        first = second = top_gain
         if point < POINTS:
-            first, second = (
-                between_bands(beams.outputs[FIRST_GAIN], point),
-                between_bands(beams.outputs[SECOND_GAIN], point),
-            )
+            first = between_bands(beams.outputs[FIRST_GAIN], point)
+            second = between_bands(beams.outputs[SECOND_GAIN], point)
         knot = int(grid[k, 1])
         for ear in range(2):
             low, high = s.decibels[ear, knot], s.decibels[ear, knot + 1]
             decibels = (low + (grid[k, 1] - knot) * (high - low)) * grid[k, 2]
             gain = np.exp(np.log(10) / 20 * decibels) if decibels else 1.0
             for source in range(2):
-                own = 1 + depth * (second - 1) if source == ear else 0.0
+                direct = 1 + depth * (second - 1) if source == ear else 0.0
                 beam = depth * (first - second) * beams.projections[min(point, POINTS - 1), 2 * ear + source]
-                response[2 * ear + source, k] = gain * (own + beam)
+                response[2 * ear + source, k] = gain * (direct + beam)
     irfft(response, impulse)
-    whole = 0.0
+    total = 0.0
     for n in range(len(taper)):
         for entry in range(4):
             taps[n, entry] = impulse[entry, n - centre] * taper[n]
-            whole += taps[n, entry]
-    return np.isfinite(whole)
+            total += taps[n, entry]
+    return np.isfinite(total)

@@ -1,4 +1,4 @@
-"""The hearing aid's audio path: two-by-two FIR filters that fade into each other."""
+"""The hearing aid's two-by-two FIR filters, with a crossfade from each hop's taps to the next hop's."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ from rtloc.jit.fence import fence
 from rtloc.jit.simd import WIDTH, Vector, broadcast, load, minimum, store
 
 MARGIN_SECONDS = 0.005  # from a hop's last sample to the first sample on which its filters act
-SLOTS = 64  # hops whose filters can wait for their turn
+SLOTS = 64  # the filters of this many hops can be queued
 RUN = 512  # samples that are filtered at a time
 
 # What the side chain writes and the audio path reads. Hop n's taps lie in slot n modulo 64; hop 0 is before any sound.
@@ -58,27 +58,28 @@ def _convolve(history: Floats, start: int, taps: Floats) -> tuple[Vector, Vector
     """
     left = right = broadcast(0.0)
     for k in range(len(taps)):
-        a, b = load(history, (0, start - k)), load(history, (1, start - k))
-        left = left + a * taps[k, 0] + b * taps[k, 1]
-        right = right + a * taps[k, 2] + b * taps[k, 3]
+        left_input = load(history, (0, start - k))
+        right_input = load(history, (1, start - k))
+        left = left + left_input * taps[k, 0] + right_input * taps[k, 1]
+        right = right + left_input * taps[k, 2] + right_input * taps[k, 3]
     return left, right
 
 
 @subkernel
-def _take_due_filters(s: Any, mailbox: Any, slots: Floats, filters: Floats, fade: int) -> int:
-    """Start to fade to the newest filters that are due, and return the frame at which the next will be."""
+def _take_due_filters(s: Any, mailbox: Any, slots: Floats, filters: Floats, fade_frames: int) -> int:
+    """Start to fade to the newest filters that are due, and return the frame at which the next ones are due."""
     due = max(s.frames - int(MARGIN_SECONDS * s.rate), 0) * HOPS_PER_SECOND // s.rate
     hop = min(due, mailbox.latest)
     fence()
     if due > hop and s.frames == first_sample(due, s.rate):
         s.late += 1
     if hop > s.hop and mailbox.hops[hop % SLOTS] == hop:
-        share = np.float32(min((s.frames - s.fade_start) / fade, 1.0))
+        share = np.float32(min((s.frames - s.fade_start) / fade_frames, 1.0))
         for k in range(filters.shape[1]):
             for entry in range(4):
                 new = slots[hop % SLOTS, k, entry]
-                now = filters[0, k, entry] + share * (filters[1, k, entry] - filters[0, k, entry])
-                filters[0, k, entry] = new if s.hop < 0 else now
+                current = filters[0, k, entry] + share * (filters[1, k, entry] - filters[0, k, entry])
+                filters[0, k, entry] = new if s.hop < 0 else current
                 filters[1, k, entry] = new
         s.hop = hop
         s.fade_start = s.frames
@@ -89,23 +90,23 @@ def _take_due_filters(s: Any, mailbox: Any, slots: Floats, filters: Floats, fade
 def filter_block(
     state: Records, mailbox: Records, slots: Floats, filters: Floats, history: Floats, block: Floats, out: Floats
 ) -> None:
-    """Filter `block` (frames, 2) into `out`, with each hop's taps from `slots` (64, taps, 4) in their turn.
+    """Filter `block` (frames, 2) into `out`, taking each hop's taps from `slots` (64, taps, 4) when they are due.
 
-    `filters` (2, taps, 4) are those that are fading out and in. `history` is (2, taps + 512 + 32).
+    `filters` (2, taps, 4) holds the old and the new taps of the crossfade. `history` is (2, taps + 512 + 32).
     """
     s = state[0]
     length = filters.shape[1]
-    fade = s.rate // HOPS_PER_SECOND
+    fade_frames = s.rate // HOPS_PER_SECOND
     done = 0
     while done < len(block):
-        count = min(_take_due_filters(s, mailbox[0], slots, filters, fade) - s.frames, len(block) - done, RUN)
+        count = min(_take_due_filters(s, mailbox[0], slots, filters, fade_frames) - s.frames, len(block) - done, RUN)
         for n in range(count):
             for ear in range(2):
                 sample = finite(block[done + n, ear])
                 history[ear, length + n] = sample if abs(sample) > 1e-15 else 0.0
         for n in range(0, count, WIDTH):
             old, new = _convolve(history, length + n, filters[0]), _convolve(history, length + n, filters[1])
-            share = minimum((load(s.ramp, 0) + min(s.frames + n - s.fade_start, fade)) * (1 / fade), 1.0)
+            share = minimum((load(s.ramp, 0) + min(s.frames + n - s.fade_start, fade_frames)) * (1 / fade_frames), 1.0)
             for ear in range(2):
                 store(s.out, (ear, n), old[ear] + share * (new[ear] - old[ear]))
         for ear in range(2):

@@ -40,9 +40,9 @@ def replay_session(
     channels: tuple[int, int] | None = None,
     report: Report = quiet,
 ) -> None:
-    """Write what the aid makes of a session's input, and log each reason why that will differ from what was played.
+    """Run a session's input through the aid, and log each reason why the output will differ from what was played.
 
-    `model` takes the place of the session's own.
+    `model` takes the place of the session's own model.
     """
     loaded = _load_model(session, model)
     _warn_of_differences(session, loaded)

@@ -29,7 +29,7 @@ INPUT = "input.wav"
 OUTPUT = "output.wav"
 ESTIMATES = "estimates.jsonl"
 CHANGES = "controls.jsonl"
-_QUEUED_BLOCKS = 750  # that may wait for a slow disk, which is about a minute of audio
+_QUEUED_BLOCKS = 750  # this many blocks, about a minute of audio, may be queued for a slow disk
 
 
 def describe_setup(aid: Aid, mend: Mend) -> dict[str, Any]:
@@ -46,7 +46,7 @@ def describe_setup(aid: Aid, mend: Mend) -> dict[str, Any]:
 
 
 class SessionWriter:
-    """Takes a stream's audio, estimates and controls as they come."""
+    """Writes a live stream's audio, estimates and controls to a folder as they come."""
 
     def __init__(self, folder: Path, sample_rate: int, about: Mapping[str, Any]) -> None:
         check_folder(folder)
@@ -60,24 +60,24 @@ class SessionWriter:
         self._recorders = [Recorder(folder / name, sample_rate, False, _QUEUED_BLOCKS) for name in (INPUT, OUTPUT)]
         for recorder in self._recorders:
             self._stack.callback(recorder.close)
-        self._last = b""
+        self._last_controls = b""
 
     def add_audio(self, both: Floats, start: int) -> None:
-        """Take (frames, 4), the input and then the output, that begin at frame `start`."""
+        """Record a block (frames, 4) that begins at frame `start`. It holds two input and then two output channels."""
         for recorder, audio in zip(self._recorders, (both[:, :2], both[:, 2:]), strict=True):
             recorder.offer(audio, start)
 
     def add_controls(self, times: Floats, applied: Records) -> None:
-        """Take the controls that the hops ending at `times` ran with."""
+        """Record each change in `applied`, the controls used by the hops that end at `times`."""
         for hop, time in enumerate(times.tolist()):
-            if (now := applied[hop].tobytes()) != self._last:
-                self._last = now
+            if (controls := applied[hop].tobytes()) != self._last_controls:
+                self._last_controls = controls
                 self._changes.write(
                     json.dumps({"time": round(time, 2)} | Controls(applied[hop : hop + 1]).settings) + "\n"
                 )
 
     def add_estimates(self, estimates: Estimates, late: int) -> None:
-        """Take some hops, and the number of hops so far whose filters were late."""
+        """Record the next estimates, with the number of hops so far whose filters were `late`."""
         self._estimates.write(lines.json_lines(estimates, "late", repeat(str(late))))
 
     def close(self) -> None:
@@ -106,20 +106,20 @@ def is_session(path: Path) -> bool:
 
 def _read_changes(path: Path) -> Changes:
     """Read the changes of the controls. If a killed process cut the last line short, leave it out and warn."""
-    lines = path.read_text(encoding="utf-8-sig").split("\n")
+    rows = path.read_text(encoding="utf-8-sig").split("\n")
     changes = []
-    for number, line in enumerate(lines, 1):
+    for number, line in enumerate(rows, 1):
         if not line.strip():
             continue
         try:
             settings = json.loads(line)
         except ValueError:
-            if number < len(lines):
+            if number < len(rows):
                 raise ValueError(f"line {number} of {path.name} is not JSON") from None
             logging.getLogger("rtloc").warning("the last line of %s is cut short, and is left out", path)
         else:
             changes.append((float(settings.pop("time")), settings))
-            Controls(new_state(CONTROLS)).set(**settings)
+            Controls(new_state(CONTROLS)).set(**settings)  # raises an error if a value is invalid
     return sorted(changes, key=lambda change: change[0])
 
 

@@ -1,1 +1,1 @@
-"""One module a command: arguments in, text out."""
+"""One module for each command: arguments in, text out."""

@@ -90,7 +90,7 @@ def aid(
 ) -> None:
     """Make talkers clearer, as a hearing aid does.
 
-    It works on a file, or live from microphones to closed earphones with under 5 ms of delay of its own.
+    It works on a file, or live from microphones to closed earphones. It adds less than 5 ms of delay.
     This is a research prototype, not a medical device. It has no feedback cancellation.
 
     Example: rtloc aid noisy.wav --output clear.wav
@@ -103,7 +103,8 @@ def aid(
     settings |= {"model": model, "check_channels": check_channels}
     settings = {name: value for name, value in settings.items() if value is not None}
     live: dict[str, Any] = {"device": device, "output_device": output_device, "host_api": host_api, "record": record}
-    live |= {"output_channels": parse_channels(output_channels), "sample_rate": sample_rate, "block_size": block_size}
+    live |= {"output_channels": parse_channels(output_channels, "--output-channels")}
+    live |= {"sample_rate": sample_rate, "block_size": block_size}
     if (file is None) != (output is None):
         raise RtlocError("a file needs both names: rtloc aid IN --output OUT. For live sound, give neither")
     if file is None or output is None:
@@ -133,7 +134,7 @@ def _thresholds(text: str | None) -> list[Any] | None:
 def _aid_files(
     source: str, output: Path, overwrite: bool, ears: tuple[int, int] | None, mend: "Mend", settings: dict[str, Any]
 ) -> None:
-    """Run a recording, each recording of a folder, or a kept session with its controls, through the aid."""
+    """Run a recording, each recording of a folder, or a recorded session with its controls, through the aid."""
     from rtloc.aid import session
     from rtloc.aid.hearing_aid import HearingAid
     from rtloc.aid.recordings import aid_recording
@@ -148,13 +149,13 @@ def _aid_files(
 
     path = input_path(source)
     if session.is_session(path):
-        kept = session.read_session(path)
+        recorded = session.read_session(path)
         if set(settings) - {"model", "check_channels"} or mend != Mend():
             raise RtlocError(f"{path} has its own controls and ceiling. To use others, name the input.wav in it")
         check_audio_name(output)
         check_file(output, [path / session.INPUT, path / session.OUTPUT], overwrite)
         with progress() as report:
-            replay_session(kept, output, settings.get("model"), ears, report)
+            replay_session(recorded, output, settings.get("model"), ears, report)
     elif is_folder(path):
         for_each_recording(path, output, ".wav", run)
     else:
@@ -170,11 +171,11 @@ def _live(settings: dict[str, Any], osc_in: str | None, format: Format | None, s
     from rtloc.live.display.view import View
 
     with ExitStack() as stack:
-        obey = stack.enter_context(remote.osc_server(osc_in)) if osc_in is not None else None
+        connect_osc = stack.enter_context(remote.osc_server(osc_in)) if osc_in is not None else None
         live_aid = stack.enter_context(wear(**settings))
         view = View()
-        if obey:
-            obey(live_aid)
+        if connect_osc:
+            connect_osc(live_aid)
         keyboard = remote.Keyboard(live_aid, lambda: (view.snapshot() or {}).get("azimuth"), live_aid.stop)
         say("a research prototype, not a medical device. Use closed earphones: loudspeakers will howl")
         if stack.enter_context(keyboard.listening()):

@@ -82,23 +82,26 @@ def bench(
     if not loopback and (output_device or output_channels):
         raise RtlocError("--output-device and --output-channels are for the round trip. Add --loopback")
     if compare and (output or device or format is Format.json):
-        raise RtlocError("--compare measures nothing, and prints a table. It goes with --plot alone")
+        raise RtlocError("--compare measures nothing, and prints a table. Combine it only with --plot")
     if compare:
         first, second = map(Report.read, compare)
         _compare(first, second, compare)
         pairs = zip(compare, (first, second), strict=True)
-        counts = {f"{path}: {run}": each for path, report in pairs for run, each in report.distributions.items()}
+        distributions = {f"{path}: {run}": each for path, report in pairs for run, each in report.distributions.items()}
     else:
         settings: dict[str, Any] = {
             "model": model,
             "method": method,
             "sample_rate": sample_rate,
             "block_size": block_size,
+            "hops": hops,
+            "streams": streams,
+            "device": device,
         }
-        settings |= {"hops": hops, "streams": streams, "device": device}
-        ears, earphones = (parse_channels(text) or (1, 2) for text in (channels, output_channels))
+        ears = parse_channels(channels) or (1, 2)
+        earphones = parse_channels(output_channels, "--output-channels") or (1, 2)
         report = _measure(settings, host_api, ears, (output_device, earphones) if loopback else None)
-        counts = report.distributions
+        distributions = report.distributions
         if output:
             with new_file(output) as draft:
                 draft.write_text(report.to_json() + "\n", encoding="utf-8")
@@ -106,7 +109,7 @@ def bench(
     if plot:
         from rtloc.plots.timing import plot_distributions
 
-        plot_distributions(counts, EDGES, plot)
+        plot_distributions(distributions, EDGES, plot)
 
 
 def _measure(
@@ -115,6 +118,7 @@ def _measure(
     ears: tuple[int, int],
     cable: tuple[str | None, tuple[int, int]] | None,
 ) -> "Report":
+    """Run the measurements. `cable` is the output device and its channels for the round trip, if there is one."""
     from rtloc.benchmark import harness, loopback
     from rtloc.benchmark.machine import describe_machine
     from rtloc.benchmark.report import Report

@@ -60,12 +60,13 @@ def demo(
     for hop in range(_HOPS_PER_LINE - 1, len(estimates), _HOPS_PER_LINE):
         found = estimates.azimuth[hop] if estimates.active[hop] else np.nan
         words = ["-" if isnan(angle) else direction(angle) for angle in (true[hop], found)]
-        sure = "" if isnan(found) else f"{estimates.confidence[hop]:.2f}"
+        confidence = "" if isnan(found) else f"{estimates.confidence[hop]:.2f}"
         line = f"{estimates.time[hop]:5.1f}  {_strip(masker['azimuth'], true[hop], found)}"
-        print(f"{line}  {words[0]:>12}  {words[1]:>12}  {sure:>10}".rstrip())
-    right = grid_error(estimates.azimuth, true)[np.isfinite(true)] <= 5
+        print(f"{line}  {words[0]:>12}  {words[1]:>12}  {confidence:>10}".rstrip())
+    correct = grid_error(estimates.azimuth, true)[np.isfinite(true)] <= 5
     print(
-        f"\nWithin 5 degrees on {right.mean():.0%} of the talker's {len(right)} hops, at {speed:.0f} times real time."
+        f"\nWithin 5 degrees on {correct.mean():.0%} of the talker's {len(correct)} hops, "
+        f"at {speed:.0f} times real time."
     )
     if output:
         from rtloc.aid.hearing_aid import HearingAid
@@ -89,7 +90,7 @@ def demo(
 
 
 def _strip(masker: float, talker: float, estimate: float) -> str:
-    """The frontal half as a row of letters, with the listener's left on the left."""
+    """Draw the frontal half circle as a row of letters, with the listener's left on the left."""
     row = ["."] * (180 // _DEGREES_PER_COLUMN + 1)
     for azimuth, letter in ((masker, "N"), (talker, "T"), (estimate, "o")):
         if not isnan(azimuth):

@@ -51,7 +51,7 @@ def evaluate(
         typer.Option(
             metavar="NAME",
             help="A method to score, including oracle and tracker-without-nmf. "
-            "Repeat it for several. [default: all, or tracker]",
+            "Repeat it for several. [default: all, or tracker for tracking and endurance]",
         ),
     ] = None,
     scenes: Annotated[
@@ -60,7 +60,7 @@ def evaluate(
     speech: Annotated[Path | None, _folder("Use these sentences in place of the data folder's speech.")] = None,
     maskers: Annotated[list[Path] | None, _folder("Sounds of one kind of masker. Repeat it for several kinds.")] = None,
     rooms: Annotated[Path | None, _folder("SOFA files of measured rooms, or one such file.")] = None,
-    heads: Annotated[Path | None, _folder("SOFA files of heads, or one, to put in simulated rooms.")] = None,
+    heads: Annotated[Path | None, _folder("SOFA files of heads to put in simulated rooms, or one such file.")] = None,
     spacing: Annotated[
         float | None, typer.Option(metavar="METRES", help="Simulate two bare microphones this far apart.")
     ] = None,
@@ -108,7 +108,8 @@ def evaluate(
     kinds: dict[str, protocols.MaskerKind] = {f.resolve().name: protocols.sounds_in(f) for f in maskers or []}
     if len(kinds) < len(maskers or []):
         raise RtlocError("two --maskers folders have the same name, which labels their scores. Rename one")
-    kinds = protocols.MADE_MASKERS if measure is Measure.separation else kinds  # unused, and they need no folder
+    if measure is Measure.separation:  # it uses no maskers, so give the protocol those that need no data folder
+        kinds = protocols.MADE_MASKERS
     places = protocols.rooms_in(rooms) if rooms else {}
     places |= {"simulated": protocols.heads_in(heads)} if heads else {}
     places |= {"bare microphones": [Head.bare(spacing)]} if spacing is not None else {}
@@ -120,6 +121,7 @@ def evaluate(
         seed,
     )
     count = {} if scenes is None else {"scenes": scenes}
+    single_method = method[0] if method else "tracker"
     start = time.monotonic()
     with progress() as report:
         common: dict[str, Any] = {"model": loaded, "workers": evaluation.Workers(workers, cluster, report), **count}
@@ -133,13 +135,9 @@ def evaluate(
         elif measure is Measure.tracking:
             unheard = protocols.left_out_maskers(data) if data and not maskers else {}
             text = measures_table(
-                evaluation.evaluate_tracking(
-                    protocol, output, method=(method or ["tracker"])[0], unheard=unheard, **common
-                )
+                evaluation.evaluate_tracking(protocol, output, method=single_method, unheard=unheard, **common)
             )
         else:
-            text = measures_table(
-                evaluation.evaluate_endurance(protocol, output, method=(method or ["tracker"])[0], **common)
-            )
+            text = measures_table(evaluation.evaluate_endurance(protocol, output, method=single_method, **common))
     print(text)
     say(f"wrote {output} in {time.monotonic() - start:.0f} s")

@@ -13,9 +13,10 @@ from rtloc.io.output import check_folder
 
 
 def for_each_recording(folder: Path, output: Path, suffix: str, run: Callable[[Path, Path], None]) -> None:
-    """Call `run` with each recording and its result's path in the new folder `output`. A refusal stops no other.
+    """Call `run` with each recording and its result's path in the new folder `output`.
 
-    A result is named after its recording, with `suffix` in place of the old one, or after it if names would clash.
+    If a recording is refused, the others still run. A result has its recording's name, with `suffix` in place of the
+    old suffix. Where two names would clash, `suffix` is added after the old suffix instead.
     """
     files = audio_in(folder)
     check_folder(output)

@@ -16,7 +16,7 @@ from rtloc.io.files import input_path
 if TYPE_CHECKING:
     from rtloc.live.sources import Source
 
-CHECK_SECONDS = 5  # of each part of the check
+CHECK_SECONDS = 5  # the length of each of the two recordings of --check
 _REACTION_SECONDS = 1  # left out at the start of each part, while the user is still moving
 
 
@@ -74,15 +74,17 @@ def live(
     hush_libraries()
     ears = parse_channels(channels)
     mend = Mend(invert, delay, gain)
-    source: dict[str, Any] = {"device": device, "host_api": host_api, "channels": ears}
-    source |= {
+    source: dict[str, Any] = {
+        "device": device,
+        "host_api": host_api,
+        "channels": ears,
         "input": None if input is None else input_path(input),
         "sample_rate": sample_rate,
         "block_size": block_size,
     }
     if check:
         if mend != Mend() or record or web or osc or lsl:
-            raise RtlocError("--check examines the raw input and then ends. Give it the options of the device alone")
+            raise RtlocError("--check examines the raw input and then ends. Give it only the device's options")
         with closing(new_source(**source)) as opened:
             _check(opened, model)
         return
@@ -99,7 +101,7 @@ def live(
     engine: dict[str, Any] = {"model": model, "method": method, "mend": mend, "check_channels": check_channels}
     with ExitStack() as stack:
         view = View()
-        if web:  # first, so that a port in use costs no recording
+        if web:  # start the server first, so that a port that is in use leaves no recording behind
             from rtloc.live.display.web import serve
 
             address = stack.enter_context(serve(view, port))
@@ -111,8 +113,8 @@ def live(
     overflows = stream.source.overflows
     if health.dropped or health.lost or overflows:
         say(
-            f"of {health.seconds:.1f} s, rtloc dropped {health.dropped:.2f} s that had grown too old, and the driver "
-            f"lost {health.lost:.2f} s and reported {overflows} overflows"
+            f"of {health.seconds:.1f} s, rtloc dropped {health.dropped:.2f} s that were too old to process, and the "
+            f"driver lost {health.lost:.2f} s and reported {overflows} overflows"
         )
 
 

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from rtloc.plots.direction import Trace
 
 MAX_PANELS = 12
-_MAX_WORKERS = 8  # beyond that, the Python between the kernels sets the pace
+_MAX_WORKERS = 8  # with more threads, the Python code between the kernels limits the speed
 
 
 def locate(
@@ -115,20 +115,20 @@ def _show(
     from rtloc.sinks import lines
 
     summary = Summary(channels)
-    cell = spreadsheet_text(str(path)).replace('"', '""')
+    csv_name = spreadsheet_text(str(path)).replace('"', '""')
     if format is Format.text:
         print(printable(path))
-    for length, part in parts:
+    for duration, part in parts:
         stretches = list(summary.add(part))
         if format is Format.text:
             sys.stdout.writelines(f"  {stretch}\n" for stretch in stretches)
         elif format is Format.csv:
-            sys.stdout.write(lines.csv_lines(part, repeat(f'"{cell}"')))
+            sys.stdout.write(lines.csv_lines(part, repeat(f'"{csv_name}"')))
         else:
             sys.stdout.write(lines.json_lines(part, "file", repeat(json.dumps(str(path)))))
         if trace:
             trace.add(part)
-        report(summary.hops / HOPS_PER_SECOND, length)
+        report(summary.hops / HOPS_PER_SECOND, duration)
     if format is Format.text:
         sys.stdout.writelines(f"  {stretch}\n" for stretch in summary.finish())
         seconds = summary.hops / HOPS_PER_SECOND

@@ -49,7 +49,7 @@ def overview(
 
 def main() -> None:
     """Run a command. Bad input gives one line and a non-zero exit."""
-    # Importing and compiling make many objects that live on. Searching them for garbage is a fifth of the start-up.
+    # Importing and compiling make many long-lived objects. Searching them for garbage takes a fifth of the start-up.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     process.prepare()
@@ -67,7 +67,8 @@ def main() -> None:
     except (RtlocError, OSError) as error:
         with suppress(OSError):
             sys.stdout.flush()
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python fails again as it flushes at exit
+        # Discard any further output. Otherwise Python would fail again when it flushes standard output at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         if not reader_left(error):
             say(describe(error))
             sys.exit(1)

@@ -69,31 +69,32 @@ DataOption = Annotated[
 ]
 
 
-def parse_channels(text: str | None) -> tuple[int, int] | None:
-    """The left and right channel in "L,R"."""
+def parse_channels(text: str | None, option: str = "--channels") -> tuple[int, int] | None:
+    """Parse "L,R" into the left and right channel number. An error names the `option` that gave the text."""
     if text is None:
         return None
     try:
         left, right = map(int, text.split(","))
     except ValueError:
-        raise RtlocError(
-            f"--channels {text} is not two numbers. Give the left and right ear, for example 1,2"
-        ) from None
+        raise RtlocError(f"{option} {text} is not two numbers. Give the left and right ear, for example 1,2") from None
     return left, right
 
 
 def needed_data(data: Path | None) -> Path:
-    """The data folder, which must have been given."""
+    """Return the data folder, or raise an error if none was given."""
     if data is None:
         raise RtlocError("no data folder. Give --data FOLDER or set RTLOC_DATA; docs/data.md gives its layout")
     return data
 
 
-def check_plot(path: Path, inputs: Iterable[Path], overwrite: bool, folder_comes: bool = False) -> None:
-    """Refuse, before any work, a picture that could not be drawn. Its folder may be one that the command makes."""
+def check_plot(path: Path, inputs: Iterable[Path], overwrite: bool, in_new_folder: bool = False) -> None:
+    """Refuse, before any work, a picture that could not be drawn.
+
+    `in_new_folder` says that the picture goes in a folder that the command has yet to make.
+    """
     require("plot")
     from rtloc.plots.figure import check_format, is_own_picture
 
-    if not folder_comes:
+    if not in_new_folder:
         check_file(path, inputs, overwrite, is_own_picture)
     check_format(path)

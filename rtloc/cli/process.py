@@ -11,7 +11,7 @@ ENDING_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP", "SIGBR
 
 
 class Terminated(KeyboardInterrupt):
-    """Raised by a signal that ends the process, so that drafts are removed and workers ended as after Ctrl-C."""
+    """Raised by a signal that ends the process, so that partial files and workers are cleaned up as on Ctrl-C."""
 
     def __init__(self, number: int) -> None:
         self.number = number
@@ -23,7 +23,7 @@ def _terminate(number: int, frame: FrameType | None) -> None:
 
 
 def on_signals(numbers: list[signal.Signals], handler: Callable[[int, FrameType | None], None]) -> None:
-    """Handle signals, except those that the caller has had ignored, as nohup does."""
+    """Install a handler for signals. A signal that is being ignored, as under nohup, stays so unless it is SIGINT."""
     for number in numbers:
         if number == signal.SIGINT or signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, handler)
@@ -32,8 +32,8 @@ def on_signals(numbers: list[signal.Signals], handler: Callable[[int, FrameType 
 def prepare() -> None:
     """Make the signals that end a process raise `Terminated`, and make the standard streams safe to use."""
     on_signals(ENDING_SIGNALS, _terminate)
-    # A closed stream's number would go to the next file that is opened. It gets the null device instead, and for
-    # standard output read-only, so that a result that is printed fails and is not lost in silence.
+    # A closed stream's file descriptor would go to the next file that is opened, so the null device is opened in its
+    # place. For standard output it is opened read-only, so that printing a result fails instead of losing it silently.
     for name, flags, mode in (("stdin", os.O_RDONLY, "r"), ("stdout", os.O_RDONLY, "w"), ("stderr", os.O_WRONLY, "w")):
         if getattr(sys, name) is None:
             setattr(sys, name, os.fdopen(os.open(os.devnull, flags), mode))

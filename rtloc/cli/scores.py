@@ -13,7 +13,7 @@ def _interval(row: dict[str, Any], name: str, digits: int = 1) -> str:
 
 
 def score_tables(summary: Rows) -> str:
-    """The overall scores with their intervals, then percent within 5 degrees by ratio, room and masker."""
+    """Tabulate the overall scores with their intervals, then percent within 5 degrees by ratio, room and masker."""
     names = {
         "exact": "% exact",
         "within_5": "% within 5°",
@@ -34,7 +34,7 @@ def score_tables(summary: Rows) -> str:
 
 
 def measures_table(summary: Rows) -> str:
-    """One measure a line."""
+    """Tabulate each measure with its interval, one on each line."""
     rows = [
         [row["measure"], _interval(row, "value", 3 if row["value"] < 1 else 1), str(row["scenes"])] for row in summary
     ]
@@ -50,7 +50,7 @@ def _pivot(title: str, rows: Rows, down: str, across: str, value: str, digits: i
 
 
 def separation_tables(summary: Rows, claims: Rows) -> str:
-    """SDR by room and by angle, then what the mixing vectors add."""
+    """Tabulate the SDR by room and by angle, then the SDR that the mixing vectors add."""
     tables = [
         _pivot(f"SDR (dB) by {key}", [row for row in summary if row[other] == "all"], "system", key, "sdr", 2)
         for key, other in (("room", "angle"), ("angle", "room"))
@@ -67,7 +67,7 @@ def separation_tables(summary: Rows, claims: Rows) -> str:
 
 
 def aid_tables(summary: Rows) -> str:
-    """Means in rooms, means without one, the worst scenes, and the aid's gains by group."""
+    """Tabulate the means in rooms, the anechoic means, the worst scenes, and the aid's gains by group."""
     tables = [
         _pivot(title, rows, "case", "measure", value, 3)
         for title, group, value in (

@@ -53,7 +53,7 @@ def separate(
     if plot and is_folder(path):
         raise RtlocError("--plot draws one recording's masks. Name one file, or leave it out")
     if plot:
-        options.check_plot(plot, [path], overwrite, folder_comes=plot.parent.resolve() == output.resolve())
+        options.check_plot(plot, [path], overwrite, in_new_folder=plot.parent.resolve() == output.resolve())
     from rtloc.dsp.channel_correction import Mend
     from rtloc.model.model import Model
     from rtloc.separation.separator import Plan

@@ -10,22 +10,22 @@ from contextlib import contextmanager
 from rtloc.io.text import printable
 from rtloc.progress import Report, quiet
 
-_LOG_EVERY = 30.0  # seconds between lines of progress when nobody watches a terminal
+_LOG_INTERVAL_SECONDS = 30.0  # between lines of progress, when standard error is not a terminal
 
 
 def say(message: str) -> None:
-    """One line for the user."""
+    """Print one line for the user."""
     print(f"rtloc: {printable(message)}", file=sys.stderr, flush=True)
 
 
 def hush_libraries() -> None:
-    """From now on, keep what ALSA, JACK and LSL print by themselves off standard error."""
+    """From now on, discard the messages that ALSA, JACK and LSL print directly to standard error."""
     sys.stderr = os.fdopen(os.dup(2), "w", buffering=1, encoding=sys.stderr.encoding, errors="backslashreplace")
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
 
 
 class Messages(logging.Handler):
-    """Shows what the library has to say."""
+    """Prints the library's log messages."""
 
     def emit(self, record: logging.LogRecord) -> None:
         say(record.getMessage())
@@ -33,7 +33,7 @@ class Messages(logging.Handler):
 
 @contextmanager
 def progress(log: bool = True) -> Iterator[Report]:
-    """A bar in a terminal, once the work has taken a moment. Elsewhere a line now and then, if `log`."""
+    """Show a progress bar after half a second. Without a terminal, print a line now and then if `log` is true."""
     if not sys.stderr.isatty():
         yield _logger() if log else quiet
         return
@@ -43,13 +43,13 @@ def progress(log: bool = True) -> Iterator[Report]:
     terminal = console.Console(stderr=True, soft_wrap=True)
     bar = progress.Progress(*columns, console=terminal, transient=True, redirect_stdout=sys.stdout.isatty())
     task = bar.add_task("")
-    shown = ""
+    shown_stage = ""
     show_at = time.monotonic() + 0.5
 
     def report(stage: str, done: float, total: float) -> None:
-        nonlocal shown
-        if stage != shown:
-            shown = stage
+        nonlocal shown_stage
+        if stage != shown_stage:
+            shown_stage = stage
             bar.reset(task, start=True, description=printable(stage), total=total or None, completed=int(done))
         bar.update(task, completed=done)
         if time.monotonic() > show_at:
@@ -62,19 +62,19 @@ def progress(log: bool = True) -> Iterator[Report]:
 
 
 def _logger() -> Report:
-    due = time.monotonic() + _LOG_EVERY
+    due = time.monotonic() + _LOG_INTERVAL_SECONDS
 
     def report(stage: str, done: float, total: float) -> None:
         nonlocal due
         if time.monotonic() > due:
-            due = time.monotonic() + _LOG_EVERY
+            due = time.monotonic() + _LOG_INTERVAL_SECONDS
             say(f"{stage}: {done:g} of {total:g}")
 
     return report
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:
-    """Aligned columns under a header row: the first to the left, the rest to the right."""
+    """Format rows as a table. The first column is aligned to the left, and the others to the right."""
     cells = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join(

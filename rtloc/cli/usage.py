@@ -1,4 +1,4 @@
-"""Help and usage errors in plain words. Typer's own show Python's types and its validator's messages."""
+"""Help and usage errors in plain words. Typer's defaults would show Python types and its validator's messages."""
 
 from enum import Enum
 from typing import Any, get_args, get_type_hints

@@ -14,12 +14,12 @@ from rtloc.localization.advice import ConditionLog
 from rtloc.localization.localizer import locate
 from rtloc.model.model import ModelLike
 
-DELAYED_MS = 0.15  # from ahead; about 17 degrees of poor aim
+DELAYED_MS = 0.15  # a longer delay from ahead is a fault. A talker 17 degrees off centre would also cause this much
 UNEQUAL_DB = 4.0
-_ASIDE_MS = 0.06  # what two microphones 3 cm apart still show for a talker at 45 degrees
-_SPEECH_DB = 8.0  # above the quiet parts
-_CLEAR_PEAK = 8.0  # times the correlation's standard deviation
-_WINDOW_SECONDS = 0.2  # seconds, well over the longest delay
+_MIN_MOVEMENT_MS = 0.06  # the delay between two microphones 3 cm apart, for a talker at 45 degrees
+_SPEECH_DB = 8.0  # speech is at least this far above the quiet parts of the recording
+_CLEAR_PEAK = 8.0  # a clear peak is at least this many times the correlation's standard deviation
+_WINDOW_SECONDS = 0.2  # much longer than the longest delay
 _UPSAMPLING = 8
 
 
@@ -33,28 +33,29 @@ class Finding:
 
 
 class _Cues(NamedTuple):
-    lead_ms: float  # of the left channel
+    lead_ms: float  # by how much the left channel leads
     left_over_right_db: float
 
 
 def _measure_cues(audio: Floats, rate: int) -> _Cues | None:
     """Measure the delay (by GCC-PHAT) and the level difference between the channels; None if nobody spoke."""
-    short = audio[: len(audio) // (rate // 50) * (rate // 50)].reshape(-1, rate // 50, 2).var(axis=1).sum(axis=1)
-    if np.percentile(short, 95) <= np.percentile(short, 5) * 10 ** (_SPEECH_DB / 10):
+    segment = rate // 50  # 20 ms
+    powers = audio[: len(audio) // segment * segment].reshape(-1, segment, 2).var(axis=1).sum(axis=1)
+    if np.percentile(powers, 95) <= np.percentile(powers, 5) * 10 ** (_SPEECH_DB / 10):
         return None
     size = int(_WINDOW_SECONDS * rate)
-    frames = np.lib.stride_tricks.sliding_window_view(audio, size, axis=0)[:: size // 4]
+    windows = np.lib.stride_tricks.sliding_window_view(audio, size, axis=0)[:: size // 4]
     frequencies = np.fft.rfftfreq(size, 1 / rate)
-    spectra = np.fft.rfft(frames * np.hanning(size)) * ((frequencies > 150) & (frequencies < 5000))
+    spectra = np.fft.rfft(windows * np.hanning(size)) * ((frequencies > 150) & (frequencies < 5000))
     cross = (spectra[:, 1] * spectra[:, 0].conj()).sum(axis=0)
     correlation = np.fft.irfft(cross / (np.abs(cross) + 1e-30), _UPSAMPLING * size)
-    reach = int(MAX_DELAY_MS / 1000 * rate * _UPSAMPLING)
-    correlation = np.roll(correlation, reach)[: 2 * reach + 1]
+    max_lag = int(MAX_DELAY_MS / 1000 * rate * _UPSAMPLING)
+    correlation = np.roll(correlation, max_lag)[: 2 * max_lag + 1]
     peak = int(np.abs(correlation).argmax())
     if abs(correlation[peak]) < _CLEAR_PEAK * correlation.std():
         return None
     left, right = np.square(np.abs(spectra)).sum(axis=(0, 2))
-    return _Cues(1000 * (peak - reach) / _UPSAMPLING / rate, 10 * math.log10(left / right))
+    return _Cues(1000 * (peak - max_lag) / _UPSAMPLING / rate, 10 * math.log10(left / right))
 
 
 def _conditions(audio: Floats, rate: int, numbers: tuple[int, int], model: ModelLike, mend: Mend) -> dict[str, Finding]:
@@ -83,7 +84,7 @@ def diagnose(
         return findings + without_direction[:1]
 
     front, side = _measure_cues(ahead, rate), _measure_cues(left, rate)
-    if front and side and abs(front.lead_ms) > DELAYED_MS:  # what is left once the delay is undone
+    if front and side and abs(front.lead_ms) > DELAYED_MS:  # look for the faults that remain once the delay is undone
         conditions = _conditions(both, rate, numbers, model, Mend(delay_ms=-front.lead_ms))
     if "unrelated" in conditions:
         return [*findings, conditions["unrelated"]]
@@ -91,15 +92,15 @@ def diagnose(
         where = "ahead" if front is None else "the left"
         return [
             *findings,
-            Finding("no speech", f"both microphones did not hear a voice from {where}. Speak up, and try again"),
+            Finding("no speech", f"no voice from {where} reached both microphones. Speak up, and try again"),
         ]
 
-    # Swapping comes first, so the other flags are given for the channels as they will be then.
+    # A swap is applied before the other corrections, so their flags refer to the channels after the swap.
     moved = side.lead_ms - front.lead_ms
-    sign = -1 if moved < -_ASIDE_MS else 1
+    sign = -1 if moved < -_MIN_MOVEMENT_MS else 1
     if sign < 0:
         findings.append(Finding("swapped", "left and right are swapped", f"--channels {numbers[1]},{numbers[0]}"))
-    elif moved < _ASIDE_MS:
+    elif moved < _MIN_MOVEMENT_MS:
         findings.append(Finding("no movement", "the voice came from the same direction both times. Try again"))
     if "inverted" in conditions:
         text = f"channels {numbers[0]} and {numbers[1]} have opposite polarity"

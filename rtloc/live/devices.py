@@ -21,7 +21,7 @@ class Device:
     default: bool
 
     def columns(self, channels: tuple[int, int]) -> slice:
-        """The columns of its audio that hold the left and right ear, from their channel numbers."""
+        """Convert the left and right ear's channel numbers to a slice of the columns of the device's audio."""
         if len(set(channels)) != 2 or not all(1 <= number <= self.channels for number in channels):
             raise RtlocError(
                 f"{self.name} has channels 1 to {self.channels}. Choose two different ones, not {channels}"
@@ -49,7 +49,7 @@ class Device:
 
 
 def portaudio() -> Any:
-    """The sounddevice module."""
+    """Import and return the sounddevice module."""
     try:
         import sounddevice
     except OSError as error:
@@ -57,13 +57,13 @@ def portaudio() -> Any:
             "live audio needs the PortAudio library. Install the package libportaudio2 (Debian, Ubuntu) or portaudio "
             "(Fedora, Arch, conda); commands on files work without it"
         ) from error
-    except Exception as error:  # its own PortAudioError, whose module has just failed to load
+    except Exception as error:  # PortAudioError cannot be named here, because its module failed to load
         raise RtlocError(f"PortAudio did not start: {error}. Check the sound server") from error
     return sounddevice
 
 
 def list_devices(host_api: str | None = None, kind: str = "input") -> list[Device]:
-    """The devices with an "input" or "output", of all host APIs or of those with `host_api` in their name."""
+    """List the devices of a `kind`, "input" or "output". `host_api` keeps only host APIs with that in their name."""
     sounddevice = portaudio()
     apis = sounddevice.query_hostapis()
     chosen = [api for api in apis if (host_api or "").lower() in api["name"].lower()]
@@ -86,7 +86,7 @@ def list_devices(host_api: str | None = None, kind: str = "input") -> list[Devic
 
 
 def choose_device(wanted: int | str | None, devices: list[Device], kind: str = "input") -> Device:
-    """The default device, or the one with this number, this name, or this as part of its name."""
+    """Choose the device whose number, name or part of a name is `wanted`. None chooses the default device."""
     if not devices:
         raise RtlocError(f"there is no {kind} device. Plug one in, or try rtloc live --input FILE or rtloc aid FILE")
     text = str(wanted).casefold()

@@ -11,8 +11,8 @@ from rtloc.live.display.view import View
 from rtloc.live.stream import Stream
 from rtloc.sinks.sink import ReaderLeft, Sink, Update
 
-_BACKLOG_SECONDS = 1.0  # of estimates that may wait for a slow sink
-_CLOSING_SECONDS = 0.5  # for which a stuck sink may hold up the end
+_BACKLOG_SECONDS = 1.0  # the estimates of this much audio may be queued for a slow sink
+_CLOSING_SECONDS = 0.5  # the longest wait for a stuck sink to close
 
 
 class _RunningSink:
@@ -48,7 +48,8 @@ class _RunningSink:
 def fan_out(stream: Stream, view: View, sinks: Sequence[Sink], seconds: float | None, keep_going: bool) -> None:
     """Pass a stream's estimates to the displays' `view` and to every sink, and close the sinks at the end.
 
-    It ends with the stream, after `seconds`, or when the last sink's reader has left, unless it is to `keep_going`.
+    It returns when the stream ends or after `seconds`. Unless `keep_going` is true, it also returns when no sink has a
+    reader left.
     """
     updates_per_second = min(stream.source.sample_rate / stream.source.delivery_size, HOPS_PER_SECOND)
     running = [_RunningSink(sink, max(round(_BACKLOG_SECONDS * updates_per_second), 2)) for sink in sinks]

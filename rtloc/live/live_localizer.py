@@ -26,7 +26,7 @@ class LiveLocalizer(Stream):
         super().__init__(source)
         self.localizer = localizer
         self._corrector = ChannelCorrector(mend, source.sample_rate)
-        self._processed = 0
+        self._processed_frames = 0
         self.recorder: Recorder | None = None
 
     def __repr__(self) -> str:
@@ -44,21 +44,22 @@ class LiveLocalizer(Stream):
             health.seconds = end / rate
             health.lost = self._clock.lost / rate
             begun = time.perf_counter()
-            # Once behind, catch up fully: or a slow reader would stay just under the limit for good.
+            # Once dropping has begun, it goes on until the lag is well under the limit. Otherwise a slow reader's lag
+            # would always stay just under the limit.
             dropping = begun - captured > (MAX_LAG_SECONDS / 3 if dropping else MAX_LAG_SECONDS) + len(audio) / rate
             if not dropping:
                 estimates = self.localizer.process(self._corrector.process(audio))
-                self._processed += len(audio)
+                self._processed_frames += len(audio)
                 self._monitor(audio, estimates, time.perf_counter() - begun)
-            health.dropped = (start + len(audio) - self._processed) / rate
+            health.dropped = (start + len(audio) - self._processed_frames) / rate
             if not dropping and len(estimates):
-                estimates.time[:] += (end - self._processed) / rate
+                estimates.time[:] += (end - self._processed_frames) / rate
                 self.audio = audio
                 self.epoch = self._wall_clock.at(captured) - health.seconds
                 yield estimates
 
     def _timed_blocks(self) -> Iterator[Block]:
-        """The source's blocks. After a stall they wait until the clock knows whether they are old or follow a loss."""
+        """Yield the source's blocks. After a stall, hold them back until the clock knows whether audio was lost."""
         waiting = []
         for block in self.source.blocks():
             waiting.append(block)
@@ -76,7 +77,7 @@ def new_source(
     block_size: int | None = None,
     input: str | os.PathLike[str] | None = None,
 ) -> Source:
-    """A file's or a device's source, not yet started. `listen` explains the arguments."""
+    """Make the source for a file or a device, without starting it. `listen` explains the arguments."""
     if input is None:
         return DeviceSource(choose_device(device, list_devices(host_api)), channels or (1, 2), sample_rate, block_size)
     if (device, host_api, sample_rate) != (None, None, None):
@@ -109,11 +110,11 @@ def listen(
         host_api: part of a host API's name, such as "jack" or "wasapi".
         channels: the left and right ear, counted from 1; a device's first two by default.
         sample_rate: in Hz; the device's own by default.
-        block_size: frames a callback; 10 ms by default.
-        input: a file to play at its true speed, in place of a device.
+        block_size: the number of frames in each block; 10 ms of audio by default.
+        input: a file to read in real time, in place of a device.
         model, method, check_channels: as for `Localizer`.
-        mend: faults of the wiring to undo.
-        record: a WAV file to keep the two ears' raw input in.
+        mend: the channel correction, which undoes faults of the wiring.
+        record: a WAV file in which to record the raw input of the two ears.
         overwrite: allow `record` to replace a file.
     """
     if record is not None:

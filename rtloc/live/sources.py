@@ -20,10 +20,10 @@ from rtloc.live.devices import Device, portaudio
 
 MIN_BLOCK = 16
 MAX_BLOCK = 8192
-BACKLOG_SECONDS = 30  # of audio that may wait for a stalled reader; beyond that, even a recording loses some
+BACKLOG_SECONDS = 30  # this much audio is queued for a stalled reader. Beyond that, even a recording has gaps
 _POLL_SECONDS = 0.1
 _START_TIMEOUT_SECONDS = 5.0
-_TIMEOUT_SECONDS = 1.5  # without audio, after which the device counts as gone
+_TIMEOUT_SECONDS = 1.5  # a device that gives no audio for this long counts as disconnected
 _CLOSING_SECONDS = 0.5
 
 
@@ -40,7 +40,7 @@ class Source:
 
     def __init__(self, name: str, sample_rate: int, block_size: int | None, channels: tuple[int, int] = (1, 2)) -> None:
         self.channels = channels
-        """The numbers of the left and the right ear."""
+        """The channel numbers of the left and the right ear."""
         self.name = name
         self.sample_rate = checked_rate(sample_rate)
         self.block_size = round(self.sample_rate / HOPS_PER_SECOND) if block_size is None else block_size
@@ -57,7 +57,7 @@ class Source:
 
     @property
     def delivery_size(self) -> int:
-        """The frames in each of the blocks that the reader gets."""
+        """The number of frames in each block that the reader gets."""
         return self.block_size
 
     def deliver(self, audio: Floats) -> None:
@@ -66,8 +66,8 @@ class Source:
         self._frames += len(audio)
 
     def blocks(self) -> Iterator[Block]:
-        """The audio as it comes, until the source ends or is stopped. What its thread raised is raised here."""
-        waited = 0.0  # counted in polls, so that a machine that slept does not take its device for gone
+        """Yield blocks as they come, until the source ends or is stopped. Errors of its thread are raised here."""
+        waited = 0.0  # counts polls and not clock time, so that a machine's sleep does not look like a lost device
         while not self._stopping:
             try:
                 block = self._queue.take(_POLL_SECONDS)
@@ -110,7 +110,7 @@ class DeviceSource(Source):
         super().__init__(device.name, device.sample_rate if sample_rate is None else sample_rate, block_size, channels)
         self._device = device
         self._columns = device.columns(channels)
-        self._count = max(channels)
+        self._input_count = max(channels)
         self._stream: Any = None
 
     def _callback(self, audio: Floats, frames: int, times: object, status: Any) -> None:
@@ -126,7 +126,7 @@ class DeviceSource(Source):
         return float(np.sum(self._stream.latency))
 
     def _open(self, all_channels: bool) -> Any:
-        count = self._device.channels if all_channels else self._count
+        count = self._device.channels if all_channels else self._input_count
         settings = self.sample_rate, self.block_size, self._device.number, count, "float32", "low"
         return portaudio().InputStream(*settings, extra_settings=self._device.host_settings(), callback=self._callback)
 
@@ -158,7 +158,7 @@ class DeviceSource(Source):
 
 
 class FileSource(Source):
-    """A recording, played at its true speed."""
+    """A recording, delivered in real time."""
 
     def __init__(self, path: Path, channels: tuple[int, int] | None, block_size: int | None) -> None:
         with ExitStack() as stack:
@@ -184,7 +184,7 @@ class FileSource(Source):
 
     def close(self) -> None:
         self.stop()
-        with suppress(RuntimeError):  # it never started
+        with suppress(RuntimeError):  # raised if the thread never started
             self._thread.join(_CLOSING_SECONDS + self.block_size / self.sample_rate)
         if not self._thread.is_alive():
             self._file.close()

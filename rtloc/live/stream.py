@@ -18,8 +18,8 @@ from rtloc.localization.advice import ConditionLog
 from rtloc.localization.estimates import Estimates
 
 MAX_LAG_SECONDS = 0.15  # older audio is dropped
-_LOAD_SECONDS = 2.0  # of audio that the load is averaged over
-_TOO_SLOW = 0.95
+_LOAD_SECONDS = 2.0  # the load is averaged over this much audio
+_MAX_LOAD = 0.95  # a higher load is reported as too slow for real time
 
 
 @dataclass
@@ -40,7 +40,7 @@ class Stream:
     """The base of the live localizer and the live hearing aid. Iterate over it for `Estimates`."""
 
     redraw = 1 / 12
-    """Seconds between a display's frames."""
+    """Seconds between redraws of a display."""
 
     def __init__(self, source: Source) -> None:
         self.source = source
@@ -48,7 +48,7 @@ class Stream:
         self.epoch = time.time()
         """The wall-clock time, in seconds since 1970, at which stream time was 0: add it to `Estimates.time`."""
         self.audio: Floats = np.zeros((0, 2), np.float32)
-        """The raw block behind the latest estimates."""
+        """The raw block of audio that gave the latest estimates."""
         self._clock = Clock(source.sample_rate)
         self._wall_clock = WallClock()
         self._levels = LevelCheck(source.sample_rate, source.channels)
@@ -63,24 +63,24 @@ class Stream:
         return filter(len, self.steps())
 
     def steps(self) -> Iterator[Estimates]:
-        """Yield what iterating does, and also results of no hops, which show that time has passed."""
+        """Yield the same estimates as iterating does, and also empty ones, which show that time has passed."""
         raise NotImplementedError
 
     def notes(self) -> list[str]:
-        """Lines for a display, beyond the estimates and the health."""
+        """Return extra lines for a display to show beside the estimates and the health."""
         return []
 
     def trouble(self, estimates: Estimates) -> str:
-        """Say what is wrong with the input at the last of these hops, and the remedy. It is empty if nothing is."""
+        """Say what is wrong with the input at the last of these hops, and the remedy. Return "" if nothing is."""
         return next(iter((estimates[-1].advice(self.source.channels) | self._levels.now()).values()), "")
 
     def _monitor(self, audio: Floats, estimates: Estimates, spent: float) -> None:
+        """Update the load with the `spent` seconds of compute time, and log each new fault of the input."""
         seconds = len(audio) / self.source.sample_rate
         health = self.health
-        health.load += (
-            min(spent, 3 * seconds) - health.load * seconds
-        ) / _LOAD_SECONDS  # one stall is not a slow machine
-        if health.load > _TOO_SLOW and "slow" not in self._logged:
+        spent = min(spent, 3 * seconds)  # so that a single stall does not look like a slow machine
+        health.load += (spent - health.load * seconds) / _LOAD_SECONDS
+        if health.load > _MAX_LOAD and "slow" not in self._logged:
             self._logged.add("slow")
             logging.getLogger("rtloc").warning(
                 "this machine is too slow for real time, so audio is dropped. Try larger blocks, or live's --method nmf"

@@ -13,9 +13,9 @@ if TYPE_CHECKING:
     from rtloc.localization.estimates import Estimates
 
 MISWIRED = ("inverted", "unrelated")
-"""The conditions that take a second or so of sound to find, so that the hops before them are wrong too."""
-_WORTH_SAYING_HOPS = 20
-_HEAD_SPACING = 0.2  # metres, from which the microphones may well be on a head
+"""These conditions are detected only after about a second of sound, so the estimates before that are wrong too."""
+_LASTING_HOPS = 20
+_HEAD_SPACING = 0.2  # in metres. Microphones that seem further apart than this may well be on a head
 
 
 def advice_for(condition: str, faulty_channel: int, spacing: float, channels: tuple[int, int]) -> str:
@@ -56,7 +56,7 @@ class ConditionLog:
         self._active_hops = 0
 
     def add(self, estimates: "Estimates") -> None:
-        """Take more hops."""
+        """Count the conditions of the next hops."""
         self._active_hops += int(np.count_nonzero(estimates.active))
         if advice := estimates.advice(self._channels):
             self._advice |= advice
@@ -65,11 +65,11 @@ class ConditionLog:
     @property
     def lasting(self) -> dict[str, str]:
         """The advice on each condition that has lasted for at least 0.2 s."""
-        return {name: advice for name, advice in self._advice.items() if self._hops[name] >= _WORTH_SAYING_HOPS}
+        return {name: advice for name, advice in self._advice.items() if self._hops[name] >= _LASTING_HOPS}
 
     @property
     def miswiring(self) -> str | None:
-        """The advice on faulty wiring, if more hops have had such a fault than have been active."""
+        """The advice on faulty wiring if more hops have had such a fault than an active talker, or else None."""
         worst = max(MISWIRED, key=self._hops.__getitem__)
         return self._advice[worst] if sum(self._hops[name] for name in MISWIRED) > self._active_hops else None
 

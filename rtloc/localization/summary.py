@@ -13,11 +13,11 @@ from rtloc.localization.result import best_azimuth
 _SPREAD_DEGREES = 12.0  # a hop this far from a stretch's mean azimuth does not belong to it
 _GAP_SECONDS = 1.0  # a longer pause ends a stretch
 _SHORTEST_HOPS = 20
-_UNCHECKED_SECONDS = 3.0  # of talk that may pass before faulty wiring is found
+_UNCHECKED_SECONDS = 3.0  # this much talk may pass before faulty wiring is detected
 
 
 def direction(azimuth: float) -> str:
-    """An azimuth in figures and in a word."""
+    """Format an azimuth with its side, for example "+30° (left)"."""
     side = "ahead" if abs(azimuth) < 2.5 else "left" if azimuth > 0 else "right"
     return f"{azimuth:+z.0f}° ({side})"
 
@@ -55,8 +55,8 @@ class Summary:
         self.conditions = ConditionLog(channels)
         self._votes = np.zeros(DIRECTIONS)
         self._stretch: Stretch | None = None
-        self._rival: Stretch | None = None  # talk from elsewhere that is still too short to count
-        self._ended: list[Stretch] = []  # they wait until faulty wiring would have been found
+        self._candidate: Stretch | None = None  # talk from another direction that is still too short to count
+        self._ended: list[Stretch] = []  # held back until any faulty wiring would have been detected
 
     @property
     def overall_azimuth(self) -> float:
@@ -64,7 +64,7 @@ class Summary:
         return np.nan if self.conditions.miswiring else best_azimuth(self._votes)
 
     def add(self, estimates: Estimates) -> Iterator[Stretch]:
-        """Take more hops, and yield the stretches that they end."""
+        """Add the next hops, and yield the stretches that have ended and are no longer held back."""
         active = estimates.active
         self.hops += len(estimates)
         self.active_hops += int(active.sum())
@@ -73,13 +73,13 @@ class Summary:
         columns = (estimates.time, estimates.azimuth, estimates.confidence)
         for time, azimuth, confidence in zip(*(column[active].tolist() for column in columns), strict=True):
             if self._stretch and self._stretch.try_to_add(time, azimuth, confidence):
-                self._rival = None
-            elif not (self._rival and self._rival.try_to_add(time, azimuth, confidence)):
-                self._rival = Stretch(time - 1 / HOPS_PER_SECOND, time, azimuth, confidence)
-            elif self._rival.hops >= _SHORTEST_HOPS:
+                self._candidate = None
+            elif not (self._candidate and self._candidate.try_to_add(time, azimuth, confidence)):
+                self._candidate = Stretch(time - 1 / HOPS_PER_SECOND, time, azimuth, confidence)
+            elif self._candidate.hops >= _SHORTEST_HOPS:
                 self._end_stretch()
-                self._stretch = self._rival
-                self._rival = None
+                self._stretch = self._candidate
+                self._candidate = None
         if len(faulty := estimates.time[np.isin(estimates.condition, MISWIRED)]):
             self._end_stretch()
             self._ended = [each for each in self._ended if not faulty[0] - _UNCHECKED_SECONDS < each.start < faulty[0]]

@@ -17,9 +17,10 @@ _DELIVERY_SECONDS = 0.08  # waking the reader for every block would cost more th
 
 
 def choose_output(wanted: int | str | None, microphones: Device, named: bool) -> Device:
-    """Choose the earphones. By default they are the output of `named` microphones, or else the system's output.
+    """Choose the earphones. `named` says whether the user named the device with the microphones.
 
-    Named microphones never fall back to the system's output: that may be loudspeakers, which would howl.
+    The default is that device's own output if it was named, and otherwise the system's output. A named device never
+    falls back to the system's output: that may be loudspeakers, which would howl.
     """
     devices = list_devices(microphones.host_api, "output")
     if wanted is None and named:
@@ -49,16 +50,16 @@ class DuplexSource(DeviceSource):
         block_size: int | None,
     ) -> None:
         rate = checked_rate(devices[0].sample_rate if sample_rate is None else sample_rate)
-        usual = 2 ** round(np.log2(max(_BLOCK_SECONDS * rate, 32)))
-        super().__init__(devices[0], channels, rate, usual if block_size is None else block_size)
+        default_size = 2 ** round(np.log2(max(_BLOCK_SECONDS * rate, 32)))
+        super().__init__(devices[0], channels, rate, default_size if block_size is None else block_size)
         self._output = devices[1]
         self._output_count = max(output_channels)
         self._output_columns = self._output.columns(output_channels)
         if self._output.number != self._device.number:
             self.name += f" to {self._output.name}"
-        self._both = np.zeros((2, self.block_size, 2), np.float32)
-        self._input, self._output_block = self._both
-        self._kept: list[bytes] = []
+        self._blocks = np.zeros((2, self.block_size, 2), np.float32)
+        self._input_block, self._output_block = self._blocks
+        self._pending: list[bytes] = []  # blocks that have not yet been delivered to the reader
         self._blocks_per_delivery = self.delivery_size // self.block_size
 
     @property
@@ -70,24 +71,26 @@ class DuplexSource(DeviceSource):
         self._process = process
 
     def _open(self, all_channels: bool) -> Any:
-        counts = (self._device.channels, self._output.channels) if all_channels else (self._count, self._output_count)
+        counts = (
+            (self._device.channels, self._output.channels) if all_channels else (self._input_count, self._output_count)
+        )
         numbers = self._device.number, self._output.number
         settings = self.sample_rate, self.block_size, numbers, counts, "float32", "low"
         return portaudio().Stream(*settings, extra_settings=self._device.host_settings(), callback=self.exchange_block)
 
-    def exchange_block(self, given: Floats, out: Floats, frames: int, times: object, status: Any) -> None:
+    def exchange_block(self, recorded: Floats, out: Floats, frames: int, times: object, status: Any) -> None:
         """The audio callback."""
         out.fill(0)
         try:
             if status:
                 self.overflows += 1
-            self._input[:] = given[:, self._columns]
-            self._process(self._input, self._output_block)
+            self._input_block[:] = recorded[:, self._columns]
+            self._process(self._input_block, self._output_block)
             out[:, self._output_columns] = self._output_block
-            self._kept.append(self._both.tobytes())
-            if len(self._kept) >= self._blocks_per_delivery:
-                kept = np.frombuffer(b"".join(self._kept), np.float32)
-                self._kept = []
-                self.deliver(kept.reshape(-1, *self._both.shape).swapaxes(1, 2).reshape(-1, 4))
+            self._pending.append(self._blocks.tobytes())
+            if len(self._pending) >= self._blocks_per_delivery:
+                pending = np.frombuffer(b"".join(self._pending), np.float32)
+                self._pending = []
+                self.deliver(pending.reshape(-1, *self._blocks.shape).swapaxes(1, 2).reshape(-1, 4))
         except BaseException as error:  # PortAudio would print it, and the reader would never know
             self._queue.end(error)

@@ -28,8 +28,8 @@ from rtloc.localization.estimates import Estimates
 from rtloc.localization.summary import direction
 
 _SWITCH_INTERVAL = 2e-4  # seconds for which other threads may keep the callback waiting for the GIL
-_SHOWN_SECONDS = 0.5  # for which a display shows that the limiter has worked
-_DIED = "the side chain has stopped, so the filters no longer change"
+_LIMITING_SHOWN_SECONDS = 0.5  # a display shows LIMITING for this long after the limiter has lowered the gain
+_SIDE_CHAIN_DIED = "the side chain has stopped, so the filters no longer change"
 
 
 class LiveAid(Stream, Aid):
@@ -59,7 +59,7 @@ class LiveAid(Stream, Aid):
 
     @property
     def late(self) -> int:
-        """Hops whose filters came after their first sample. While it is 0, the output is what a file would give."""
+        """The number of hops whose filters came too late. While it is 0, the output is the same as for a file."""
         return int(self.path.state["late"][0])
 
     def notes(self) -> list[str]:
@@ -74,35 +74,37 @@ class LiveAid(Stream, Aid):
         rate = self.source.sample_rate
         health = self.health
         exchange = self.exchange
-        done, spent, limited = 0, 0.0, 0.0
-        for both, start, arrival in self.source.blocks():
-            self._clock.observe(start + len(both), arrival)
-            health.seconds = (start + len(both)) / rate
+        last_hop = 0
+        spent = 0.0  # the side chain's compute time so far, in seconds
+        limited_seconds = 0.0
+        for input_and_output, start, arrival in self.source.blocks():
+            self._clock.observe(start + len(input_and_output), arrival)
+            health.seconds = (start + len(input_and_output)) / rate
             health.lost = self._clock.lost / rate
             health.dropped = int(self.side_process.counts["skipped"][0]) / HOPS_PER_SECOND
-            hops, done = exchange.hops_after(done)
+            hops, last_hop = exchange.hops_after(last_hop)
             estimates = exchange.estimates(hops)
-            before = spent
+            spent_before = spent
             spent = float(self.side_process.counts["spent"][0])
-            self._monitor(both[:, :2], estimates, spent - before)
+            self._monitor(input_and_output[:, :2], estimates, spent - spent_before)
             if not self.side_chain_died and not self.side_process.alive:
                 self.side_chain_died = True
-                logging.getLogger("rtloc").warning(_DIED)
-            if (now_limited := self.path.limited_seconds) > limited:
-                limited = now_limited
-                self._limiting_until = health.seconds + _SHOWN_SECONDS
+                logging.getLogger("rtloc").warning(_SIDE_CHAIN_DIED)
+            if (now_limited := self.path.limited_seconds) > limited_seconds:
+                limited_seconds = now_limited
+                self._limiting_until = health.seconds + _LIMITING_SHOWN_SECONDS
             if self.session:
-                self.session.add_audio(both, start)
+                self.session.add_audio(input_and_output, start)
                 self.session.add_controls(estimates.time, exchange.applied[hops % HISTORY])
                 self.session.add_estimates(estimates, self.late)
-            self.audio = both[:, :2]
+            self.audio = input_and_output[:, :2]
             self.epoch = self._wall_clock.at(arrival) - health.seconds
             yield estimates
 
 
 @contextmanager
 def _undisturbed() -> Iterator[None]:
-    """Keep Python from delaying the audio callback, by long turns of other threads or by garbage collection."""
+    """Keep other threads and the garbage collector from holding the GIL long enough to delay the audio callback."""
     interval = sys.getswitchinterval()
     sys.setswitchinterval(_SWITCH_INTERVAL)
     gc.freeze()
@@ -129,14 +131,15 @@ def wear(
 ) -> Iterator[LiveAid]:
     """Run the aid from microphones to closed earphones: `with rtloc.wear() as aid: for estimates in aid: ...`
 
-    The sound does not wait for your loop, but faults are raised and `record` is written only while it runs. It starts
-    a process, so a script must call it under `if __name__ == "__main__"`. Other arguments are as for `listen`.
+    The sound does not wait for your loop, but errors are raised and `record` is written only while you iterate.
+    `wear` starts a process, so a script must call it under `if __name__ == "__main__"`. The arguments that are not
+    listed here are as for `listen`.
 
     Args:
         output_device, output_channels: the earphones. By default they are on the input device if you named
             one, and else they are the system's output.
-        block_size: frames a callback; 64 at 48 kHz by default.
-        record: a new folder to keep the input, the output, the estimates and the controls in.
+        block_size: the number of frames in each block; 64 at 48 kHz by default.
+        record: a new folder in which to record the input, the output, the estimates and the controls.
         options: those of `HearingAid`, such as `model`, `strength`, `audiogram` and `ceiling_dbfs`.
     """
     mend = mend or Mend()
@@ -150,7 +153,7 @@ def wear(
     with ExitStack() as stack:
         stack.callback(side.close)
         side.start()
-        first = side.exchange.applied[:1].copy()
+        first_controls = side.exchange.applied[:1].copy()
         stack.enter_context(_undisturbed())
         stack.callback(source.close)
         source.start()
@@ -159,7 +162,7 @@ def wear(
             about |= {"device": source.name, "block_size": source.block_size}
             live_aid.session = SessionWriter(Path(record), source.sample_rate, about)
             stack.callback(live_aid.session.close)
-            live_aid.session.add_controls(np.zeros(1), first)
+            live_aid.session.add_controls(np.zeros(1), first_controls)
         yield live_aid
     if live_aid.side_chain_died:
         raise RtlocError(f"the side chain stopped after {side.exchange.latest[0] / HOPS_PER_SECOND:.1f} s")

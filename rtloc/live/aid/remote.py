@@ -26,10 +26,10 @@ _POLL_SECONDS = 0.02
 
 
 def _in_background() -> bool:
-    """A job in the background would be stopped for touching the terminal."""
+    """Return whether this is a background job, which would be stopped if it read or configured the terminal."""
     try:
         return os.tcgetpgrp(0) != os.getpgrp()
-    except OSError:  # the terminal is not this process's own, so it has no jobs
+    except OSError:  # this is not the process's controlling terminal, so job control does not apply
         return False
 
 
@@ -39,7 +39,7 @@ def read_windows_key() -> str:
     while not console.kbhit():
         time.sleep(_POLL_SECONDS)
     key = console.getwch()
-    return "\xe0" + console.getwch() if key in ("\x00", "\xe0") else key  # a special key comes as two
+    return "\xe0" + console.getwch() if key in ("\x00", "\xe0") else key  # a special key sends two characters
 
 
 class Keyboard:
@@ -49,7 +49,7 @@ class Keyboard:
         self._controls = controls
         self._talker = talker
         self._stop = stop
-        self._audiogram = controls.audiogram
+        self._audiogram = controls.audiogram  # kept so that the key g can turn the gain on again
 
     def press(self, key: str) -> None:
         """Act on one key. An unknown key does nothing."""
@@ -64,9 +64,9 @@ class Keyboard:
             start = (self._talker() or 0.0) if controls.hold_azimuth is None else controls.hold_azimuth
             controls.hold_azimuth = float(np.clip(start + _TURNS[key], -90, 90))
         elif key == "g":
-            now = controls.audiogram
-            controls.audiogram = None if now else self._audiogram
-            self._audiogram = now or self._audiogram
+            current = controls.audiogram
+            controls.audiogram = None if current else self._audiogram
+            self._audiogram = current or self._audiogram
         elif key in ("q", "\x03"):  # while Windows reads a key, Ctrl-C is a key too
             self._stop()
 
@@ -77,7 +77,7 @@ class Keyboard:
 
     @contextmanager
     def listening(self) -> Iterator[bool]:
-        """Take keys as they are pressed, and say whether there is a terminal to take them from."""
+        """Act on keys as they are pressed. Yields whether there is a terminal to read them from."""
         if not sys.stdin or not sys.stdin.isatty():
             yield False
         elif sys.platform == "win32":
@@ -120,12 +120,13 @@ def obey(controls: Controls, address: str, *values: Any) -> None:
 
 @contextmanager
 def osc_server(address: str) -> Iterator[Callable[[Controls], None]]:
-    """Listen on "PORT" of this machine alone, or on "HOST:PORT". Yields a function that connects the controls."""
+    """Listen on "HOST:PORT", or on "PORT" for this machine only. Yields a function that connects the controls."""
     require("osc")
     from pythonosc.dispatcher import Dispatcher
     from pythonosc.osc_server import BlockingOSCUDPServer
 
-    dispatcher = Dispatcher(strict_timing=False)  # or a bundle with a future time would hold up all that follow it
+    # With strict timing, a bundle with a future time stamp would hold up all later messages.
+    dispatcher = Dispatcher(strict_timing=False)
     try:
         server = BlockingOSCUDPServer(host_and_port(address, "--osc-in"), dispatcher)
     except (OSError, UnicodeError) as error:

@@ -12,27 +12,27 @@ from rtloc.live.display.view import View
 from rtloc.localization.summary import direction
 from rtloc.sinks.sink import Sink, Update
 
-_ROWS = 11  # of the radius
-_COLUMNS = 24  # of the radius; a character is about twice as high as wide
-_BAR = 20
-_WIDTH = 80
+_RADIUS_ROWS = 11
+_RADIUS_COLUMNS = 24  # a character is about twice as high as it is wide
+_BAR_WIDTH = 20
+_SCREEN_WIDTH = 80
 COLOURS = ("cyan", "magenta", "yellow")
 
 
 def _bar(share: float) -> str:
-    filled = round(_BAR * min(max(share, 0), 1))
-    return "█" * filled + "░" * (_BAR - filled)
+    filled = round(_BAR_WIDTH * min(max(share, 0), 1))
+    return "█" * filled + "░" * (_BAR_WIDTH - filled)
 
 
 def draw(state: dict[str, Any] | None) -> Text:
-    """One frame, from a `View`'s snapshot. It fits 80 by 24 characters; advice on a fault adds up to two lines."""
+    """Draw a `View`'s snapshot. It fits 80 by 24 characters; advice on a fault adds up to two lines."""
     if state is None:
         return Text("Waiting for audio")
     cells: dict[tuple[int, int], tuple[str, str]] = {}
 
     def put(azimuth: float, radius: float, letters: str, style: str) -> None:
-        row = round(_ROWS * radius * math.cos(math.radians(azimuth)))
-        column = round(-_COLUMNS * radius * math.sin(math.radians(azimuth))) - len(letters) // 2
+        row = round(_RADIUS_ROWS * radius * math.cos(math.radians(azimuth)))
+        column = round(-_RADIUS_COLUMNS * radius * math.sin(math.radians(azimuth))) - len(letters) // 2
         cells.update({(row, column + offset): (letter, style) for offset, letter in enumerate(letters)})
 
     for azimuth in range(-90, 91, 5):
@@ -43,18 +43,18 @@ def draw(state: dict[str, Any] | None) -> Text:
         letter, style = ("●", "bold green") if state["active"] else ("∘", "dim")
         for step in range(2, 19):
             put(state["azimuth"], step / 20, letter, style)
-    for column, azimuth in enumerate(state["talkers"]):
+    for talker_index, azimuth in enumerate(state["talkers"]):
         if azimuth is not None:
-            put(azimuth, 1, f"({column + 1})", f"bold {COLOURS[column]}")
+            put(azimuth, 1, f"({talker_index + 1})", f"bold {COLOURS[talker_index]}")
     put(0, 0, "(^)", "bold")
 
     text = Text(f"{state['source']}\n", no_wrap=True, overflow="ellipsis")
-    for row in range(_ROWS + 1, -1, -1):
-        indent = -_COLUMNS - 8
+    for row in range(_RADIUS_ROWS + 1, -1, -1):
+        cursor = -_RADIUS_COLUMNS - 8
         for column in sorted(column for at, column in cells if at == row):
-            text.append(" " * (column - indent))
+            text.append(" " * (column - cursor))
             text.append(*cells[row, column])
-            indent = column + 1
+            cursor = column + 1
         text.append("\n")
     talker = direction(state["azimuth"]) if state["active"] else "nobody"
     text.append("".join(f"{note}\n" for note in state["notes"]) or "\n")
@@ -64,7 +64,9 @@ def draw(state: dict[str, Any] | None) -> Text:
     text.append(
         f"load {state['load']:.0%}   dropped {state['dropped']:.2f} s   lost by the driver {state['lost']:.2f} s\n"
     )
-    text.append(textwrap.fill(state["trouble"], _WIDTH) or "Ctrl-C stops", "bold red" if state["trouble"] else "dim")
+    text.append(
+        textwrap.fill(state["trouble"], _SCREEN_WIDTH) or "Ctrl-C stops", "bold red" if state["trouble"] else "dim"
+    )
     return text
 
 

@@ -107,5 +107,5 @@ const events = new EventSource("events");
 events.onmessage = (event) => show(JSON.parse(event.data));
 events.onerror = () => {
   byId("talker").textContent = "stopped";
-  byId("trouble").textContent = "rtloc is not running. This page goes on when it starts again.";
+  byId("trouble").textContent = "rtloc is not running. This page resumes when rtloc starts again.";
 };

@@ -16,7 +16,7 @@ from rtloc.localization.estimates import Estimates
 from rtloc.sinks.lines import json_object
 
 FLOOR_DB = -90.0
-_LEVEL_BLOCKS = 10
+_LEVEL_BLOCKS = 10  # the peak levels are measured over this many blocks
 
 
 class View:

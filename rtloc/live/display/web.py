@@ -1,4 +1,4 @@
-"""The page's server: one file, and the view's snapshots as server-sent events. It listens on loopback alone."""
+"""The web server. It serves the page, and the view's snapshots as server-sent events, on loopback only."""
 
 import json
 import socketserver
@@ -19,7 +19,7 @@ _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'unsafe-inline'; connect-src 'self'; img-src data:; "
     "frame-ancestors 'none'"
 )
-_PERIOD = 0.05  # seconds between snapshots
+_SNAPSHOT_INTERVAL_SECONDS = 0.05
 MAX_PAGES = 16
 
 
@@ -42,7 +42,7 @@ class _Server(socketserver.ThreadingTCPServer):
 
 class _Handler(BaseHTTPRequestHandler):
     server: _Server
-    timeout = 5  # seconds after which a client that neither sends nor reads is let go
+    timeout = 5  # seconds after which a client that neither sends nor reads is disconnected
 
     def do_GET(self) -> None:
         # Another site's page can reach this port too: by its address, or by pointing its own name at it.
@@ -52,25 +52,25 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_error(HTTPStatus.FORBIDDEN)
         elif self.path in _FILES:
             name, kind = _FILES[self.path]
-            self._begin(kind)
+            self._send_headers(kind)
             self.wfile.write(Path(__file__).with_name(name).read_bytes())
         elif self.path != "/events":
             self.send_error(HTTPStatus.NOT_FOUND)
         elif self.server.pages.acquire(blocking=False):
             try:
-                self._events()
+                self._send_events()
             finally:
                 self.server.pages.release()
         else:
             self.send_error(HTTPStatus.SERVICE_UNAVAILABLE)
 
-    def _events(self) -> None:
-        self._begin("text/event-stream")
-        while not self.server.closing.wait(_PERIOD):
+    def _send_events(self) -> None:
+        self._send_headers("text/event-stream")
+        while not self.server.closing.wait(_SNAPSHOT_INTERVAL_SECONDS):
             if state := self.server.view.snapshot():
                 self.wfile.write(f"data: {json.dumps(state)}\n\n".encode())
 
-    def _begin(self, kind: str) -> None:
+    def _send_headers(self, kind: str) -> None:
         self.send_response(HTTPStatus.OK)
         self.send_header("Content-Type", f"{kind}; charset=utf-8")
         self.send_header("Content-Security-Policy", _POLICY)
@@ -84,7 +84,7 @@ class _Handler(BaseHTTPRequestHandler):
 
 @contextmanager
 def serve(view: View, port: int) -> Iterator[str]:
-    """Serve the page while the block runs, and give its address. Port 0 takes any that is free."""
+    """Serve the page during the `with` block, and yield its address. Use port 0 for any free port."""
     try:
         server = _Server(port, view)
     except OSError as error:

@@ -11,7 +11,8 @@ from rtloc.jit.compile import record, subkernel
 from rtloc.jit.simd import WIDTH, Vector, broadcast, ema_update, load, log, maximum, minimum, reduce_sum, store
 from rtloc.model.spec import Features
 
-# A 20 ms window cannot resolve a low voice's harmonics. These come from 40 ms at half the sample rate, up to 2 kHz.
+# A 20 ms window cannot resolve a low voice's harmonics, so the fine spectrum uses 40 ms at half the sample rate.
+# Its bins reach up to 2 kHz.
 _FINE_BINS = 128
 _FREQUENCIES = np.arange(1, _FINE_BINS + 1) * RATE / 2 / FFT_SIZE
 _PITCHES = np.geomspace(75, 420, 2 * WIDTH)
@@ -20,15 +21,15 @@ _FIRST_SHOWN_BIN = 4
 
 _SUMMARY = Features()
 _STRENGTH = _SUMMARY.add("pitch_strength")  # the best comb's score
-_PITCH = _SUMMARY.add("pitch")  # which comb that is
-_SHORT_STABILITY = _SUMMARY.add("short_pitch_stability")  # how like the last hops' scores the scores are
+_PITCH = _SUMMARY.add("pitch")  # the best comb's index
+_SHORT_STABILITY = _SUMMARY.add("short_pitch_stability")  # the scores' similarity to those of the last few hops
 _LONG_STABILITY = _SUMMARY.add("long_pitch_stability")  # the same for the last 0.15 s
 _EXCESS = _SUMMARY.add("spectral_excess")  # how far the bins stand above their running means
 SUMMARY_FEATURES = list(_SUMMARY.rows)
 
-_HARMONIC = _FREQUENCIES[:, None] / _PITCHES
-_RIPPLES = (np.cos(2 * np.pi * _HARMONIC) * (_HARMONIC > 0.25)).astype(np.float32)
-_TAPER = np.exp(-_HARMONIC / 12) * (_HARMONIC > 0.25)
+_HARMONIC_NUMBER = _FREQUENCIES[:, None] / _PITCHES
+_RIPPLES = (np.cos(2 * np.pi * _HARMONIC_NUMBER) * (_HARMONIC_NUMBER > 0.25)).astype(np.float32)
+_TAPER = np.exp(-_HARMONIC_NUMBER / 12) * (_HARMONIC_NUMBER > 0.25)
 _COMBS = (_RIPPLES - (_RIPPLES * _TAPER).sum(axis=0) / _TAPER.sum(axis=0)) * _TAPER
 _COMBS = (_COMBS / np.linalg.norm(_COMBS, axis=0)).astype(np.float32)
 _TO_BANDS = power_response(_FREQUENCIES) / np.maximum(power_response(_FREQUENCIES).sum(axis=0), 1)
@@ -48,13 +49,15 @@ STATE = record(
 @subkernel
 def _similarity(s: Any, span: int, alpha: float) -> float:
     """Return the cosine similarity of the pitch scores with their running mean, and then update that mean."""
-    both = now = before = broadcast(1e-3)
+    dot = energy = recent_energy = broadcast(1e-3)
     for k in range(0, 2 * WIDTH, WIDTH):
         scores = load(s.scores, k)
         recent_scores = load(s.recent_scores, (span, k))
-        both, now, before = both + scores * recent_scores, now + scores * scores, before + recent_scores * recent_scores
+        dot = dot + scores * recent_scores
+        energy = energy + scores * scores
+        recent_energy = recent_energy + recent_scores * recent_scores
         ema_update(s.recent_scores, (span, k), scores + 1e-6, alpha)
-    return reduce_sum(both) / np.sqrt(reduce_sum(now) * reduce_sum(before))
+    return reduce_sum(dot) / np.sqrt(reduce_sum(energy) * reduce_sum(recent_energy))
 
 
 @subkernel

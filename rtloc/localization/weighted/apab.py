@@ -18,9 +18,10 @@ SPEECH_SNR = 10**1.5  # the SNR that a bin is taken to have when speech is prese
 NOISE_SMOOTHING = 0.87  # 72 ms
 PRESENCE_SMOOTHING = 0.936  # 152 ms
 LEAST_SNR = 10**-2.5
-START_HOPS = 15  # these count as noise. With fewer, a room is still filling up and the noise starts far too low
+# The first hops count as noise. With fewer, the reverberation still builds up, and the estimate starts far too low.
+START_HOPS = 15
 
-STATE = record(noise=(2, BINS), presence=(2, BINS), clean=(2, BINS), both=(BINS,), hops=np.int64)
+STATE = record(noise=(2, BINS), presence=(2, BINS), clean=(2, BINS), clean_sum=(BINS,), hops=np.int64)
 
 
 @kernel
@@ -43,7 +44,8 @@ def gains(state: Records, hops: Records, out: Floats) -> None:
                     exponent = np.float32(min(noisy / noise * SPEECH_SNR / (1 + SPEECH_SNR), 30))
                     present = 1 / (1 + (1 + SPEECH_SNR) * np.exp(-exponent))
                     s.presence[ear, k] += (1 - PRESENCE_SMOOTHING) * (present - s.presence[ear, k])
-                    present = min(present, 0.99) if s.presence[ear, k] > 0.99 else present  # or the noise would stall
+                    # Without this cap, the noise estimate could stop following a noise that has become louder.
+                    present = min(present, 0.99) if s.presence[ear, k] > 0.99 else present
                     noise += (1 - NOISE_SMOOTHING) * (1 - present) * (noisy - noise)
                 s.noise[ear, k] = noise
                 posterior_snr = noisy / noise
@@ -51,7 +53,7 @@ def gains(state: Records, hops: Records, out: Floats) -> None:
                 wiener = prior_snr / (1 + prior_snr)
                 s.clean[ear, k] = wiener * wiener * noisy + TINY
         for k in range(BINS):
-            s.both[k] = s.clean[0, k] + s.clean[1, k]
+            s.clean_sum[k] = s.clean[0, k] + s.clean[1, k]
         magnitudes = hops[t].magnitudes
         input_power = load(magnitudes, 0) * load(magnitudes, 0) + load(magnitudes, 1) * load(magnitudes, 1)
-        store(out, t, minimum(into_bands(s.both) / input_power, 1.0))
+        store(out, t, minimum(into_bands(s.clean_sum) / input_power, 1.0))

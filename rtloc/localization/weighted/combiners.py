@@ -79,7 +79,7 @@ class OfflineNmf(Weighted):
         out = np.zeros((len(hops), BANDS), np.float32)
         if has_signal.any():
             magnitudes = hops["magnitudes"][has_signal]
-            # The atoms are scaled alike, so this changes how errors count and not what the masks mean.
+            # The atoms get the same gains, so the gains only weight each band's error, and do not bias the masks.
             gains = magnitudes.mean(axis=(0, 1)) ** -self._model.settings[self._method].equalisation
             state = start_nmf(self._model, self._method, gains)
             both = (magnitudes * gains).reshape(-1, BANDS)  # the ears share atoms

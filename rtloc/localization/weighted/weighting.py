@@ -9,9 +9,9 @@ from rtloc.jit.simd import Vector, load, log, reduce_sum, store
 from rtloc.localization.result import DECISION, calibrated, copy_condition, index_of, mass, peak, refine, softmax
 
 POSTERIOR_ALPHA = 0.025  # per hop, so that the posterior spans 0.4 s
-PAUSE_ALPHA = 0.2  # the same while nobody talks, so that a turn does not start from the last talker's direction
+PAUSE_ALPHA = 0.2  # used while nobody talks, so that a new talker does not start from the last talker's direction
 EVIDENCE_ALPHA = 0.05
-FLAT = 1e-4  # support that every direction has anyway
+FLAT = 1e-4  # a constant that is added to the support of every direction
 _FLOOR = 1e-7
 
 STATE = record(
@@ -41,7 +41,7 @@ def compute_ratio_masks(target: Floats, masker: Floats, out: Floats) -> None:
 
 @kernel
 def online_ratio_masks(hops: Records, out: Floats) -> None:
-    """Write the same for the target and the masker of the front end's online NMF."""
+    """Write the ratio masks (hops, bands) from the target and the masker of the front end's online NMF."""
     for t in range(len(hops)):
         store(out, t, _ratio_mask(load(hops[t].target, 0), load(hops[t].masker, 0)))
 
@@ -50,34 +50,34 @@ def online_ratio_masks(hops: Records, out: Floats) -> None:
 def combine(state: Records, hops: Records, posteriors: Floats, masks: Floats, results: Records) -> None:
     """Weight each band by its ratio mask to the power of beta, multiply the bands' posteriors, and smooth over time.
 
-    Small weights make a hop's product nearly flat. Only what stands above its lowest value is smoothed, so such hops
-    add nothing to the posterior; the height of that is the hop's evidence.
+    Small weights make a hop's product nearly flat. The product's minimum is subtracted before smoothing, so such hops
+    add nothing to the posterior. A hop's evidence is the product's maximum minus its minimum.
     """
     s = state[0]
     for t in range(len(hops)):
         hop, out = hops[t], results[t]
         usable = gives_direction(hop.condition)
-        counts = usable and hop.has_signal
+        has_vote = usable and hop.has_signal
         for band in range(BANDS):
-            s.weights[band] = s.in_range[band] * counts * max(masks[t, band] ** np.float32(s.beta), np.float32(1e-20))
+            s.weights[band] = s.in_range[band] * has_vote * max(masks[t, band] ** np.float32(s.beta), np.float32(1e-20))
         weights = load(s.weights, 0)
         for d in range(DIRECTIONS):
             out.votes[d] = reduce_sum(weights * log(load(posteriors, (t, FRAME_CUES, d)) + _FLOOR))
         softmax(out.votes)
 
-        s.hops += counts
+        s.hops += has_vote
         alpha = max(POSTERIOR_ALPHA if s.active else PAUSE_ALPHA, 1 / (s.hops + 4))
         lowest = 1.0
         highest = 0.0
-        whole = 0.0
+        total = 0.0
         for d in range(DIRECTIONS):
             lowest, highest = min(lowest, out.votes[d]), max(highest, out.votes[d])
         for d in range(DIRECTIONS):
             s.support[d] += (out.votes[d] - lowest + 1e-20 - s.support[d]) * alpha
-            whole += s.support[d] + FLAT
-            out.votes[d] *= counts
+            total += s.support[d] + FLAT
+            out.votes[d] *= has_vote
         for d in range(DIRECTIONS):
-            out.posterior[d] = (s.support[d] + FLAT) / whole
+            out.posterior[d] = (s.support[d] + FLAT) / total
         s.evidence += (highest - lowest + 1e-20 - s.evidence) * EVIDENCE_ALPHA
 
         out.confidence = 0.0
