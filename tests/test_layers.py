@@ -8,7 +8,7 @@ import pytest
 ROOT = Path(__file__).parents[1]
 # From the bottom up. A part may import from its own package and from lower layers, but not from its layer's others.
 LAYERS = [
-    ["errors", "grid", "progress", "timing", "version", "demo"],
+    ["errors", "grid", "processes", "progress", "timing", "version", "demo"],
     ["exclusive", "extras", "jit"],
     ["dsp"],
     ["io"],

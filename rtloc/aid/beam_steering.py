@@ -42,7 +42,7 @@ BEAM_SHARE = FEATURES.extend(["first_beam_share", "second_beam_share"])  # of th
 PITCH_SUMMARY = FEATURES.extend(pitch.SUMMARY_FEATURES)
 _PITCH_FEATURES = len(pitch.SUMMARY_FEATURES)
 
-FIRST_GAIN, SECOND_GAIN, MASK = range(3)
+BEAM_GAIN, RESIDUAL_GAIN, MASK = range(3)
 
 HELD_WIDTH_DEGREES = 22.0  # to each side of a held azimuth, at which a talker counts half as the target
 _RETENTION_PER_HOP = 0.994
@@ -54,8 +54,8 @@ def state_layout(memory: int) -> np.dtype[Any]:
     """Lay out the state, for a network that remembers `memory` values in each band."""
     return record(
         features=(FEATURES.size, BANDS),
-        memory=(BANDS, memory),
-        next_memory=(BANDS, memory),
+        memory=(BANDS * memory,),
+        next_memory=(BANDS * memory,),
         outputs=(3, BANDS),
         bin_power=(2, BINS),
         power=(2, BANDS),  # of each beam
@@ -93,27 +93,28 @@ def _log_ratio(above: Vector, below: Vector) -> Vector:
 
 @subkernel
 def _direction_features(out: Floats, posterior: Floats, logits: Floats, held: float) -> None:
-    for cue_set in range(2):
-        target_row, interferer_row = (
-            (ONSET_TARGET_MATCH, ONSET_INTERFERER_MATCH) if cue_set == ONSET_CUES else (TARGET_MATCH, INTERFERER_MATCH)
-        )
-        target = interferer = within = broadcast(0.02)
-        any_target = any_interferer = 0.0
-        for d in range(DIRECTIONS):
-            close = target_weight(AZIMUTHS[d], held)
-            present = sigmoid(logits[d, PRESENCE])
-            p = load(posterior, (cue_set, d))
-            target += p * (present * close)
-            interferer += p * (present * (1 - close))
-            within += p * close
-            any_target = max(any_target, present * close)
-            any_interferer = max(any_interferer, present * (1 - close))
-        store(out, target_row, 0.7 * log(target) + 1.5)
-        store(out, interferer_row, 0.7 * log(interferer) + 2.5)
-        if cue_set == FRAME_CUES:
-            store(out, SECTOR_MATCH, 0.7 * log(within))
-            store(out, TARGET_PRESENCE, 2 * any_target - 1)
-            store(out, INTERFERER_PRESENCE, 2 * any_interferer)
+    target = interferer = onset_target = onset_interferer = within = broadcast(0.02)
+    any_target = any_interferer = 0.0
+    for d in range(DIRECTIONS):
+        close = target_weight(AZIMUTHS[d], held)
+        present = sigmoid(logits[d, PRESENCE])
+        is_target = present * close
+        is_interferer = present * (1 - close)
+        frame, onset = load(posterior, (FRAME_CUES, d)), load(posterior, (ONSET_CUES, d))
+        target += frame * is_target
+        interferer += frame * is_interferer
+        onset_target += onset * is_target
+        onset_interferer += onset * is_interferer
+        within += frame * close
+        any_target = max(any_target, is_target)
+        any_interferer = max(any_interferer, is_interferer)
+    store(out, TARGET_MATCH, 0.7 * log(target) + 1.5)
+    store(out, ONSET_TARGET_MATCH, 0.7 * log(onset_target) + 1.5)
+    store(out, INTERFERER_MATCH, 0.7 * log(interferer) + 2.5)
+    store(out, ONSET_INTERFERER_MATCH, 0.7 * log(onset_interferer) + 2.5)
+    store(out, SECTOR_MATCH, 0.7 * log(within))
+    store(out, TARGET_PRESENCE, 2 * any_target - 1)
+    store(out, INTERFERER_PRESENCE, 2 * any_interferer)
 
 
 @kernel
@@ -153,9 +154,8 @@ def steer(state: Records, hops: Records, t: int) -> None:
     """Add hop `t` to the covariances of the target and the interference, by the network's mask, and steer the beams."""
     s = state[0]
     hop = hops[t]
-    for band in range(BANDS):
-        for k in range(s.memory.shape[1]):
-            s.memory[band, k] = s.next_memory[band, k] + np.float32(1e-12)  # subnormal numbers are slow
+    for k in range(0, len(s.memory), BANDS):
+        store(s.memory, k, load(s.next_memory, k) + 1e-12)  # subnormal numbers are slow
     if not hop.has_signal:
         return
     mask = load(s.outputs, MASK)

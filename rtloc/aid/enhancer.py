@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from rtloc.aid import beam_steering
+from rtloc.frontend.analyser import CHUNK
 from rtloc.frontend.frontend import FrontEnd
 from rtloc.frontend.probe import probe_evidence
 from rtloc.grid import BANDS, FRAME_CUES, Floats, Records
@@ -22,8 +23,8 @@ def bind_network(session: Session) -> tuple[Records, BoundGraph]:
     """Make a fresh state for the sizes of the aid's network, and tie the network to it."""
     memory = {given.name: given.shape for given in session.get_inputs()}["memory"][1]
     state = new_state(beam_steering.state_layout(memory), **beam_steering.FRESH)
-    inputs = {name: state[name][0] for name in ("features", "memory")}
-    outputs = {name: state[name][0] for name in ("outputs", "next_memory")}
+    inputs = {"features": state["features"][0], "memory": state["memory"].reshape(BANDS, memory)}
+    outputs = {"outputs": state["outputs"][0], "next_memory": state["next_memory"].reshape(BANDS, memory)}
     return state, BoundGraph(session, inputs, outputs)
 
 
@@ -66,6 +67,7 @@ class Enhancer:
         SPEC.require(model, "the hearing aid")
         self.front_end = FrontEnd(model, sample_rate, check_channels)
         self._tracker = Tracker(model)
+        self._buffers = self._tracker.new_buffers(CHUNK)
         self.state, self._network = bind_network(_session_of(model))
 
     def reset(self) -> None:
@@ -81,7 +83,8 @@ class Enhancer:
     def hops(self, audio: Floats, held: float) -> Iterator[Records]:
         """Take at most `front_end.capacity` frames, and yield each hop's result. `held` is an azimuth or NaN."""
         if evidence := self.front_end.feed(audio):
-            results, inputs, outputs = self._tracker.track(evidence)
+            inputs, outputs = self._buffers
+            results = self._tracker.track_into(evidence, inputs, outputs)
             for t in range(len(results)):
                 beam_steering.compute_features(self.state, evidence.hops, evidence.posterior, inputs, outputs, t, held)
                 self._network.run()

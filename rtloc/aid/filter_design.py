@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rtloc.aid.beam_steering import FIRST_GAIN, FREQUENCIES, POINTS, SECOND_GAIN, between_bands
+from rtloc.aid.beam_steering import BEAM_GAIN, FREQUENCIES, POINTS, RESIDUAL_GAIN, between_bands
 from rtloc.dsp import limiter
 from rtloc.dsp.checks.conditions import gives_direction
 from rtloc.grid import Floats, Records
@@ -128,14 +128,14 @@ def design(
     _smooth_controls(s, controls[0], result[0], jump)
     depth = s.strength * s.engaged
     top_gain = 0.5 * (
-        between_bands(beams.outputs[FIRST_GAIN], _TOP_POINT) + between_bands(beams.outputs[SECOND_GAIN], _TOP_POINT)
+        between_bands(beams.outputs[BEAM_GAIN], _TOP_POINT) + between_bands(beams.outputs[RESIDUAL_GAIN], _TOP_POINT)
     )
     for k in range(len(grid)):
         point = int(grid[k, 0] + 0.5)
         first = second = top_gain
         if point < POINTS:
-            first = between_bands(beams.outputs[FIRST_GAIN], point)
-            second = between_bands(beams.outputs[SECOND_GAIN], point)
+            first = between_bands(beams.outputs[BEAM_GAIN], point)
+            second = between_bands(beams.outputs[RESIDUAL_GAIN], point)
         knot = int(grid[k, 1])
         for ear in range(2):
             low, high = s.decibels[ear, knot], s.decibels[ear, knot + 1]

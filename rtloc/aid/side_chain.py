@@ -59,8 +59,8 @@ class SideChain:
 
     def resynchronise(self) -> int:
         """After an interrupt, count the hops as the front end does. Returns the frames that it has taken."""
-        self.hop = self._enhancer.front_end.hops
-        return self._enhancer.front_end.frames
+        self.hop = self._enhancer.front_end.hops_done
+        return self._enhancer.front_end.frames_taken
 
     def _post(self, result: Records) -> None:
         exchange, hop = self._exchange, self.hop

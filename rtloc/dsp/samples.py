@@ -17,10 +17,11 @@ def checked_rate(sample_rate: object) -> int:
         rate = float(sample_rate)
         if resample.MIN_RATE <= rate <= resample.MAX_RATE and rate.is_integer():
             return int(rate)
-    raise RtlocError(f"a sample rate of {sample_rate} Hz is not supported. Use a whole number from 8000 to 192000")
+    limits = f"{resample.MIN_RATE} to {resample.MAX_RATE}"
+    raise RtlocError(f"a sample rate of {sample_rate} Hz is not supported. Use a whole number from {limits}")
 
 
-def check_layout(audio: NDArray[Any]) -> None:
+def check_layout(audio: NDArray[Any], channels: int = 2) -> None:
     """Refuse audio that is not (frames, 2) of floats or integer PCM."""
     if audio.shape[1:] != (2,):
         raise RtlocError(f"audio has shape {audio.shape}. Pass (frames, 2), with the left ear in the first column")

@@ -71,3 +71,8 @@ def magnitudes_of(sound: Floats) -> Floats:
     work = np.zeros((2, FFT_SIZE), np.complex64)
     _magnitudes(padded, work, np.empty((2, 2, BINS), np.float32), np.empty((2, BINS), np.float32), out)
     return out
+
+
+def band_power_of(sound: Floats) -> Floats:
+    """Return the power (hops, bands) of a whole 16 kHz sound (2, samples), summed over the ears."""
+    return np.square(magnitudes_of(sound)).sum(axis=1)

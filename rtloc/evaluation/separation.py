@@ -75,13 +75,14 @@ class _Job:
         audio = conversation.audio
         count = self.mixtures.talkers
         results = {name: function(audio.copy(), RATE, count) for name, function in self.separators.items()}
+        disabled_before = logging.root.manager.disable
         logging.disable(logging.WARNING)  # a direction that is not found shows in the score
         try:
             for name in self.systems:
                 sources = separate(audio, RATE, count, model=self.model, check_channels=False, **SYSTEMS[name]).sources
                 results[name] = sources
         finally:
-            logging.disable(logging.NOTSET)
+            logging.disable(disabled_before)
         return row | {name: round(score(conversation.images, sources), 3) for name, sources in results.items()}
 
 

@@ -9,7 +9,7 @@ from scipy import signal
 from rtloc.evaluation.runner import Row
 from rtloc.grid import DIRECTIONS, HOP, HOPS_PER_SECOND, RATE, STEP, Floats, grid_error
 from rtloc.localization.estimates import Estimates
-from rtloc.scenes.corpus import bridged, speaking
+from rtloc.scenes.corpus import speaking
 from rtloc.scenes.mixing import at_level
 from rtloc.scenes.protocol import LEVEL, Protocol, draw_apart, draw_sound, place
 from rtloc.scenes.rooms import MIN_SEPARATION, MeasuredRoom, Room
@@ -45,7 +45,7 @@ class Trials:
         """A scene of the paper's protocol: activity, confidence, and tracks that should not be there."""
         scene = self.protocol.scene(number)
         result = self.locate(scene.audio)
-        talking = bridged(speaking(scene.dry)) & (float(scene.facts["ratio"]) >= 0)
+        talking = scene.clearly_talking
         right = (grid_error(result.azimuth, scene.azimuth) <= 5)[result.active]
         confidence = result.confidence[result.active]
         row: Row = {name: scene.facts[name] for name in ("room", "masker", "ratio")}

@@ -54,9 +54,9 @@ HOP_RECORD = record(
 
 @kernel
 def analyse(
-    state: Records, nmf_state: Records, filters: Floats, block: Floats, filled: int, hops: Records, cues: Floats
+    state: Records, nmf_state: Records, filters: Floats, block: Floats, hops: Records, cues: Floats, filled: int
 ) -> None:
-    """Fill `hops` (hops,) and `cues` (hops, views, 34, bands) from the first `filled` frames of `block` (frames, 2).
+    """Fill `hops` (hops,) and `cues` (hops, cue sets, 34, bands) from the first `filled` frames of `block` (frames, 2).
 
     What is left of the block moves to its start.
     """

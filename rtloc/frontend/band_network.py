@@ -1,9 +1,12 @@
 """The per-band network, which gives P(azimuth | band) from a band's cues. It runs in ONNX Runtime."""
 
+from functools import partial
+
 import numpy as np
 
 from rtloc.dsp.gammatone import CENTRES
-from rtloc.frontend.probe import analyse_alone, probe_audio
+from rtloc.frontend.analyser import Analyser
+from rtloc.frontend.probe import probe_evidence
 from rtloc.grid import AZIMUTHS, BANDS, CUES, DIRECTIONS, FRAME_CUES, HOP, LAGS, RATE, SPEED_OF_SOUND, Floats
 from rtloc.model.model import Model
 from rtloc.model.onnx_session import BoundGraph, Session
@@ -18,9 +21,9 @@ _FEATURES.add("cross_correlation", LAGS)
 _FEATURES.add("ild")
 
 
-def band_session(model: Model) -> Session:
-    """Return the session of a model's per-band network."""
-    return model.session("bands", {"cues": (None, CUES, BANDS)})
+def band_session(model: Model, name: str = "bands") -> Session:
+    """Return the session of one of a model's per-band networks. The one called "bands" is for two ears."""
+    return model.session(name, {"cues": (None, CUES, BANDS)})
 
 
 def bind_bands(session: Session, cues: Floats, posterior: Floats) -> BoundGraph:
@@ -36,12 +39,17 @@ def band_posteriors(session: Session, cues: Floats) -> Floats:
     return posterior
 
 
-def _probe(model: Model) -> dict[str, Floats]:
-    cues = analyse_alone(probe_audio()).cues[5::6].reshape(-1, CUES, BANDS)
-    return _FEATURES.split(cues, 1) | {"posterior": band_posteriors(band_session(model), cues)}
+def _probe(name: str, model: Model) -> dict[str, Floats]:
+    cues = probe_evidence().cues[5::6].reshape(-1, CUES, BANDS)
+    return _FEATURES.split(cues, 1) | {"posterior": band_posteriors(band_session(model, name), cues)}
 
 
-SPEC = NetworkSpec("bands", list(_FEATURES.rows), _probe)
+def spec_of(name: str) -> NetworkSpec:
+    """Declare the per-band network of this name. All of them read the same cues."""
+    return NetworkSpec(name, list(_FEATURES.rows), partial(_probe, name))
+
+
+SPEC = spec_of("bands")
 
 
 def model_spacing(model: Model) -> float:
@@ -58,7 +66,7 @@ def _measure_spacing(bands: Session) -> float:
     spacings = []
     for delay in _SPACING_DELAYS:
         audio = np.column_stack([noise[delay:], noise[:-delay]])[: _SPACING_HOPS * HOP]
-        cues = analyse_alone(audio).cues[2:, FRAME_CUES]
+        cues = Analyser(check_channels=False, cue_sets=1).analyse_whole(audio).cues[2:, FRAME_CUES]
         posterior = band_posteriors(bands, cues)[..., _SPACING_BANDS].mean(axis=(0, 2))
         sine = float(posterior @ np.sin(np.radians(AZIMUTHS)))
         if 0.1 < sine < 0.8:  # nearer to the side, the network's answers crowd together

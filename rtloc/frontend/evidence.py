@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rtloc.frontend.analysis import HOP_RECORD
-from rtloc.grid import BANDS, CUES, DIRECTIONS, Floats, Records
+from rtloc.grid import BANDS, CUES, Floats, Records
 from rtloc.jit.compile import aligned
 
 
@@ -18,12 +18,12 @@ class Evidence:
     cues: Floats
     """(hops, cue sets, 34, bands): the cross-correlation and the ILD. The sets are FRAME_CUES and maybe ONSET_CUES."""
     posterior: Floats
-    """(hops, cue sets, 37, bands): P(azimuth | band)."""
+    """(hops, cue sets, directions, bands): P(azimuth | band), on the half circle or the whole."""
 
     @classmethod
-    def empty(cls, hops: int, cue_sets: int) -> "Evidence":
+    def empty(cls, hops: int, cue_sets: int, directions: int) -> "Evidence":
         """Allocate the evidence of `hops` hops."""
-        cues, posterior = (aligned((hops, cue_sets, rows, BANDS), np.float32) for rows in (CUES, DIRECTIONS))
+        cues, posterior = (aligned((hops, cue_sets, rows, BANDS), np.float32) for rows in (CUES, directions))
         return cls(aligned(hops, HOP_RECORD), cues, posterior)
 
     def __getitem__(self, hops: slice) -> "Evidence":

@@ -1,17 +1,17 @@
 """The fixed input of the networks' test vectors. Changing it makes every stored test vector fail."""
 
+from functools import cache
+
 import numpy as np
 
-from rtloc.dsp import nmf, resample
-from rtloc.frontend import analysis
+from rtloc.frontend.analyser import Analyser
 from rtloc.frontend.evidence import Evidence
 from rtloc.grid import AZIMUTHS, HOP, MAX_LAG, RATE, Floats
-from rtloc.jit.compile import new_state
 
 PROBE_HOPS = 24
 
 
-def probe_audio() -> Floats:
+def _probe_audio() -> Floats:
     """Make (frames, 2) at 16 kHz: digital silence, then a noise on the right, and then a voice on the left too."""
     time = np.arange(PROBE_HOPS * HOP) / RATE
     noise, hiss = np.random.RandomState(0).standard_normal((2, len(time)))  # this generator's stream never changes
@@ -21,21 +21,13 @@ def probe_audio() -> Floats:
     return (0.01 * np.column_stack([left, right]) * (time[:, None] >= 0.02)).astype(np.float32)
 
 
-def analyse_alone(audio: Floats) -> Evidence:
-    """Compute the spectra and both cue sets of some whole hops at 16 kHz, with no model and no checks."""
-    evidence = Evidence.empty(len(audio) // HOP, 2)
-    state = new_state(analysis.STATE, rate=RATE)
-    block = np.array(audio, np.float32, order="C")
-    state["channels"]["spacing"]["expected"] = np.nan
-    analysis.analyse(
-        state, new_state(nmf.STATE), resample.design(RATE), block, len(block), evidence.hops, evidence.cues
-    )
-    return evidence
-
-
+@cache
 def probe_evidence() -> Evidence:
-    """Analyse `probe_audio`. Simple functions of the cues stand in for the per-band network and for NMF."""
-    evidence = analyse_alone(probe_audio())
+    """Analyse the probe's audio. Simple functions of the cues stand in for the per-band network and for NMF.
+
+    The result is shared: do not write to it.
+    """
+    evidence = Analyser(check_channels=False).analyse_whole(_probe_audio())
     lags = MAX_LAG + np.rint(11.3 * np.sin(np.radians(AZIMUTHS))).astype(int)
     odds = np.exp(4 * np.minimum(evidence.cues[:, :, lags], 2))
     evidence.posterior[:] = odds / odds.sum(axis=2, keepdims=True)

@@ -16,7 +16,8 @@ from rtloc.dsp.channel_correction import ChannelCorrector, Mend
 from rtloc.dsp.samples import check_layout, checked_rate
 from rtloc.errors import RtlocError
 from rtloc.exclusive import refuse_if_held
-from rtloc.frontend.frontend import CHUNK, FrontEnd
+from rtloc.frontend.analyser import CHUNK
+from rtloc.frontend.frontend import FrontEnd
 from rtloc.grid import HOPS_PER_SECOND
 from rtloc.io.audio import Recording, open_recording
 from rtloc.localization.advice import ConditionLog

@@ -10,7 +10,7 @@ from rtloc.errors import RtlocError
 from rtloc.grid import RATE, Floats
 from rtloc.io.digest import describe_files, digest
 from rtloc.scenes import synthesis
-from rtloc.scenes.corpus import AUDIO, SOFA, by_subfolder, check_sound, excerpt, find, read_sound
+from rtloc.scenes.corpus import AUDIO, SOFA, bridged, by_subfolder, check_sound, excerpt, find, read_sound, speaking
 from rtloc.scenes.heads import Head
 from rtloc.scenes.mixing import at_level
 from rtloc.scenes.rooms import MIN_SEPARATION, MeasuredRoom, Room, SimulatedRoom, convolve
@@ -51,6 +51,11 @@ class Scene:
     def azimuth(self) -> float:
         """The talker's azimuth."""
         return float(self.facts["azimuth"])
+
+    @property
+    def clearly_talking(self) -> np.ndarray:
+        """For each hop, whether the talker is speaking at an SNR of 0 dB or more."""
+        return bridged(speaking(self.dry)) & (float(self.facts["ratio"]) >= 0)
 
 
 def describe_sounds(source: Speech) -> str:

@@ -11,7 +11,6 @@ from rtloc.localization.estimates import Estimates
 from rtloc.localization.methods import new_combiner
 from rtloc.model.model import Model
 from rtloc.progress import Report
-from rtloc.scenes.corpus import bridged, speaking
 from rtloc.scenes.protocol import Protocol
 
 RECALL = 0.95  # the share of a talker's hops that should be active, at an SNR of 0 dB or more
@@ -24,7 +23,7 @@ def fit_decisions(model: Model, method: str, protocol: Protocol, count: int, rep
     """Return the model with one method's activity floor and confidence fitted on `count` scenes."""
     scenes = [protocol.scene(_FIRST_SCENE_NUMBER + number) for number in range(count)]
     evidence = [evidence_of(model, scene.audio) for scene in scenes]
-    talking = [bridged(speaking(scene.dry)) & (float(scene.facts["ratio"]) >= 0) for scene in scenes]
+    talking = [scene.clearly_talking for scene in scenes]
     settings = replace(model.settings[method], confidence_slope=1.0, confidence_offset=0.0, confidence_side=0.0)
 
     def run(floor: float, among: list[int]) -> Estimates:

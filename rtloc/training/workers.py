@@ -5,7 +5,6 @@ import pickle
 import signal
 import sys
 import tempfile
-import threading
 import time
 import warnings
 from collections.abc import Callable
@@ -16,6 +15,8 @@ from typing import Any, Generic, TypeVar
 
 import joblib
 from joblib.externals import loky
+
+from rtloc.processes import end_after
 
 Scene = TypeVar("Scene")
 
@@ -29,17 +30,17 @@ _ONE_THREAD = dict.fromkeys(
 warnings.filterwarnings("ignore", "A worker stopped while some jobs were given", UserWarning)
 
 
-def _end_with_parent(parent: int) -> None:
+def _wait_for_end_of(parent: int) -> None:
+    """Poll, because the workers of loky, unlike those of multiprocessing, cannot join their parent."""
     while os.getppid() == parent:
         time.sleep(_POLL_SECONDS)
-    os._exit(0)
 
 
 def _prepare_worker(parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole group, but the parent ends the workers
     if sys.platform != "win32":
         os.nice(5)  # the optimiser's own core comes first
-        threading.Thread(target=_end_with_parent, args=[parent], daemon=True).start()
+        end_after(lambda: _wait_for_end_of(parent))
 
 
 @lru_cache(maxsize=1)

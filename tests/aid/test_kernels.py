@@ -5,7 +5,7 @@ import pytest
 from scipy import linalg, signal
 
 from rtloc.aid import beam_steering, filter_design
-from rtloc.aid.beam_steering import FIRST_GAIN, FREQUENCIES, MASK, POINTS, SECOND_GAIN
+from rtloc.aid.beam_steering import BEAM_GAIN, FREQUENCIES, MASK, POINTS, RESIDUAL_GAIN
 from rtloc.frontend.analysis import HOP_RECORD
 from rtloc.jit.compile import new_state
 from rtloc.localization.result import RESULT
@@ -61,7 +61,7 @@ class Designer:
     def __init__(self, rate, projections=(0.5, 0, 0, 0.5), **controls):
         self.rate, self.centre = rate, filter_design.centre_at(rate)
         self.beams = new_state(beam_steering.state_layout(32), projections=projections)
-        self.beams["outputs"][0, FIRST_GAIN], self.beams["outputs"][0, SECOND_GAIN] = 0.9, 0.2
+        self.beams["outputs"][0, BEAM_GAIN], self.beams["outputs"][0, RESIDUAL_GAIN] = 0.9, 0.2
         self.controls = new_state(filter_design.CONTROLS, **controls)
         self.state = new_state(filter_design.STATE)
         self.taps = np.zeros((2 * filter_design.delay_at(rate) + 1, 4), np.float32)

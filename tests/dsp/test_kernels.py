@@ -10,7 +10,7 @@ from scipy import signal
 from rtloc import Model
 from rtloc.dsp import gammatone, nmf, resample
 from rtloc.dsp.stft import magnitudes_of
-from rtloc.frontend.frontend import FrontEnd, evidence_of
+from rtloc.frontend.analyser import Analyser
 from rtloc.grid import FRAME_CUES, ONSET_CUES
 from rtloc.jit import simd
 from rtloc.localization.weighted.combiners import Apab
@@ -20,13 +20,13 @@ from scripts.support.helpers import RATE, at_ears, clip, talker
 
 def conditioned(audio, rate):
     """What the front end makes of audio at 16 kHz, (samples, 2)."""
-    hops = [evidence.hops["audio"].copy() for evidence in FrontEnd(None, rate, cue_sets=1).push(audio)]
+    hops = [evidence.hops["audio"].copy() for evidence in Analyser(rate, cue_sets=1).push(audio)]
     return np.concatenate(hops).transpose(0, 2, 1).reshape(-1, 2)
 
 
 @pytest.fixture(scope="module")
 def analysed():
-    evidence = evidence_of(None, clip()[:RATE])
+    evidence = Analyser().analyse_whole(clip()[:RATE])
     return evidence, np.pad(evidence.hops["audio"].transpose(1, 0, 2).reshape(2, -1), ((0, 0), (320, 0)))
 
 
@@ -72,7 +72,7 @@ def test_spectrum_and_magnitudes_match_the_reference(analysed):
 
 def test_left_ear_leading_peaks_above_the_middle_lag():
     noise = np.random.default_rng(0).standard_normal(RATE)
-    cues = evidence_of(None, np.column_stack([2 * noise, np.roll(noise, 5)])).cues[20:, FRAME_CUES].mean(axis=0)
+    cues = Analyser().analyse_whole(np.column_stack([2 * noise, np.roll(noise, 5)])).cues[20:, FRAME_CUES].mean(axis=0)
     assert (cues[:33].argmax(axis=0)[4:] == 16 + 5).all()
     np.testing.assert_allclose(cues[33], np.log(4), atol=0.02)
 
@@ -81,7 +81,7 @@ def test_onset_cues_point_at_a_newcomer_who_is_weaker_than_the_background():
     first, second = np.random.default_rng(0).standard_normal((2, 4 * RATE))
     second *= 0.8 * (np.arange(4 * RATE) > 3.6 * RATE)
     audio = np.column_stack([first + np.roll(second, 6), np.roll(first, 8) + second])
-    plain, rise = evidence_of(None, audio).cues[370:, :, :33, 10:28].mean(axis=(0, 3))[[FRAME_CUES, ONSET_CUES]]
+    plain, rise = Analyser().analyse_whole(audio).cues[370:, :, :33, 10:28].mean(axis=(0, 3))[[FRAME_CUES, ONSET_CUES]]
     assert plain.argmax() == 16 + 8
     assert rise.argmax() == 16 - 6
 
@@ -138,7 +138,7 @@ def test_offline_nmf_matches_the_reference_and_finds_the_masker():
 
 def test_apab_gain_matches_the_reference():
     noise = at_ears(np.random.default_rng(0).standard_normal(len(talker(30))), -40, rms=0.02)
-    frames = evidence_of(None, np.concatenate([noise[:8000], talker(30) + noise]), cue_sets=1).hops
+    frames = Analyser(cue_sets=1).analyse_whole(np.concatenate([noise[:8000], talker(30) + noise])).hops
     noise_power, clean, stuck, expected = frames["power"][0].astype(float), 0.0, 0.0, []
     for hop, power in enumerate(frames["power"].astype(float)):
         if hop < 15:

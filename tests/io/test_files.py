@@ -103,9 +103,9 @@ def test_joined_files_are_read_whole_or_refused_by_name(tmp_path, ffmpeg, caplog
 @pytest.mark.parametrize("change", [["-ar", "44100"], ["-ac", "1"]])
 def test_joined_files_of_unlike_formats_are_refused_by_name(tmp_path, ffmpeg, suffix, change):
     parts = [convert(ffmpeg, CLIP, tmp_path / f"{n}.{suffix}", *options) for n, options in enumerate(([], change))]
-    (tmp_path / "unlike").write_bytes(b"".join(part.read_bytes() for part in parts))
+    (tmp_path / "joined").write_bytes(b"".join(part.read_bytes() for part in parts))
     with pytest.raises(RtlocError, match="unlike"):
-        locate(tmp_path / "unlike")
+        locate(tmp_path / "joined")
 
 
 @pytest.mark.parametrize("subtype", ["PCM_U8", "PCM_16", "PCM_24", "FLOAT"])

@@ -3,10 +3,8 @@
 import atexit
 import gc
 import multiprocessing
-import os
 import pickle
 import signal
-import threading
 import time
 from typing import Any
 
@@ -20,6 +18,7 @@ from rtloc.jit.compile import record
 from rtloc.jit.fence import acquire, publish
 from rtloc.live.stream import MAX_LAG_SECONDS
 from rtloc.model.model import Model
+from rtloc.processes import ENDING_SIGNALS, end_after
 
 _COUNTS = record(written=np.int64, skipped=np.int64, spent=np.float64)  # in frames, hops and seconds
 _RING_SECONDS = 1.0
@@ -88,17 +87,11 @@ def _views(sample_rate: int, memory: list[Any]) -> tuple[Exchange, Any, Floats]:
     )
 
 
-def _end_with_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(0)
-
-
 def _run(packed: Any, rate: int, check_channels: bool, memory: list[Any], wake: Any, ready: Any) -> None:
-    for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK"):  # they reach the whole group, but the parent ends this one
-        if hasattr(signal, name):
-            signal.signal(getattr(signal, name), signal.SIG_IGN)
-    threading.Thread(target=_end_with_parent, daemon=True).start()
+    for number in (signal.SIGINT, *ENDING_SIGNALS):  # they reach the whole group, but the parent ends this process
+        signal.signal(number, signal.SIG_IGN)
+    if parent := multiprocessing.parent_process():
+        end_after(parent.join)
     exchange, counts, ring = _views(rate, memory)
     written, skipped, spent = (counts[name] for name in ("written", "skipped", "spent"))
     side_chain = SideChain(pickle.loads(packed.raw), exchange, check_channels)

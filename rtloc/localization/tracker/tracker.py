@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rtloc.frontend.analyser import CHUNK
 from rtloc.frontend.evidence import Evidence
-from rtloc.frontend.frontend import CHUNK
 from rtloc.frontend.probe import probe_evidence
 from rtloc.grid import RATE, Floats, Records
 from rtloc.jit.compile import aligned, new_state
@@ -79,7 +79,7 @@ class Tracker:
         self._settings = model.settings[method]
         self._weights = _weights_of(model)
         self._network_layout = network.state_layout(model)
-        self._scratch = aligned(CHUNK, features.INPUTS), aligned(CHUNK, network.OUTPUTS)
+        self._scratch = self.new_buffers(CHUNK)
         self._compute_features = timer("tracker's features", features.compute_features)
         self._run_network = timer("tracker's network", network.run)
         self._decide = timer("tracks and confidence", tracking.decide)
@@ -91,22 +91,27 @@ class Tracker:
         self._network = new_state(self._network_layout)
         self._tracks = new_state(tracking.STATE, **tracking.FRESH, **self._settings.decision)
 
+    def new_buffers(self, hops: int) -> tuple[Records, Records]:
+        """Allocate the network's inputs and outputs of `hops` hops."""
+        return aligned(hops, features.INPUTS), aligned(hops, network.OUTPUTS)
+
     def combine(self, evidence: Evidence) -> Records:
         """Return the results of the next hops."""
         hops = len(evidence.hops)
         if hops <= CHUNK:
-            return self._run(evidence, *self._scratch)
+            return self.track_into(evidence, *self._scratch)
         results = np.empty(hops, RESULT)
         for start in range(0, hops, CHUNK):
-            results[start : start + CHUNK] = self._run(evidence[start : start + CHUNK], *self._scratch)
+            results[start : start + CHUNK] = self.track_into(evidence[start : start + CHUNK], *self._scratch)
         return results
 
     def track(self, evidence: Evidence) -> Tracked:
         """Do the same as `combine`, and also return the network's inputs and outputs, in new arrays."""
-        inputs, outputs = np.empty(len(evidence.hops), features.INPUTS), np.empty(len(evidence.hops), network.OUTPUTS)
-        return Tracked(self._run(evidence, inputs, outputs), inputs, outputs)
+        inputs, outputs = self.new_buffers(len(evidence.hops))
+        return Tracked(self.track_into(evidence, inputs, outputs), inputs, outputs)
 
-    def _run(self, evidence: Evidence, inputs: Records, outputs: Records) -> Records:
+    def track_into(self, evidence: Evidence, inputs: Records, outputs: Records) -> Records:
+        """Do the same as `track` in the caller's arrays, which may be longer than needed. Returns the results."""
         results = np.empty(len(evidence.hops), RESULT)
         self._compute_features(self._features, evidence.hops, evidence.cues, evidence.posterior, inputs)
         self._run_network(self._weights, self._network, inputs, outputs, len(results))

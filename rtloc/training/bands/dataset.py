@@ -8,9 +8,9 @@ from functools import partial
 import numpy as np
 from scipy import signal
 
-from rtloc.dsp.stft import magnitudes_of
+from rtloc.dsp.stft import band_power_of
 from rtloc.frontend import onset_cues
-from rtloc.frontend.frontend import evidence_of
+from rtloc.frontend.analyser import Analyser
 from rtloc.grid import BANDS, CUES, RATE, STEP, Floats
 from rtloc.progress import Report
 from rtloc.scenes import synthesis
@@ -76,20 +76,17 @@ def room_parts(head: Head, sounds: Sounds, rng: np.random.Generator) -> Parts:
     return Parts(float(frontal(azimuth)), convolve(dry, head.at(azimuth)) * gains, diffuse * gains, masker * gains, -8)
 
 
-def _power(sound: Floats) -> Floats:
-    return np.square(magnitudes_of(sound)).sum(axis=1)
-
-
 def _recent(power: Floats) -> Floats:
     return signal.lfilter([onset_cues.RECENT_ALPHA], [1, onset_cues.RECENT_ALPHA - 1], power, axis=0)
 
 
 def _units(parts: Parts, cue_sets: int) -> tuple[Floats, np.ndarray]:
     """Return a scene's cues (hops, cue sets, 34, bands), and the units (hops, cue sets, bands) its talker dominates."""
-    evidence = evidence_of(None, (parts.direct + parts.diffuse + parts.masker).T, False, cue_sets)
-    direct = _power(parts.direct)
+    evidence = Analyser(RATE, False, cue_sets).analyse_whole((parts.direct + parts.diffuse + parts.masker).T)
+    direct = band_power_of(parts.direct)
     strength = evidence.hops["onset_strength"]
-    clear = (direct > _power(parts.diffuse) * 10 ** (parts.least_ratio_db / 10)) & (direct > _power(parts.masker))
+    diffuse = band_power_of(parts.diffuse) * 10 ** (parts.least_ratio_db / 10)
+    clear = direct > np.maximum(diffuse, band_power_of(parts.masker))
     onset_power = _recent(np.square(evidence.hops["magnitudes"]).sum(axis=1)) * -np.expm1(-strength)
     has_onset = (strength > 0.15) & (_recent(direct) > 0.3 * onset_power)
     return evidence.cues, np.stack([clear, has_onset], axis=1)[:, :cue_sets]

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from scipy import signal
 
-from rtloc.dsp.stft import magnitudes_of
+from rtloc.dsp.stft import band_power_of
 from rtloc.frontend.frontend import FrontEnd
 from rtloc.grid import HOPS_PER_SECOND, MAX_TALKERS, Floats
 from rtloc.jit.compile import new_state
@@ -86,9 +86,7 @@ def _labels(scene: DynamicScene) -> Example:
         in_speech = bridged(words)
         talking[in_speech, talker] = last_azimuth[in_speech]
         azimuth[main == talker] = last_azimuth[main == talker]
-    speech, background = (
-        np.square(magnitudes_of(sound)).sum(axis=1) for sound in (scene.voices.sum(axis=0), scene.background)
-    )
+    speech, background = (band_power_of(sound) for sound in (scene.voices.sum(axis=0), scene.background))
     mask = speech / (speech + background + 1e-9)
     active = (silent <= BRIDGE).astype(np.float32)
     # A newcomer's first hops are few, so they count for more, or the tracker would learn to be slow.
