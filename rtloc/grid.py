@@ -27,10 +27,30 @@ STEP = 5.0  # degrees between neighbouring azimuths
 DIRECTIONS = 37
 AZIMUTHS = np.linspace(-90.0, 90.0, DIRECTIONS)
 AZIMUTHS.flags.writeable = False
+CIRCLE_DIRECTIONS = 72  # where microphones or yaw can tell front from back
+CIRCLE_AZIMUTHS = np.linspace(-175.0, 180.0, CIRCLE_DIRECTIONS)
+CIRCLE_AZIMUTHS.flags.writeable = False
+FRONT = slice(17, 17 + DIRECTIONS)  # the half circle's place in the whole circle
+MAX_MICROPHONES = 16
 MAX_TALKERS = 3
 SPEED_OF_SOUND = 343.0  # metres a second
 
 
+def azimuths_of(directions: int) -> Floats:
+    """Return the grid of the half circle (37 directions) or of the whole circle (72)."""
+    return AZIMUTHS if directions == DIRECTIONS else CIRCLE_AZIMUTHS
+
+
+def wrap(azimuth: Any) -> Floats:
+    """Return the same direction in (-180, 180]."""
+    return 180 - (180 - np.asarray(azimuth, float)) % 360
+
+
+def frontal(azimuth: Floats | float) -> Floats:
+    """The angle in front, -90 to 90, that two ears cannot tell from `azimuth`."""
+    return np.degrees(np.arcsin(np.sin(np.radians(azimuth)))).round(6)
+
+
 def grid_error(estimate: ArrayLike, truth: ArrayLike) -> Floats:
     """Return the degrees between an estimate, rounded to the grid, and the truth. NaN counts as 180 degrees off."""
-    return np.nan_to_num(np.abs(np.round(np.divide(estimate, STEP)) * STEP - np.asarray(truth)), nan=180.0)
+    return np.nan_to_num(np.abs(wrap(np.round(np.divide(estimate, STEP)) * STEP - np.asarray(truth))), nan=180.0)

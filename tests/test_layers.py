@@ -9,13 +9,13 @@ ROOT = Path(__file__).parents[1]
 # From the bottom up. A part may import from its own package and from lower layers, but not from its layer's others.
 LAYERS = [
     ["errors", "grid", "processes", "progress", "timing", "version", "demo"],
-    ["exclusive", "extras", "jit"],
+    ["exclusive", "extras", "geometry", "jit"],
     ["dsp"],
     ["io"],
     ["model"],
     ["frontend"],
     ["localization"],
-    ["separation", "sinks", "scenes"],
+    ["calibration", "separation", "sinks", "scenes"],
     ["aid", "plots"],
     ["live", "evaluation", "training"],
     ["benchmark"],

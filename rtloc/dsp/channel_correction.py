@@ -38,7 +38,9 @@ class Mend:
 class ChannelCorrector:
     """Applies a `Mend` to one stream. With any delay, both channels are delayed by 8 more samples."""
 
-    def __init__(self, mend: Mend, sample_rate: int) -> None:
+    def __init__(self, mend: Mend, sample_rate: int, channels: int = 2) -> None:
+        if channels > 2 and mend != Mend():
+            raise RtlocError("--invert, --delay and --gain are for two channels. For an array, use rtloc calibrate")
         self._gains = np.array([1, (-1 if mend.invert else 1) * 10 ** (mend.gain_db / 20)], np.float32)
         self._corrects = mend != Mend()
         self._has_delay = mend.delay_ms != 0

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from rtloc.dsp import resample
 from rtloc.errors import RtlocError
-from rtloc.grid import Floats
+from rtloc.grid import MAX_MICROPHONES, Floats
 
 
 def checked_rate(sample_rate: object) -> int:
@@ -22,9 +22,12 @@ def checked_rate(sample_rate: object) -> int:
 
 
 def check_layout(audio: NDArray[Any], channels: int = 2) -> None:
-    """Refuse audio that is not (frames, 2) of floats or integer PCM."""
-    if audio.shape[1:] != (2,):
-        raise RtlocError(f"audio has shape {audio.shape}. Pass (frames, 2), with the left ear in the first column")
+    """Refuse audio that is not (frames, channels) of floats or integer PCM."""
+    if audio.shape[1:] != (channels,):
+        order = "with the left ear in the first column" if channels == 2 else "as these microphones record it"
+        is_array = channels == 2 and audio.ndim == 2 and 2 < audio.shape[1] <= MAX_MICROPHONES
+        hint = ". To locate with more, say which they are with microphones=" if is_array else ""
+        raise RtlocError(f"audio has shape {audio.shape}. Pass (frames, {channels}), {order}{hint}")
     if audio.dtype.kind != "f" and (audio.dtype.kind not in "iu" or audio.itemsize > 4):
         raise RtlocError(f"audio has type {audio.dtype}. Pass floats at full scale 1, or 8, 16 or 32-bit integer PCM")
 

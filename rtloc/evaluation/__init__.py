@@ -5,10 +5,12 @@ from rtloc.extras import require
 require("eval")
 
 from rtloc.evaluation.aid import AID_RATIOS, evaluate_aid  # noqa: E402
+from rtloc.evaluation.arrays import evaluate_array  # noqa: E402
 from rtloc.evaluation.localization import evaluate  # noqa: E402
 from rtloc.evaluation.runner import Workers  # noqa: E402
 from rtloc.evaluation.separation import Mixtures, evaluate_separation  # noqa: E402
 from rtloc.evaluation.tracking import evaluate_endurance, evaluate_tracking  # noqa: E402
+from rtloc.evaluation.turning import evaluate_turning  # noqa: E402
 from rtloc.scenes.protocol import Protocol, heads_in, rooms_in, sounds_in, standard  # noqa: E402
 
 __all__ = [
@@ -18,9 +20,11 @@ __all__ = [
     "Workers",
     "evaluate",
     "evaluate_aid",
+    "evaluate_array",
     "evaluate_endurance",
     "evaluate_separation",
     "evaluate_tracking",
+    "evaluate_turning",
     "heads_in",
     "rooms_in",
     "sounds_in",

@@ -8,25 +8,16 @@ from pathlib import Path
 
 import numpy as np
 
+from rtloc.evaluation.measures import Columns, Measure, ratio_of, summarise_measures
 from rtloc.evaluation.runner import Row, Workers, run, write_csv
-from rtloc.evaluation.scores import with_interval
 from rtloc.evaluation.trials import CONFIDENCE_BINS, SETTLED, Trials
-from rtloc.grid import HOP, HOPS_PER_SECOND, RATE, Floats, grid_error
+from rtloc.grid import HOP, HOPS_PER_SECOND, RATE, grid_error
 from rtloc.localization.localizer import Localizer, locate
 from rtloc.localization.methods import check_method
 from rtloc.model.model import Model, ModelLike
 from rtloc.scenes.protocol import MaskerKind, Protocol, describe_sounds
 
 _KINDS = ("one", "turn", "moving", "two", "nobody", "unheard", "starts")
-_RESAMPLINGS = 200
-
-Columns = Mapping[str, Floats]
-Measure = tuple[str, str, Callable[[Columns], float]]
-"""A measure's name, the kind of trial that it comes from, and a function of that trial's columns that computes it."""
-
-
-def _ratio(part: str, whole: str, scale: float = 100) -> Callable[[Columns], float]:
-    return lambda columns: scale * columns[part].sum() / columns[whole].sum() if columns[whole].sum() else np.nan
 
 
 def _reached(percentile: float) -> Callable[[Columns], float]:
@@ -41,22 +32,22 @@ def _calibration_error(columns: Columns) -> float:
 MEASURES: Sequence[Measure] = [
     ("new talker reached, median (ms)", "turn", _reached(50)),
     ("new talker reached, 90th percentile (ms)", "turn", _reached(90)),
-    ("within 5 degrees after a talker's first 0.5 s (%)", "turn", _ratio("settled_right", "settled")),
-    ("first active hop of a turn over 20 degrees off (%)", "starts", _ratio("starts_wrong", "starts")),
-    ("from a turn's first word to that hop, mean (ms)", "starts", _ratio("starts_ms", "starts", 1)),
-    ("moving talker within 10 degrees (% of active)", "moving", _ratio("alone_close", "alone")),
-    ("the same with a masker at 0 dB", "moving", _ratio("masked_close", "masked")),
-    ("masker alone called a talker (%)", "nobody", _ratio("nobody_active", "nobody")),
-    ("left-out masker alone called a talker (%)", "unheard", _ratio("nobody_active", "nobody")),
-    ("talker at 0 dB or more is active (%)", "one", _ratio("talking_active", "talking")),
+    ("within 5 degrees after a talker's first 0.5 s (%)", "turn", ratio_of("settled_right", "settled")),
+    ("first active hop of a turn over 20 degrees off (%)", "starts", ratio_of("starts_wrong", "starts")),
+    ("from a turn's first word to that hop, mean (ms)", "starts", ratio_of("starts_ms", "starts", 1)),
+    ("moving talker within 10 degrees (% of active)", "moving", ratio_of("alone_close", "alone")),
+    ("the same with a masker at 0 dB", "moving", ratio_of("masked_close", "masked")),
+    ("masker alone called a talker (%)", "nobody", ratio_of("nobody_active", "nobody")),
+    ("left-out masker alone called a talker (%)", "unheard", ratio_of("nobody_active", "nobody")),
+    ("talker at 0 dB or more is active (%)", "one", ratio_of("talking_active", "talking")),
     ("expected calibration error", "one", _calibration_error),
-    ("mean confidence when right", "one", _ratio("right_confidence", "right", 1)),
-    ("mean confidence when wrong", "one", _ratio("wrong_confidence", "wrong", 1)),
-    ("lone talker has a second track (%)", "one", _ratio("lone_second", "lone")),
-    ("condition is not ok (%)", "one", _ratio("faulted", "lone")),
-    ("two talkers: both tracked (%)", "two", _ratio("two_both", "two")),
-    ("two talkers: main is one of them (%)", "two", _ratio("two_main", "two")),
-    ("two talkers: main changes a second", "two", _ratio("two_switches", "two", HOPS_PER_SECOND)),
+    ("mean confidence when right", "one", ratio_of("right_confidence", "right", 1)),
+    ("mean confidence when wrong", "one", ratio_of("wrong_confidence", "wrong", 1)),
+    ("lone talker has a second track (%)", "one", ratio_of("lone_second", "lone")),
+    ("condition is not ok (%)", "one", ratio_of("faulted", "lone")),
+    ("two talkers: both tracked (%)", "two", ratio_of("two_both", "two")),
+    ("two talkers: main is one of them (%)", "two", ratio_of("two_main", "two")),
+    ("two talkers: main changes a second", "two", ratio_of("two_switches", "two", HOPS_PER_SECOND)),
 ]
 
 
@@ -77,19 +68,6 @@ class _Job:
         return {"trial": _KINDS[kind] if row else "none"} | plain
 
 
-def _summarise(rows: Sequence[Row], measures: Sequence[Measure]) -> list[Row]:
-    """Compute each measure. Its 95% interval comes from resampling whole scenes, since hops are not independent."""
-    table = []
-    for name, trial, value in measures:
-        if chosen := [row for row in rows if row["trial"] == trial]:
-            columns = {key: np.array([row[key] for row in chosen]) for key in chosen[0]}
-            picks = np.random.default_rng(0).integers(len(chosen), size=(_RESAMPLINGS, len(chosen)))
-            resampled = [value({key: column[pick] for key, column in columns.items()}) for pick in picks]
-            low, high = np.percentile(resampled, [2.5, 97.5], method="nearest")
-            table.append({"measure": name, "scenes": len(chosen)} | with_interval("value", value(columns), low, high))
-    return table
-
-
 def evaluate_tracking(
     protocol: Protocol,
     output: str | os.PathLike[str],
@@ -107,7 +85,7 @@ def evaluate_tracking(
     sounds = {kind: describe_sounds(source) for kind, source in unheard.items()}
     identity = {"measure": "tracking", "model": loaded.identity, "systems": [method], "unheard": sounds}
     rows = run(_Job(trials, unheard), protocol.identity | identity, scenes, Path(output), workers or Workers())
-    summary = _summarise(rows, MEASURES)
+    summary = summarise_measures(rows, MEASURES)
     write_csv(summary, Path(output) / "summary.csv")
     return summary
 
@@ -156,7 +134,9 @@ def evaluate_endurance(
     check_method(job.model, method)
     identity = {"measure": "endurance", "model": job.model.identity, "systems": [method], "minutes": job.minutes}
     rows = run(job, protocol.identity | identity, scenes, Path(output), workers or Workers())
-    ends = [(f"{end} minute within 5 degrees (%)", "stream", _ratio(f"{end}_right", end)) for end in ("first", "last")]
-    summary = _summarise(rows, ends)
+    ends = [
+        (f"{end} minute within 5 degrees (%)", "stream", ratio_of(f"{end}_right", end)) for end in ("first", "last")
+    ]
+    summary = summarise_measures(rows, ends)
     write_csv(summary, Path(output) / "summary.csv")
     return summary

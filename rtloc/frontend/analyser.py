@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from rtloc.dsp import nmf, resample
+from rtloc.dsp.checks import channels
 from rtloc.dsp.samples import as_float, check_layout, checked_rate
 from rtloc.frontend import analysis
 from rtloc.frontend.evidence import Evidence
@@ -17,8 +18,11 @@ from rtloc.timing import StageTimer, untimed
 
 CHUNK = 32  # hops in a pass: enough to share the loading of each weight, and few enough to stay in the cache
 
-Pass = tuple[Evidence, Callable[[int], None]]
-"""The evidence of a number of hops, and the function that fills it, given how many frames the block holds."""
+Pass = tuple[Evidence, Callable[[int], int | None]]
+"""The evidence of a number of hops, and the function that fills it, given how many frames the block holds.
+
+If the function stops early, it returns how many hops it has filled.
+"""
 
 
 class Analyser:
@@ -39,7 +43,7 @@ class Analyser:
         self.sample_rate = checked_rate(sample_rate)
         self._check_channels = check_channels
         self._cue_sets = cue_sets
-        self._filters = resample.design(self.sample_rate)
+        self._resampler = resample.design(self.sample_rate)
         self.capacity = chunk * self.sample_rate // HOPS_PER_SECOND
         """Frames that complete at most `chunk` hops."""
         self._block = np.zeros((self.capacity + resample.MAX_HOP, self.channels), np.float32)
@@ -54,7 +58,10 @@ class Analyser:
     def reset(self) -> None:
         """Forget all input."""
         self._state[:] = new_state(analysis.STATE, rate=self.sample_rate)
-        self._state["channels"]["enabled"] = self._check_channels
+        self._reset_checks()
+
+    def _reset_checks(self) -> None:
+        self._state["channels"] = new_state(channels.STATE, enabled=self._check_channels)
         self._state["channels"]["spacing"]["expected"] = np.nan
 
     @property
@@ -82,13 +89,18 @@ class Analyser:
             evidence = self._scratch[:hops]
             self._passes[hops] = evidence, self._prepare(evidence)
         evidence, fill = self._passes[hops]
-        fill(filled)
+        if done := fill(filled):
+            self._go_on(evidence[done:])
         return evidence
 
-    def _prepare(self, evidence: Evidence) -> Callable[[int], None]:
+    def _go_on(self, evidence: Evidence) -> None:
+        """Fill the rest of a pass that stopped early. Only an array's pass does that, when a microphone fails."""
+        raise NotImplementedError
+
+    def _prepare(self, evidence: Evidence) -> Callable[[int], int | None]:
         """Return the function that fills `evidence`. It is called again for each pass of that many hops."""
         analyse = self._timer("filters, cues and NMF", analysis.analyse)
-        return partial(analyse, self._state, self._nmf, self._filters, self._block, evidence.hops, evidence.cues)
+        return partial(analyse, self._state, self._nmf, self._resampler, self._block, evidence.hops, evidence.cues)
 
     def push(self, block: ArrayLike) -> Iterator[Evidence]:
         """Take audio of any length, and yield the evidence of the hops that it completes."""

@@ -1,5 +1,7 @@
 """All of a hop's signal processing in one compiled call."""
 
+from typing import Any
+
 import numpy as np
 
 from rtloc.dsp import gammatone, nmf, resample, stft
@@ -19,19 +21,23 @@ from rtloc.grid import (
     Floats,
     Records,
 )
-from rtloc.jit.compile import kernel, record
+from rtloc.jit.compile import aligned_record, kernel, record, subkernel
 from rtloc.jit.simd import WIDTH, load, store
 
-STATE = record(
+# The filters take two channels at a time, and the cues are those of a pair. For two ears, both are the same two.
+FILTERS = aligned_record(
     history=(2, resample.MAX_TAPS + resample.MAX_HOP),
     window=(2, WINDOW_LENGTH),
-    filters=(2, gammatone.ORDER, 2, BANDS),
-    filter_work=(gammatone.STRIDE, 2, BANDS),
+    gammatone=(2, gammatone.ORDER, 2, BANDS),
     bands=(2, MAX_LAG + HOP, BANDS),
-    halves=(2, *binaural_cues.SUMS_SHAPE),
-    fft_work=np.dtype((np.complex64, (2, FFT_SIZE))),
-    onsets=onset_cues.STATE,
     dc_offset=np.dtype((np.float64, (2,))),
+)
+PAIR = aligned_record(halves=(2, *binaural_cues.SUMS_SHAPE), onsets=onset_cues.STATE)
+STATE = record(
+    filters=FILTERS,
+    pair=PAIR,
+    filter_work=(gammatone.STRIDE, 2, BANDS),
+    fft_work=np.dtype((np.complex64, (2, FFT_SIZE))),
     channels=channels.STATE,
     progress=np.dtype((np.int64, (2,))),  # hops done, and frames that wait in the block for the next hop
     rate=np.int64,
@@ -48,51 +54,85 @@ HOP_RECORD = record(
     masker=(BANDS,),
     time=np.float64,
     has_signal=np.bool_,  # false in digital silence
+    has_mirror_image=np.bool_,  # faults have left only a line of an array, which cannot tell front from back
     **CONDITION,
 )
 
 
+@subkernel
+def frames_in(hop: int, rate: int) -> int:
+    """Return how many input frames the hop of this number takes."""
+    first = hop % HOPS_PER_SECOND * HOP
+    return resample.frames_until(first + HOP, rate) - resample.frames_until(first, rate)
+
+
+@subkernel
+def take_hop(s: Any, filters: Any, resampler: Floats, block: Floats, start: int, audio: Floats) -> bool:
+    """Write the next hop of two channels, from frame `start` of `block`, to `audio`. Returns whether they varied."""
+    hop = s.progress[0]
+    count = frames_in(hop, s.rate)
+    varies = resample.remove_dc(block, start, count, s.rate, hop == 0, filters.dc_offset, filters.history)
+    resample.resample_hop(filters.history, hop, s.rate, resampler, audio)
+    return varies
+
+
+@subkernel
+def filter_hop(s: Any, filters: Any, audio: Floats, spectrum: Floats) -> None:
+    """Pass two channels' hop through the gammatone filters, and write their `spectrum`."""
+    for ear in range(2):
+        gammatone.filter_hop(audio[ear], filters.gammatone[ear], s.filter_work, filters.bands[ear])
+        for n in range(0, HOP, WIDTH):
+            store(filters.window, (ear, n), load(filters.window, (ear, HOP + n)))
+            store(filters.window, (ear, HOP + n), load(audio, (ear, n)))
+    stft.transform(filters.window, s.fft_work, spectrum)
+
+
+@subkernel
+def pair_cues(s: Any, pair: Any, left: Floats, right: Floats, out: Any, cues: Floats) -> None:
+    """Write a pair's `cues` (cue sets, 34, bands), and its energy and onset strength to the hop's record `out`."""
+    binaural_cues.sum_hop(left, right, pair.halves[(s.progress[0] + 1) % 2])
+    binaural_cues.frame_cues(pair.halves, cues[FRAME_CUES], out.energy)
+    if len(cues) > ONSET_CUES:
+        onset_cues.compute_onset_cues(
+            pair.onsets, out.has_signal, out.energy, cues[FRAME_CUES], cues[ONSET_CUES], out.onset_strength
+        )
+
+
+@subkernel
+def finish_hop(s: Any, nmf_state: Any, out: Any) -> int:
+    """Run NMF on the hop's record `out`, and count the hop. Returns how many frames it took."""
+    if out.has_signal and nmf_state.count:
+        nmf.separate_online(nmf_state, out.magnitudes, out.target, out.masker)
+    else:
+        store(out.target, 0, 0.0)
+        store(out.masker, 0, load(out.magnitudes, 0) + load(out.magnitudes, 1))
+    s.progress[0] += 1
+    out.time = s.progress[0] / HOPS_PER_SECOND
+    return frames_in(s.progress[0] - 1, s.rate)
+
+
+@subkernel
+def keep_rest(s: Any, block: Floats, used: int, filled: int) -> None:
+    """Move the frames of `block` that no hop has used to its start."""
+    for n in range(filled - used):
+        for channel in range(block.shape[1]):
+            block[n, channel] = block[used + n, channel]
+    s.progress[1] = filled - used
+
+
 @kernel
 def analyse(
-    state: Records, nmf_state: Records, filters: Floats, block: Floats, hops: Records, cues: Floats, filled: int
+    state: Records, nmf_state: Records, resampler: Floats, block: Floats, hops: Records, cues: Floats, filled: int
 ) -> None:
-    """Fill `hops` (hops,) and `cues` (hops, cue sets, 34, bands) from the first `filled` frames of `block` (frames, 2).
-
-    What is left of the block moves to its start.
-    """
+    """Fill `hops` (hops,) and `cues` (hops, cue sets, 34, bands) from the first `filled` frames of `block`."""
     s = state[0]
     used = 0
     for t in range(len(hops)):
         out = hops[t]
-        hop = s.progress[0]
-        first = hop % HOPS_PER_SECOND * HOP
-        count = resample.frames_until(first + HOP, s.rate) - resample.frames_until(first, s.rate)
-        varies = resample.remove_dc(block, used, count, s.rate, hop == 0, s.dc_offset, s.history)
-        resample.resample_hop(s.history, hop, s.rate, filters, out.audio)
-        used += count
-        s.progress[0] = hop + 1
-        out.time = (hop + 1) / HOPS_PER_SECOND
-
-        for ear in range(2):
-            gammatone.filter_hop(out.audio[ear], s.filters[ear], s.filter_work, s.bands[ear])
-            for n in range(0, HOP, WIDTH):
-                store(s.window, (ear, n), load(s.window, (ear, HOP + n)))
-                store(s.window, (ear, HOP + n), load(out.audio, (ear, n)))
-        stft.transform(s.window, s.fft_work, out.spectrum)
+        varies = take_hop(s, s.filters, resampler, block, used, out.audio)
+        filter_hop(s, s.filters, out.audio, out.spectrum)
         stft.band_magnitudes(out.spectrum, out.power, out.magnitudes)
         channels.check_hop(s.channels, varies, out)
-
-        binaural_cues.sum_hop(s.bands, s.halves[(hop + 1) % 2])
-        binaural_cues.frame_cues(s.halves, cues[t, FRAME_CUES], out.energy)
-        if cues.shape[1] > ONSET_CUES:
-            onset_cues.compute_onset_cues(
-                s.onsets, out.has_signal, out.energy, cues[t, FRAME_CUES], cues[t, ONSET_CUES], out.onset_strength
-            )
-        if out.has_signal and nmf_state[0].count:
-            nmf.separate_online(nmf_state[0], out.magnitudes, out.target, out.masker)
-        else:
-            store(out.target, 0, 0.0)
-            store(out.masker, 0, load(out.magnitudes, 0) + load(out.magnitudes, 1))
-    for n in range(filled - used):
-        block[n, 0], block[n, 1] = block[used + n, 0], block[used + n, 1]
-    s.progress[1] = filled - used
+        pair_cues(s, s.pair, s.filters.bands[0], s.filters.bands[1], out, cues[t])
+        used += finish_hop(s, nmf_state[0], out)
+    keep_rest(s, block, used, filled)

@@ -15,24 +15,25 @@ TINY = 1e-18  # an energy far below any recording
 
 
 @subkernel
-def sum_hop(bands: Floats, sums: Floats) -> None:
-    """Take one hop's sums from `bands`, which is (2, 16 + hop, bands)."""
+def sum_hop(left: Floats, right: Floats, sums: Floats) -> None:
+    """Take one hop's sums from the two ears' filtered samples, which are each (16 + hop, bands)."""
     for ear in range(2):
+        own, opposite = (right, left) if ear else (left, right)
         # The delayed windows share a middle; their ends are added to it, since subtracting would cancel at an onset.
         total = squares = broadcast(0.0)
         for n in range(MAX_LAG, HOP):
-            x = load(bands, (ear, n))
+            x = load(own, n)
             total += x
             squares += x * x
         for delay in range(MAX_LAG + 1):
             store(sums, (_SAMPLES, ear, delay), total)
             store(sums, (_SQUARES, ear, delay), squares)
-            x = load(bands, (ear, max(MAX_LAG - 1 - delay, 0)))
+            x = load(own, max(MAX_LAG - 1 - delay, 0))
             total += x
             squares += x * x
         total = squares = broadcast(0.0)
         for delay in range(MAX_LAG - 1, -1, -1):
-            x = load(bands, (ear, HOP + MAX_LAG - 1 - delay))
+            x = load(own, HOP + MAX_LAG - 1 - delay)
             total += x
             squares += x * x
             store(sums, (_SAMPLES, ear, delay), load(sums, (_SAMPLES, ear, delay)) + total)
@@ -43,9 +44,9 @@ def sum_hop(bands: Floats, sums: Floats) -> None:
             further = min(delay + 1, MAX_LAG)
             first = second = broadcast(0.0)
             for n in range(MAX_LAG, MAX_LAG + HOP):
-                other = load(bands, (1 - ear, n))
-                first += other * load(bands, (ear, n - delay))
-                second += other * load(bands, (ear, n - further))
+                other = load(opposite, n)
+                first += other * load(own, n - delay)
+                second += other * load(own, n - further)
             store(sums, (_PRODUCTS, ear, delay), first)
             store(sums, (_PRODUCTS, ear, delay + 1), second)
 

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 
+from rtloc.errors import RtlocError
 from rtloc.frontend import band_network
 from rtloc.frontend.analyser import CHUNK, Analyser
 from rtloc.frontend.dictionary import start_nmf
 from rtloc.frontend.evidence import Evidence
+from rtloc.frontend.microphones import has_microphones
 from rtloc.grid import RATE, Floats
 from rtloc.model.model import Model
 from rtloc.timing import StageTimer, untimed
@@ -24,6 +26,8 @@ class FrontEnd(Analyser):
         timer: StageTimer = untimed,
     ) -> None:
         band_network.SPEC.require(model, "every method")
+        if has_microphones(model):
+            raise RtlocError(f"model {model.name} is a calibration of microphones, which only localization can use")
         self._model = model
         super().__init__(sample_rate, check_channels, cue_sets, chunk, timer)
 
@@ -32,7 +36,7 @@ class FrontEnd(Analyser):
         self._state["channels"]["spacing"]["expected"] = band_network.model_spacing(self._model)
         self._nmf[:] = start_nmf(self._model, "nmf")
 
-    def _prepare(self, evidence: Evidence) -> Callable[[int], None]:
+    def _prepare(self, evidence: Evidence) -> Callable[[int], int | None]:
         analyse = super()._prepare(evidence)
         graph = band_network.bind_bands(band_network.band_session(self._model), evidence.cues, evidence.posterior)
         run_network = self._timer("per-band network", graph.run)

@@ -23,21 +23,21 @@ ALL_ZEROS = (
 class LevelCheck:
     """Finds whether the input is all zeros, or clips."""
 
-    def __init__(self, sample_rate: int, numbers: tuple[int, int]) -> None:
+    def __init__(self, sample_rate: int, numbers: tuple[int, ...]) -> None:
         self._numbers = numbers
         self._window = round(_WINDOW_SECONDS * sample_rate)
         self._frames = self._zero_frames = self._window_start = 0
-        self._counts = np.zeros(2, int)  # of samples at full scale in the present window
-        self._clipped_until = np.zeros(2, int)
+        self._counts = np.zeros(len(self._numbers), int)  # of samples at full scale in the present window
+        self._clipped_until = np.zeros(len(self._numbers), int)
 
     def add(self, audio: Floats) -> None:
-        """Add some audio (frames, 2) to the check."""
+        """Add some audio (frames, channels) to the check."""
         peak = max(audio.max(initial=0), -audio.min(initial=0))
         self._zero_frames = 0 if peak else self._zero_frames + len(audio)
         if not peak < _FULL_SCALE:
             if self._frames - self._window_start >= self._window:
                 self._window_start = self._frames
-                self._counts = np.zeros(2, int)
+                self._counts = np.zeros(len(self._numbers), int)
             self._counts += np.count_nonzero(np.abs(audio) >= _FULL_SCALE, axis=0)
             self._clipped_until[self._counts > _CLIPPED_SHARE * self._window] = self._frames + len(audio) + self._window
         self._frames += len(audio)
@@ -85,7 +85,7 @@ class ChannelCheck:
         (left, cross), (_, right) = self._sums
         return channels.judge_levels(left, right, cross, channels.DEAD, channels.COPY)
 
-    def refuse_if_faulty(self, pieces: Iterable[Floats], name: str, numbers: tuple[int, int]) -> None:
+    def refuse_if_faulty(self, pieces: Iterable[Floats], name: str, numbers: tuple[int, ...]) -> None:
         """Add `pieces` until the check passes. If it does not, refuse channels that are identical or silent."""
         for piece in pieces:
             self.add(piece)

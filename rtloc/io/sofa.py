@@ -1,6 +1,8 @@
 """Two-ear impulse responses of the horizontal plane, from a SOFA file."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
@@ -11,11 +13,12 @@ import sofar
 from scipy import fft, signal
 
 from rtloc.errors import RtlocError
-from rtloc.grid import RATE, Floats
+from rtloc.grid import RATE, Floats, wrap
 
 MAX_VALUES = 100_000_000
 MAX_SECONDS = 30
 _MAX_ELEVATION = 1.0  # degrees of elevation that still count as horizontal
+_MAX_ARRAY_ELEVATION = 45.0
 
 
 @dataclass(frozen=True)
@@ -26,28 +29,53 @@ class Responses:
     azimuths: Floats
     """(directions,) degrees in (-180, 180], rising; positive is left."""
     impulses: Floats
-    """(directions, 2, samples), left ear first."""
+    """(directions, microphones, samples); of two ears, the left is first."""
     mirrored: bool = False
     """The file had left and right the other way round, which is corrected here."""
 
 
-def wrap(azimuth: Any) -> Floats:
-    """The same direction in (-180, 180]."""
-    return 180 - (180 - np.asarray(azimuth, float)) % 360
-
-
-def read_sofa(path: Path) -> Responses:
-    """Read the horizontal directions of a SOFA file, checking left against right from the responses themselves."""
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
     if not path.is_file():
         raise RtlocError(f"{path} is not a file")
     try:
         with sofar.SofaStream(str(path)) as file:
-            azimuths, impulses = _read(path, file)
+            if file.Data_IR.ndim != 3:
+                raise RtlocError(
+                    f"{path} has {file.Data_IR.ndim}-dimensional responses. Export it as SimpleFreeFieldHRIR"
+                )
+            yield file
     except RtlocError:
         raise
     except (OSError, AttributeError, IndexError, RuntimeError, TypeError, ValueError) as error:
         cause = getattr(error, "strerror", None) or error
         raise RtlocError(f"{path} is not a SOFA file of impulse responses: {cause}") from error
+
+
+def receivers_in(path: Path) -> int:
+    """Count the microphones of a SOFA file."""
+    with _opened(path) as file:
+        return int(file.Data_IR.shape[1])
+
+
+def read_array_sofa(path: Path) -> tuple[Responses, Floats]:
+    """Read the responses of any number of microphones, and their positions (microphones, 3) in metres.
+
+    Of several elevations, it takes the one nearest to the horizontal plane.
+    """
+    with _opened(path) as file:
+        azimuths, impulses = _read(path, file, _MAX_ARRAY_ELEVATION)
+        positions = _points(file, "ReceiverPosition", impulses.shape[1], (0, 0, 0))
+    order = np.argsort(azimuths)
+    return Responses(path.stem, azimuths[order], impulses[order].astype(np.float32)), positions
+
+
+def read_sofa(path: Path) -> Responses:
+    """Read two ears' horizontal directions, checking left against right from the responses themselves."""
+    with _opened(path) as file:
+        if (receivers := file.Data_IR.shape[1]) != 2:
+            raise RtlocError(f"{path} has {receivers} receivers. Export the left and the right ear alone")
+        azimuths, impulses = _read(path, file, 0)
     mirrored = _is_mirrored(path, azimuths, impulses)
     if mirrored:
         logging.getLogger("rtloc").warning("%s is mirrored: its left is the listener's right. This was corrected", path)
@@ -56,13 +84,9 @@ def read_sofa(path: Path) -> Responses:
     return Responses(path.stem, azimuths[order], impulses[order].astype(np.float32), mirrored)
 
 
-def _read(path: Path, file: Any) -> tuple[Floats, Floats]:
+def _read(path: Path, file: Any, max_elevation: float) -> tuple[Floats, Floats]:
     stored = file.Data_IR
-    if stored.ndim != 3:
-        raise RtlocError(f"{path} has {stored.ndim}-dimensional responses. Export it as SimpleFreeFieldHRIR")
     count, receivers, length = stored.shape
-    if receivers != 2:
-        raise RtlocError(f"{path} has {receivers} receivers. Export the left and the right ear alone")
     rate = float(file.Data_SamplingRate[:].flat[0])
     if not 8_000 <= rate <= 768_000:
         raise RtlocError(f"{path} has a sample rate of {rate:g} Hz. Use 8 to 768 kHz")
@@ -71,11 +95,11 @@ def _read(path: Path, file: Any) -> tuple[Floats, Floats]:
             f"{path} has over {MAX_VALUES:,} samples, or responses over {MAX_SECONDS} s. Export fewer or shorter ones"
         )
 
-    rows, azimuths = _horizontal(file, count)
+    rows, azimuths = _horizontal(file, count, max_elevation)
     if len(rows) < 2:
         raise RtlocError(f"{path} has {len(rows)} horizontal direction(s). Measure around the head at elevation 0")
     impulses = np.ma.filled(stored[rows], np.nan).astype(float)
-    delays = np.broadcast_to(np.asarray(file.Data_Delay[:]), (count, 2))[rows]
+    delays = np.broadcast_to(np.asarray(file.Data_Delay[:]), (count, receivers))[rows]
     if not np.isfinite(impulses).all() or not impulses.any(axis=2).all():
         raise RtlocError(f"{path} has responses that are empty or not numbers. Export it again")
     if not np.ptp(delays) < rate:
@@ -92,11 +116,12 @@ def _points(file: Any, name: str, count: int, default: tuple[int, int, int]) -> 
         return points
     azimuth, elevation = np.radians(points[:, :2]).T
     unit = np.stack([np.cos(azimuth) * np.cos(elevation), np.sin(azimuth) * np.cos(elevation), np.sin(elevation)], 1)
-    return unit * np.where(points[:, 2:] > 0, points[:, 2:], 1.0)
+    is_direction = (points[:, 2:] <= 0) & (name != "ReceiverPosition")  # some files give no distance
+    return unit * np.where(is_direction, 1.0, points[:, 2:])
 
 
-def _horizontal(file: Any, count: int) -> tuple[Any, Floats]:
-    """Return the row of the farthest source for each azimuth at elevation 0, and those azimuths.
+def _horizontal(file: Any, count: int, max_elevation: float) -> tuple[Any, Floats]:
+    """Return the row of the farthest source for each azimuth at the lowest elevation, and those azimuths.
 
     The azimuths are relative to the listener's nose.
     """
@@ -106,6 +131,7 @@ def _horizontal(file: Any, count: int) -> tuple[Any, Floats]:
     view = _points(file, "ListenerView", count, (1, 0, 0))
     azimuths = wrap(np.degrees(np.arctan2(source[:, 1], source[:, 0]) - np.arctan2(view[:, 1], view[:, 0])).round(1))
     tilts = [np.degrees(np.arctan2(p[:, 2], np.hypot(p[:, 0], p[:, 1]))) for p in (source, view)]
+    tilts[0] -= np.clip(tilts[0][np.nanargmin(np.abs(tilts[0]))], -max_elevation, max_elevation)
     horizontal = np.flatnonzero((np.abs(tilts) < _MAX_ELEVATION).all(axis=0) & np.isfinite(azimuths))
     horizontal = horizontal[np.argsort(-np.linalg.norm(source[horizontal], axis=1).round(2), kind="stable")]
     rows = np.sort(horizontal[np.unique(azimuths[horizontal].round(1), return_index=True)[1]])

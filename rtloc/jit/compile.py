@@ -116,6 +116,12 @@ def record(**fields: Any) -> np.dtype[Any]:
     return _LAYOUTS.setdefault(layout, np.dtype((_InterpretedRecord, layout)) if INTERPRETED else layout)
 
 
+def aligned_record(**fields: Any) -> np.dtype[Any]:
+    """Make a `record` that fills whole cache lines, so that the vectors of what follows it stay aligned."""
+    padding = -record(**fields).itemsize % _CACHE_LINE_BYTES
+    return record(**fields, padding=np.dtype((np.uint8, (padding or _CACHE_LINE_BYTES,))))
+
+
 def aligned(shape: int | tuple[int, ...], kind: DTypeLike) -> NDArray[Any]:
     """Allocate zeros that start on a cache line.
 

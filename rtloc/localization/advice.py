@@ -2,11 +2,13 @@
 
 import logging
 from collections import Counter
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rtloc.dsp.checks.conditions import BOTH
+from rtloc.dsp.checks.conditions import BOTH, CONDITIONS
+from rtloc.geometry.microphones import MAX_CHANNELS
 from rtloc.grid import HOPS_PER_SECOND
 
 if TYPE_CHECKING:
@@ -14,18 +16,27 @@ if TYPE_CHECKING:
 
 MISWIRED = ("inverted", "unrelated")
 """These conditions are detected only after about a second of sound, so the estimates before that are wrong too."""
+LEFT_OUT = "left out"
+ALL_CHANNELS = range(1, MAX_CHANNELS + 1)
 _LASTING_HOPS = 20
 _HEAD_SPACING = 0.2  # in metres. Microphones that seem further apart than this may well be on a head
 
 
-def advice_for(condition: str, faulty_channel: int, spacing: float, channels: tuple[int, int]) -> str:
-    """One line about a condition. `channels` are the numbers by which the user knows the left and the right ear."""
-    both = f"channels {channels[0]} and {channels[1]}"
-    if faulty_channel != BOTH:
+def _listed(channels: Sequence[int]) -> str:
+    *others, last = map(str, channels)
+    return f"channels {', '.join(others)} and {last}" if others else f"channel {last}"
+
+
+def advice_for(result: Any, channels: Sequence[int]) -> str:
+    """Write one line about a result's condition. `channels` are the numbers by which the user knows the columns."""
+    condition, faulty = CONDITIONS[result["condition"]], result["faulty_channel"]
+    both = "the array's channels" if result["in_array"] else _listed(channels[:2])
+    if faulty != BOTH and condition in ("silent", "unrelated"):
+        ear = "" if result["in_array"] else f" (the {('left', 'right')[faulty > 0]} ear)"
         fault = "is silent" if condition == "silent" else "hears nothing but its own noise"
         return (
-            f"channel {channels[faulty_channel]} (the {('left', 'right')[faulty_channel]} ear) {fault}, which gives no "
-            "direction. Check its microphone, cable and power, or choose others with --channels"
+            f"channel {channels[faulty]}{ear} {fault}, which gives no direction. Check its microphone, cable and "
+            "power, or choose others with --channels"
         )
     if condition == "identical":
         return (
@@ -33,23 +44,35 @@ def advice_for(condition: str, faulty_channel: int, spacing: float, channels: tu
             "off, or choose others with --channels"
         )
     if condition == "inverted":
-        return f"{both} have opposite polarity, which gives no direction. Flip one with --invert, or rewire it"
+        remedy = "Check their wiring" if result["in_array"] else "Flip one with --invert, or rewire it"
+        return f"{both} have opposite polarity, which gives no direction. {remedy}"
     if condition == "unrelated":
         return (
             f"{both} do not hear the same sound at the same time, which gives no direction. Choose two raw microphones "
             "of one device with --channels; rtloc live --check measures a fixed delay, which --delay undoes"
         )
-    remedy = "the default model or rtloc calibrate" if spacing > _HEAD_SPACING else "rtloc calibrate --spacing METRES"
+    spacing = result["spacing"]
+    remedy = "the default model or rtloc calibrate" if spacing > _HEAD_SPACING else "--microphones METRES"
     return (
         f"the microphones of {both} sound about {100 * spacing:.0f} cm apart, which does not fit the model, so angles "
         f"may be far off. Use {remedy}"
     )
 
 
+def left_out_advice(result: Any, channels: Sequence[int]) -> str:
+    """Write one line about the microphones that an array has left out."""
+    causes = {"dead_channels": "dead, or unrelated to the others", "inverted_channels": "inverted"}
+    found = []
+    for name, cause in causes.items():
+        if numbers := [number for column, number in enumerate(channels) if int(result[name]) >> column & 1]:
+            found.append(f"{_listed(numbers)} {'are' if len(numbers) > 1 else 'is'} {cause}")
+    return f"{'; '.join(found)}. The other microphones go on alone. Check the wiring"
+
+
 class ConditionLog:
     """Keeps how long each condition has lasted in a stream of estimates, and the latest advice on it."""
 
-    def __init__(self, channels: tuple[int, int] = (1, 2)) -> None:
+    def __init__(self, channels: Sequence[int] | None = None) -> None:
         self._channels = channels
         self._advice: dict[str, str] = {}
         self._hops: Counter[str] = Counter()
@@ -61,6 +84,7 @@ class ConditionLog:
         if advice := estimates.advice(self._channels):
             self._advice |= advice
             self._hops.update(estimates.condition.tolist())
+            self._hops[LEFT_OUT] += int(np.count_nonzero(estimates.has_left_out))
 
     @property
     def lasting(self) -> dict[str, str]:

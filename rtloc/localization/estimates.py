@@ -2,22 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rtloc.dsp.checks.conditions import CONDITIONS, OK
-from rtloc.grid import Floats, Records
-from rtloc.localization.advice import ConditionLog, advice_for
-from rtloc.localization.result import RESULT, best_azimuth
+from rtloc.grid import CIRCLE_DIRECTIONS, FRONT, Floats, Records, azimuths_of
+from rtloc.localization.advice import ALL_CHANNELS, LEFT_OUT, ConditionLog, advice_for, left_out_advice
+from rtloc.localization.directions import best_azimuth
+from rtloc.localization.result import RESULT, result_layout
 
 _CONDITION_NAMES = np.array(CONDITIONS)
 
 
-class Estimates:
-    """One row every 10 ms. Azimuths are degrees from -90 to 90: 0 is ahead, and positive is the listener's left.
+def _on_whole_circle(records: Records) -> Records:
+    """Convert results on the half circle. Directions behind get no probability."""
+    widened = np.zeros(len(records), result_layout(CIRCLE_DIRECTIONS))
+    for name in RESULT.names or ():
+        widened[name][(..., FRONT) if name in ("posterior", "votes") else ...] = records[name]
+    return widened
 
+
+class Estimates:
+    """One row every 10 ms. Azimuths are degrees: 0 is ahead, and positive is the listener's left.
+
+    They run from -90 to 90, or round the whole circle where the microphones or the yaw can tell front from back.
     `len(estimates)` is the number of hops, and `estimates[a:b]` or `estimates[mask]` gives some of them.
     """
 
@@ -30,9 +40,11 @@ class Estimates:
     @classmethod
     def concatenate(cls, parts: Iterable[Estimates]) -> Estimates:
         """The hops of several results, one after another."""
+        pieces = [part.records for part in parts] or [np.empty(0, RESULT)]
+        layout = max((piece.dtype for piece in pieces), key=lambda layout: layout.itemsize)  # yaw may have begun late
+        pieces = [piece if piece.itemsize == layout.itemsize else _on_whole_circle(piece) for piece in pieces]
         # As bytes: NumPy joins records field by field, which is many times slower.
-        pieces = [np.ascontiguousarray(part.records).view(np.uint8) for part in parts]
-        return cls(np.concatenate([np.empty(0, np.uint8), *pieces]).view(RESULT))
+        return cls(np.concatenate([np.ascontiguousarray(piece).view(np.uint8) for piece in pieces]).view(layout))
 
     def __len__(self) -> int:
         return len(self.records)
@@ -54,6 +66,21 @@ class Estimates:
         return self.records["azimuth"]
 
     @property
+    def bearing(self) -> Floats:
+        """(hops,) the main talker in the room: `azimuth` plus yaw, from -180 to 180. Without yaw it is `azimuth`."""
+        return self.records["bearing"]
+
+    @property
+    def yaw(self) -> Floats:
+        """(hops,) the head's heading at the end of each hop, from -180 to 180; 0 where none was given."""
+        return self.records["yaw"]
+
+    @property
+    def directions(self) -> Floats:
+        """The azimuth of each column of `posterior`: 37 on the half circle, or 72 on the whole."""
+        return azimuths_of(self.posterior.shape[1])
+
+    @property
     def confidence(self) -> Floats:
         """(hops,) the probability that `azimuth` is within 5 degrees; 0 while it is NaN."""
         return self.records["confidence"]
@@ -65,7 +92,7 @@ class Estimates:
 
     @property
     def posterior(self) -> Floats:
-        """(hops, 37) the main talker's probability at each of `rtloc.AZIMUTHS`."""
+        """(hops, directions) the main talker's probability at each of `directions`."""
         return self.records["posterior"]
 
     @property
@@ -80,24 +107,32 @@ class Estimates:
 
     @property
     def faulty_channel(self) -> NDArray[np.int8]:
-        """(hops,) the column, 0 or 1, of a channel that is silent or hears only its own noise; otherwise -1."""
+        """(hops,) the column of a channel that is silent or only hisses, or that an array has left out; else -1."""
         return self.records["faulty_channel"]
 
-    def advice(self, channels: tuple[int, int] = (1, 2)) -> dict[str, str]:
+    def advice(self, channels: Sequence[int] | None = None) -> dict[str, str]:
         """For each condition of these hops but "ok", a line that names the channels, the cause and the remedy.
 
-        `channels` are the numbers by which the left and the right ear are known.
+        An array's faulty microphones come under "left out". `channels` are the numbers by which the audio's columns
+        are known; by default they count from 1.
         """
+        channels = channels or ALL_CHANNELS
         codes = self.records["condition"]
         advice = {}
         for code in set(codes.tolist()) - {OK}:
-            last = self.records[np.flatnonzero(codes == code)[-1]]
-            advice[CONDITIONS[code]] = advice_for(CONDITIONS[code], last["faulty_channel"], last["spacing"], channels)
+            advice[CONDITIONS[code]] = advice_for(self.records[np.flatnonzero(codes == code)[-1]], channels)
+        if len(hops := np.flatnonzero(self.has_left_out)):
+            advice[LEFT_OUT] = left_out_advice(self.records[hops[-1]], channels)
         return advice
 
     @property
+    def has_left_out(self) -> NDArray[np.bool_]:
+        """(hops,) whether an array has left out a microphone that is dead or inverted."""
+        return (self.records["dead_channels"] | self.records["inverted_channels"]) != 0
+
+    @property
     def votes(self) -> Floats:
-        """(37,) the hops' summed support for each direction. Sums of several results add."""
+        """(directions,) the hops' summed support for each direction. Sums of several results add."""
         return self.records["votes"].sum(axis=0, dtype=np.float64)
 
     @property

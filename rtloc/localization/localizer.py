@@ -17,76 +17,141 @@ from rtloc.dsp.samples import check_layout, checked_rate
 from rtloc.errors import RtlocError
 from rtloc.exclusive import refuse_if_held
 from rtloc.frontend.analyser import CHUNK
+from rtloc.frontend.array_frontend import ArrayFrontEnd
 from rtloc.frontend.frontend import FrontEnd
-from rtloc.grid import HOPS_PER_SECOND
+from rtloc.frontend.microphones import MicrophonesLike, resolve_microphones
+from rtloc.grid import CIRCLE_DIRECTIONS, DIRECTIONS, HOPS_PER_SECOND
 from rtloc.io.audio import Recording, open_recording
 from rtloc.localization.advice import ConditionLog
 from rtloc.localization.estimates import Estimates
 from rtloc.localization.methods import OFFLINE, new_combiner
-from rtloc.localization.result import RESULT
+from rtloc.localization.result import result_layout
+from rtloc.localization.room_frame import RoomFrame
+from rtloc.localization.yaw import YawLike, YawTrack, checked_yaw, continued, yaw_track
 from rtloc.model.model import Model, ModelLike
 from rtloc.timing import StageTimer, untimed
 
 OFFLINE_SECONDS = 10  # the offline methods factorise this much at a time, which bounds their memory
 _BLOCK_SECONDS = 1.6
-_NO_HOPS = Estimates(np.empty(0, RESULT))
 
 
 class Engine:
     """A front end and a combiner. Unlike a `Localizer`, it also runs the offline methods, and can be timed by stage."""
 
     def __init__(
-        self, sample_rate: int, model: ModelLike, method: str, check_channels: bool, timer: StageTimer = untimed
+        self,
+        sample_rate: int,
+        model: ModelLike,
+        method: str,
+        check_channels: bool,
+        timer: StageTimer = untimed,
+        microphones: MicrophonesLike = None,
+        yaw: YawTrack | None = None,
     ) -> None:
         self.model = Model.load(model)
         self.method = method
-        chunk = OFFLINE_SECONDS * HOPS_PER_SECOND if method in OFFLINE else CHUNK
+        self.microphones = microphones = resolve_microphones(microphones, self.model)
         self.sample_rate = checked_rate(sample_rate)
-        self._combiner = new_combiner(self.model, method, self.sample_rate, timer)
-        self._front_end = FrontEnd(self.model, sample_rate, check_channels, self._combiner.cue_sets, chunk, timer)
+        self._directions = microphones.directions if microphones else DIRECTIONS
+        self._facing = (microphones.line_facing or 0.0) if microphones else 0.0
+        self._combiner = new_combiner(self.model, method, self.sample_rate, timer, self._directions)
+        chunk = OFFLINE_SECONDS * HOPS_PER_SECOND if method in OFFLINE else CHUNK
+        options = sample_rate, check_channels, self._combiner.cue_sets, chunk, timer
+        self._front_end = (
+            ArrayFrontEnd(self.model, microphones, *options) if microphones else FrontEnd(self.model, *options)
+        )
+        self._channel_count = microphones.channel_count if microphones else 2
+        is_whole_stream = not microphones or microphones.channels == tuple(range(1, self._channel_count + 1))
+        self._columns = None if is_whole_stream or not microphones else np.subtract(microphones.channels, 1)
         self._lock = threading.Lock()
+        self._start_yaw(yaw)
 
-    def process(self, block: ArrayLike) -> Estimates:
-        """Take audio (frames, 2) of any length, left ear first, and return the hops that it completes.
+    def _start_yaw(self, yaw: YawTrack | None) -> None:
+        """Start with a yaw from any zero, or with none. A line that is not along y needs the room frame too."""
+        self._yaw = yaw
+        self._room = RoomFrame(self._combiner, self._directions, self._facing) if yaw or self._facing else None
+        if self._room:
+            self._room.start_at(float(yaw.at(np.zeros(1))[0]) if yaw else 0.0)
+        self._no_hops = Estimates(np.empty(0, result_layout(CIRCLE_DIRECTIONS if self._room else self._directions)))
 
-        Samples are floats at full scale 1, or integer PCM. NaN and infinite samples count as zeros.
+    def process(self, block: ArrayLike, *, yaw: float | None = None) -> Estimates:
+        """Take audio (frames, channels) of any length, and return the hops that it completes.
+
+        Two ears come left first. Samples are floats at full scale 1, or integer PCM. NaN and infinite samples count as
+        zeros. `yaw` is the head's heading at the block's end, in degrees counter-clockwise; None or NaN keeps the last.
         """
         audio = np.asarray(block)
-        check_layout(audio)
+        check_layout(audio, self._channel_count)
+        if self._columns is not None:
+            audio = audio.take(self._columns, axis=1)
         with refuse_if_held(self._lock, self):
+            if yaw is not None:
+                self._continue_yaw(checked_yaw(yaw), len(audio))
             if len(audio) > (most := self._front_end.capacity):
                 starts = range(0, len(audio), most)
                 return Estimates.concatenate(self._process_chunk(audio[start : start + most]) for start in starts)
             return self._process_chunk(audio)
 
+    def _continue_yaw(self, yaw: float | None, frames: int) -> None:
+        if yaw is not None:
+            taken = self._front_end.frames_taken
+            track = continued(self._yaw, taken / self.sample_rate, (taken + frames) / self.sample_rate, yaw)
+            if self._yaw:
+                self._yaw = track
+            else:
+                self._start_yaw(track)
+
     def _process_chunk(self, audio: NDArray[Any]) -> Estimates:
         evidence = self._front_end.feed(audio)
-        return Estimates(self._combiner.combine(evidence)) if evidence else _NO_HOPS
+        if not evidence:
+            return self._no_hops
+        if not self._room:
+            return Estimates(self._combiner.combine(evidence))
+        times = evidence.hops["time"]
+        return Estimates(self._room.combine(evidence, self._yaw.at(times) if self._yaw else np.zeros(len(times))))
 
 
 class Localizer(Engine):
-    """Says every 10 ms where the talker is, in one stream of two-ear audio. Use it from one thread at a time.
+    """Says every 10 ms where the talker is, in one stream of audio. Use it from one thread at a time.
 
     Args:
         sample_rate: of the input, 8000 to 192000 Hz.
         model: a shipped model's name, a model folder or a `Model`; None is the default model.
         method: "tracker", "nmf", "apab" or "unweighted".
-        check_channels: report channels that are identical, silent, inverted or unrelated, instead of a direction. Turn
-            it off only to simulate a perfectly symmetric head.
+        microphones: None for two ears on a head; the metres between two bare microphones; a known device's name; or
+            positions (n, 2) or (n, 3) in metres, with x ahead, y left and z up, as an array or a CSV file.
+        check_channels: report channels that are identical, silent, inverted or unrelated, instead of a direction, and
+            leave an array's faulty microphones out. Turn it off only to simulate a perfectly symmetric head.
     """
 
     def __init__(
-        self, sample_rate: int = 48000, model: ModelLike = None, method: str = "tracker", *, check_channels: bool = True
+        self,
+        sample_rate: int = 48000,
+        model: ModelLike = None,
+        method: str = "tracker",
+        *,
+        microphones: MicrophonesLike = None,
+        check_channels: bool = True,
     ) -> None:
         if method in OFFLINE:
             raise RtlocError(f"method {method!r} needs the whole recording. Use it with rtloc.locate, or use 'nmf'")
-        super().__init__(sample_rate, model, method, check_channels)
-        # One hop compiles or loads every kernel now, so that no block has to wait for that.
-        _ = self.process(np.eye(self.sample_rate // HOPS_PER_SECOND + 1, 2)).overall_azimuth
+        super().__init__(sample_rate, model, method, check_channels, microphones=microphones)
+        self.warm_up()
+
+    def warm_up(self, with_yaw: bool = False) -> None:
+        """Compile or load the kernels now, so that no block has to wait for them, and then `reset`.
+
+        A new localizer has done this, except for the kernels that yaw needs.
+        """
+        block = np.eye(self.sample_rate // HOPS_PER_SECOND + 1, self._channel_count)
+        _ = self.process(block, yaw=0.0 if with_yaw else None).overall_azimuth
         self.reset()
 
     def __repr__(self) -> str:
-        return f"<rtloc.Localizer: {self.sample_rate} Hz, model {self.model.name!r}, method {self.method!r}>"
+        microphones = f", microphones {self.microphones.name!r}" if self.microphones else ""
+        return (
+            f"<rtloc.Localizer: {self.sample_rate} Hz{microphones}, model {self.model.name!r}, method {self.method!r}>"
+        )
 
     @property
     def latency(self) -> float:
@@ -98,15 +163,18 @@ class Localizer(Engine):
         with refuse_if_held(self._lock, self):
             self._front_end.reset()
             self._combiner.reset()
+            self._start_yaw(None)
 
 
 def locate_recording(
-    recording: Recording, model: ModelLike, method: str, mend: Mend, check_channels: bool
+    recording: Recording, model: ModelLike, method: str, mend: Mend, check_channels: bool, yaw: YawTrack | None = None
 ) -> Iterator[Estimates]:
     """Stream a recording through any method, in constant memory."""
     blocks = recording.blocks(OFFLINE_SECONDS if method in OFFLINE else _BLOCK_SECONDS)
-    corrected = map(ChannelCorrector(mend, recording.sample_rate).process, blocks)
-    return map(Engine(recording.sample_rate, model, method, check_channels).process, corrected)
+    corrected = map(ChannelCorrector(mend, recording.sample_rate, len(recording.channels)).process, blocks)
+    microphones = recording.microphones and recording.microphones.alone()
+    engine = Engine(recording.sample_rate, model, method, check_channels, microphones=microphones, yaw=yaw)
+    return map(engine.process, corrected)
 
 
 def locate(
@@ -115,23 +183,29 @@ def locate(
     model: ModelLike = None,
     method: str = "tracker",
     *,
-    channels: tuple[int, int] | None = None,
+    microphones: MicrophonesLike = None,
+    yaw: YawLike = None,
+    channels: tuple[int, ...] | None = None,
     mend: Mend | None = None,
     check_channels: bool = True,
 ) -> Estimates:
-    """Locate the talker throughout a recording: an array (frames, 2) with its `sample_rate`, or an audio file.
+    """Locate the talker throughout a recording: an array (frames, channels) with its `sample_rate`, or an audio file.
 
-    `method` is one of `Localizer`'s, or "nmf-offline". `channels` picks a file's left and right ear, counted from 1,
-    and `mend` undoes faults of its wiring. A file whose channels are identical throughout, or with one silent
-    throughout, is refused. Its other faults are logged as warnings, to the logger "rtloc".
+    `method` is one of `Localizer`'s, or "nmf-offline", and `microphones` is as for `Localizer`. `yaw` is the head's
+    heading as (times, degrees), or as a CSV file with the columns `time` and `yaw`. `channels` picks a file's left and
+    right ear, or its microphones, counted from 1, and `mend` undoes faults in the wiring of two. A file with two
+    channels that are identical throughout, or of which one is silent throughout, is refused. Other faults are logged as
+    warnings, to the logger "rtloc".
     """
+    model = Model.load(model)
+    microphones = resolve_microphones(microphones, model)
+    yaw = yaw_track(yaw)
     if isinstance(audio, str | os.PathLike):
-        with open_recording(Path(audio), channels, check_channels) as recording:
+        with open_recording(Path(audio), channels, check_channels, microphones=microphones) as recording:
             if sample_rate not in (None, recording.sample_rate):
                 raise RtlocError(f"{audio} is at {recording.sample_rate} Hz, not {sample_rate}. Leave sample_rate out")
-            estimates = Estimates.concatenate(
-                locate_recording(recording, model, method, mend or Mend(), check_channels)
-            )
+            parts = locate_recording(recording, model, method, mend or Mend(), check_channels, yaw)
+            estimates = Estimates.concatenate(parts)
         conditions = ConditionLog(recording.channels)
         conditions.add(estimates)
         conditions.warn(recording.name)
@@ -140,4 +214,4 @@ def locate(
         raise RtlocError("an array needs its sample rate. Call locate(audio, sample_rate)")
     if channels is not None or mend is not None:
         raise RtlocError("channels and mend are for files. With an array, pick and change the columns yourself")
-    return Engine(sample_rate, model, method, check_channels).process(audio)
+    return Engine(sample_rate, model, method, check_channels, microphones=microphones, yaw=yaw).process(audio)

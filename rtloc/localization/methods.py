@@ -1,17 +1,18 @@
 """Which combiner each method is."""
 
 from rtloc.errors import RtlocError
-from rtloc.grid import RATE
+from rtloc.grid import DIRECTIONS, RATE
+from rtloc.localization.combiner import Combiner
 from rtloc.localization.tracker.tracker import Tracker
 from rtloc.localization.weighted.combiners import Apab, OfflineNmf, OnlineNmf, Weighted
 from rtloc.model.model import Model
 from rtloc.timing import StageTimer, untimed
 
-Combiner = Tracker | Weighted
+_Method = type[Tracker] | type[Weighted]
 
-CAUSAL: dict[str, type[Combiner]] = {"tracker": Tracker, "nmf": OnlineNmf, "apab": Apab, "unweighted": Weighted}
+CAUSAL: dict[str, _Method] = {"tracker": Tracker, "nmf": OnlineNmf, "apab": Apab, "unweighted": Weighted}
 # All but the first are variants that only the paper's model has.
-OFFLINE: dict[str, type[Combiner]] = dict.fromkeys(("nmf-offline", "nmf-rev", "nmf-sdr", "nmf-high-rank"), OfflineNmf)
+OFFLINE: dict[str, _Method] = dict.fromkeys(("nmf-offline", "nmf-rev", "nmf-sdr", "nmf-high-rank"), OfflineNmf)
 
 
 def methods_of(model: Model) -> list[str]:
@@ -25,7 +26,9 @@ def check_method(model: Model, method: str) -> None:
         raise RtlocError(f"model {model.name} has no method {method!r}. Choose one of: {', '.join(methods_of(model))}")
 
 
-def new_combiner(model: Model, method: str, sample_rate: int = RATE, timer: StageTimer = untimed) -> Combiner:
+def new_combiner(
+    model: Model, method: str, sample_rate: int = RATE, timer: StageTimer = untimed, directions: int = DIRECTIONS
+) -> Combiner:
     """Make a method's combiner, with a fresh state."""
     check_method(model, method)
-    return (CAUSAL | OFFLINE)[method](model, method, sample_rate, timer)
+    return (CAUSAL | OFFLINE)[method](model, method, sample_rate, timer, directions)

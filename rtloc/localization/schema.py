@@ -46,9 +46,21 @@ FIELDS = (
     Field("talkers", np.float64, decimals=1, item="talker", count=MAX_TALKERS),
     Field("condition", np.uint8, labels=CONDITIONS),
 )
-COLUMNS = [column for field in FIELDS for column in field.columns]
+FIELDS_WITH_YAW = (*FIELDS, Field("bearing", np.float64, decimals=1))
+
+Fields = tuple[Field, ...]
 
 
-def as_numbers(results: Records) -> Floats:
+def fields_for(with_yaw: bool) -> Fields:
+    """Choose the fields of an output. Without yaw it has no bearing, which would only repeat the azimuth."""
+    return FIELDS_WITH_YAW if with_yaw else FIELDS
+
+
+def columns_of(fields: Fields) -> list[str]:
+    """List the names of the fields' values in a table."""
+    return [column for field in fields for column in field.columns]
+
+
+def as_numbers(results: Records, fields: Fields) -> Floats:
     """Make a table (hops, columns) of all the fields, in which codes and truth values are numbers too."""
-    return np.hstack([field.values(results) for field in FIELDS], dtype=float)
+    return np.hstack([field.values(results) for field in fields], dtype=float)

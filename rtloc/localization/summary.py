@@ -7,8 +7,8 @@ import numpy as np
 
 from rtloc.grid import DIRECTIONS, HOPS_PER_SECOND
 from rtloc.localization.advice import MISWIRED, ConditionLog
+from rtloc.localization.directions import best_azimuth
 from rtloc.localization.estimates import Estimates
-from rtloc.localization.result import best_azimuth
 
 _SPREAD_DEGREES = 12.0  # a hop this far from a stretch's mean azimuth does not belong to it
 _GAP_SECONDS = 1.0  # a longer pause ends a stretch

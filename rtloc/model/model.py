@@ -125,6 +125,10 @@ class Model:
         merged: dict[str, Any] = {part: {**getattr(self, part), **entries} for part, entries in parts.items()}
         return replace(self, **merged)
 
+    def as_base(self) -> Model:
+        """Return a copy to calibrate. If this model is shipped, the copy will store only what differs from it."""
+        return replace(self, base=self.name if self.is_shipped else self.base)
+
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write a new model folder."""
         base = _load_shipped(self.base) if self.base else Model("")

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import signal
 
-from rtloc.grid import HOP, HOPS_PER_SECOND, RATE, Floats
+from rtloc.grid import HOP, HOPS_PER_SECOND, RATE, Floats, frontal
 from rtloc.scenes import synthesis
 from rtloc.scenes.corpus import speaking
-from rtloc.scenes.heads import RESOLUTION, frontal
+from rtloc.scenes.heads import RESOLUTION
 from rtloc.scenes.mixing import at_level
 from rtloc.scenes.rooms import SimulatedRoom, convolve
 

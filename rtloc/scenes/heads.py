@@ -8,25 +8,18 @@ import numpy as np
 from scipy import fft, signal
 
 from rtloc.errors import RtlocError
-from rtloc.grid import AZIMUTHS, RATE, SPEED_OF_SOUND, Floats
-from rtloc.io.sofa import Responses, direct_sound, read_sofa, wrap
+from rtloc.grid import AZIMUTHS, RATE, SPEED_OF_SOUND, Floats, frontal, wrap
+from rtloc.io.sofa import Responses, direct_sound, read_sofa
 
 RESOLUTION = 2.5  # degrees between a head's stored directions
 CIRCLE = np.arange(0, 360, RESOLUTION)
 ONSET = 24  # the sample of a response at which the direct sound arrives
 TAPS = 112  # the length of a response
 MAX_GAP = 10.0  # degrees from a grid direction to the nearest measured one
-MIN_SPACING = 0.03  # metres
-MAX_SPACING = 0.30  # metres; the cross-correlation spans 34 cm
 _FFT_SIZE = 256
 _PIECE_LENGTH = 256
 _FADE = np.hanning(_PIECE_LENGTH + 1)[:-1].astype(np.float32)
 _OMEGA = 2 * np.pi * fft.rfftfreq(_FFT_SIZE)
-
-
-def frontal(azimuth: Floats | float) -> Floats:
-    """The angle in front, -90 to 90, that two ears cannot tell from `azimuth`."""
-    return np.degrees(np.arcsin(np.sin(np.radians(azimuth)))).round(6)
 
 
 @dataclass(frozen=True)
@@ -72,19 +65,18 @@ class Head:
     @classmethod
     def bare(cls, spacing: float) -> "Head":
         """Two omnidirectional microphones `spacing` metres apart, with nothing between them."""
-        if not MIN_SPACING <= spacing <= MAX_SPACING:
-            raise RtlocError(
-                f"a spacing of {spacing:g} m is not supported. Give metres, {MIN_SPACING} to {MAX_SPACING}"
-            )
         lead = np.sin(np.radians(CIRCLE))[:, None, None] * np.array([[0.5], [-0.5]]) * spacing / SPEED_OF_SOUND * RATE
         offset = np.arange(TAPS) - ONSET + lead
         impulses = np.sinc(offset) * np.cos(np.pi / 2 * np.clip(offset / 16, -1, 1)) ** 2
         return cls(f"microphones {100 * spacing:g} cm apart", impulses.astype(np.float32))
 
     @classmethod
-    def sphere(cls, radius: float = 0.09) -> "Head":
-        """Make a rigid sphere's responses, from a delay and a one-pole head shadow (Brown and Duda 1998)."""
-        angle = np.abs(np.radians(wrap(CIRCLE[:, None] - [90, -90])))[..., None]
+    def sphere(cls, radius: float = 0.09, microphones: tuple[float, float] = (90, -90)) -> "Head":
+        """Make a rigid sphere's responses, from a delay and a one-pole head shadow (Brown and Duda 1998).
+
+        `microphones` are the azimuths at which the two microphones sit on the sphere.
+        """
+        angle = np.abs(np.radians(wrap(CIRCLE[:, None] - microphones)))[..., None]
         crossing = radius / SPEED_OF_SOUND * RATE
         delay = ONSET + crossing * np.where(angle < np.pi / 2, -np.cos(angle), angle - np.pi / 2)
         corner = 0.5j * _OMEGA * crossing

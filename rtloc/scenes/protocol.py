@@ -7,9 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from rtloc.errors import RtlocError
-from rtloc.grid import RATE, Floats
+from rtloc.grid import RATE, Floats, wrap
 from rtloc.io.digest import describe_files, digest
 from rtloc.scenes import synthesis
+from rtloc.scenes.arrays import ArrayRooms
 from rtloc.scenes.corpus import AUDIO, SOFA, bridged, by_subfolder, check_sound, excerpt, find, read_sound, speaking
 from rtloc.scenes.heads import Head
 from rtloc.scenes.mixing import at_level
@@ -25,8 +26,8 @@ LEFT_OUT = ("chainsaw", "clock_alarm", "coughing", "rain", "sheep", "solo_brass"
 Speech = Sequence[Path] | Callable[[np.random.Generator, int], Floats]
 MaskerKind = Speech
 """Files, or a function that makes a sound of a given length."""
-Place = MeasuredRoom | Sequence[Head]
-"""A measured room, or heads of which one is drawn, with a new simulated room around it, for each scene."""
+Place = MeasuredRoom | ArrayRooms | Sequence[Head]
+"""A measured room; rooms around an array; or heads, of which each scene draws one, with a new room around it."""
 
 MADE_MASKERS: dict[str, MaskerKind] = {"steady": synthesis.coloured_noise, "modulated": synthesis.modulated_noise}
 
@@ -74,13 +75,21 @@ def draw_sound(source: Speech, length: int | None, rng: np.random.Generator) -> 
 
 def draw_apart(azimuths: Floats, others: Sequence[float], apart: float, rng: np.random.Generator) -> float:
     """One of `azimuths` at least `apart` degrees from the `others`, or else the farthest from them."""
-    distance = np.abs(azimuths[:, None] - np.asarray(others)).min(axis=1, initial=np.inf)
+    distance = np.abs(wrap(azimuths[:, None] - np.asarray(others))).min(axis=1, initial=np.inf)
     return float(rng.choice(azimuths[distance >= min(apart, distance.max())]))
 
 
 def room_at(where: Place, rng: np.random.Generator) -> Room:
-    """The measured room, or a new one around one of the heads."""
+    """Return the measured room, or draw a new one around the array or around one of the heads."""
+    if isinstance(where, ArrayRooms):
+        return where.draw(rng)
     return where if isinstance(where, MeasuredRoom) else SimulatedRoom.draw(where[int(rng.integers(len(where)))], rng)
+
+
+def _digest_of(where: Place) -> str:
+    if isinstance(where, ArrayRooms):
+        return where.identity
+    return digest(*(each.impulses.tobytes() for each in ([where] if isinstance(where, MeasuredRoom) else where)))
 
 
 def place(sound: Floats, room: Room, azimuth: float, level: float, rng: np.random.Generator) -> Floats:
@@ -116,10 +125,7 @@ class Protocol:
     @property
     def identity(self) -> dict[str, object]:
         """A summary of everything that the scenes depend on."""
-        places = {
-            name: digest(*(each.impulses.tobytes() for each in ([where] if isinstance(where, MeasuredRoom) else where)))
-            for name, where in self.places.items()
-        }
+        places = {name: _digest_of(where) for name, where in self.places.items()}
         maskers = {kind: describe_sounds(source) for kind, source in self.maskers.items()}
         return {
             "speech": describe_sounds(self.speech),

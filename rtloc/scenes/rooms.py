@@ -9,6 +9,7 @@ from scipy import fft, signal
 from rtloc.errors import RtlocError
 from rtloc.grid import AZIMUTHS, RATE, Floats
 from rtloc.io.sofa import read_sofa
+from rtloc.scenes.arrays import ArrayRoom
 from rtloc.scenes.heads import TAPS, Head
 
 MIN_SEPARATION = 10.0  # degrees between a talker and a masker
@@ -83,7 +84,7 @@ class SimulatedRoom:
         length = fft.next_fast_len(int(RATE * min(0.05 + 0.8 * self.decay, _LONGEST_TAIL)), real=True)
         early = self._reflections(azimuth, length, rng)
         share = rng.uniform(0.2, 0.7)
-        tail = self._tail(length, rng)
+        tail = self.tail(length, rng)
         mixed = early * np.sqrt(share / np.square(early).sum()) + tail * np.sqrt((1 - share) / np.square(tail).sum())
         ratio = self.direct_to_reverberant + rng.normal(0, 1)
         return (mixed * np.sqrt(np.square(self.head.at(azimuth)).sum() * 10 ** (-ratio / 10))).astype(np.float32)
@@ -103,7 +104,8 @@ class SimulatedRoom:
             early[:, start + 1 : start + 1 + TAPS] += gain * dull * self.head.at(direction)
         return early
 
-    def _tail(self, length: int, rng: np.random.Generator) -> Floats:
+    def tail(self, length: int, rng: np.random.Generator) -> Floats:
+        """Draw the diffuse part of a response (2, length), at no particular level."""
         time = np.arange(length, dtype=np.float32) / RATE
         noise = rng.standard_normal((2, length), np.float32)
         low = signal.lfilter([0.4], [1, -0.6], noise).astype(np.float32)
@@ -112,4 +114,4 @@ class SimulatedRoom:
         return self.head.diffuse((low * slow + (noise - low) * fast * rng.uniform(0.4, 1)) * swell)
 
 
-Room = MeasuredRoom | SimulatedRoom
+Room = MeasuredRoom | SimulatedRoom | ArrayRoom

@@ -27,12 +27,18 @@ class Shoebox:
 
 @lru_cache(maxsize=64)
 def _impulse(decay: float, azimuth: float) -> Floats:
+    source = _CENTRE + DISTANCE * np.array([np.cos(np.radians(azimuth)), np.sin(np.radians(azimuth)), 0])
+    return image_source_response(_SIZE, decay, source, _CENTRE + np.outer([SPACING / 2, -SPACING / 2], [0, 1, 0]))
+
+
+def image_source_response(size: Floats, decay: float, source: Floats, microphones: Floats) -> Floats:
+    """Compute the response (microphones, taps) of a box whose T60 is `decay` by Sabine's formula. All is in metres."""
     import pyroomacoustics
 
-    absorption, order = pyroomacoustics.inverse_sabine(decay, _SIZE)
-    room = pyroomacoustics.ShoeBox(_SIZE, RATE, materials=pyroomacoustics.Material(absorption), max_order=order)
-    room.add_source(_CENTRE + DISTANCE * np.array([np.cos(np.radians(azimuth)), np.sin(np.radians(azimuth)), 0]))
-    room.add_microphone_array(_CENTRE[:, None] + np.outer([0, 1, 0], [SPACING / 2, -SPACING / 2]))
+    absorption, order = pyroomacoustics.inverse_sabine(decay, size)
+    room = pyroomacoustics.ShoeBox(size, RATE, materials=pyroomacoustics.Material(absorption), max_order=order)
+    room.add_source(source)
+    room.add_microphone_array(microphones.T)
     room.compute_rir()
-    length = min(len(ear[0]) for ear in room.rir)
-    return np.array([ear[0][:length] for ear in room.rir], np.float32)
+    length = min(len(responses[0]) for responses in room.rir)
+    return np.array([responses[0][:length] for responses in room.rir], np.float32)

@@ -4,7 +4,7 @@ import numpy as np
 
 from rtloc.dsp.gammatone import power_response
 from rtloc.grid import AZIMUTHS, HOPS_PER_SECOND, Floats
-from rtloc.localization.result import best_azimuth
+from rtloc.localization.directions import best_azimuth
 from rtloc.separation.cues import DELAYS, phat
 from rtloc.separation.source_detection import Detection
 from rtloc.separation.stft import Stft

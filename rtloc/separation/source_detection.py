@@ -11,8 +11,8 @@ from rtloc.frontend.evidence import Evidence
 from rtloc.frontend.frontend import FrontEnd
 from rtloc.grid import AZIMUTHS, BANDS, DIRECTIONS, FRAME_CUES, Floats
 from rtloc.localization.advice import ConditionLog
+from rtloc.localization.directions import best_azimuth
 from rtloc.localization.estimates import Estimates
-from rtloc.localization.result import best_azimuth
 from rtloc.localization.tracker.tracker import Tracker
 from rtloc.model.model import Model
 

@@ -5,11 +5,11 @@ import pytest
 from scipy import signal
 
 from rtloc import RtlocError
-from rtloc.grid import AZIMUTHS
+from rtloc.grid import AZIMUTHS, frontal
 from rtloc.io.sofa import read_sofa
 from rtloc.scenes.corpus import bridged
 from rtloc.scenes.dynamic import draw_dynamic_scene
-from rtloc.scenes.heads import Head, frontal
+from rtloc.scenes.heads import Head
 from rtloc.scenes.mixing import a_weighted_power
 from rtloc.scenes.protocol import standard
 from rtloc.scenes.rooms import MeasuredRoom, SimulatedRoom

@@ -8,8 +8,15 @@ CONDITIONS = ("ok", "identical", "silent", "mismatch", "inverted", "unrelated")
 OK, IDENTICAL, SILENT, MISMATCH, INVERTED, UNRELATED = range(len(CONDITIONS))
 BOTH = -1  # in place of 0 or 1, for a fault that cannot be attributed to one channel
 
-# The fields that describe a hop's condition. `spacing` is the microphones' apparent spacing in metres.
-CONDITION = {"condition": np.uint8, "faulty_channel": np.int8, "spacing": np.float32}
+# The fields that describe a hop's condition.
+CONDITION = {
+    "condition": np.uint8,
+    "faulty_channel": np.int8,
+    "in_array": np.bool_,  # there are more than two microphones
+    "spacing": np.float32,  # the microphones' apparent spacing in metres
+    "dead_channels": np.uint64,  # this and the next have a bit for each column that an array has left out
+    "inverted_channels": np.uint64,
+}
 
 
 @subkernel

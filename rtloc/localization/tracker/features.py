@@ -51,22 +51,33 @@ PER_BAND = BAND_FEATURES.size
 KINDS = EVIDENCE_FEATURES.size
 NAMES = [*HOP_FEATURES.rows, *BAND_FEATURES.rows, *EVIDENCE_FEATURES.rows]
 
-INPUTS = record(per_hop=(PER_HOP,), per_band=(PER_BAND, BANDS), evidence=(DIRECTIONS, KINDS, BANDS))
 OVERVIEW = PER_HOP + _OVERVIEW_FEATURES * BANDS  # the LSTM reads so many values from the start of the inputs
 _MEAN_ALPHA = 0.01  # running means span 1 s; until then they are plain means
 _FLOOR = 1e-3  # added to probabilities, so that no band can veto a direction
 
-STATE = record(
-    mean_level=(BANDS,),
-    recent_level=(BANDS,),
-    modulation_depth=(BANDS,),
-    mean_posterior=(DIRECTIONS, BANDS),
-    last_posterior=(DIRECTIONS, BANDS),
-    mahalanobis=mahalanobis.STATE,
-    pitch=pitch.STATE,
-    level=np.float64,
-    hops=np.int64,
-)
+
+def inputs_layout(directions: int) -> np.dtype[Any]:
+    """Lay out one hop's features, on the half circle or the whole circle."""
+    return record(per_hop=(PER_HOP,), per_band=(PER_BAND, BANDS), evidence=(directions, KINDS, BANDS))
+
+
+def state_layout(directions: int) -> np.dtype[Any]:
+    """Lay out one stream's running means. They start as zeros."""
+    return record(
+        mean_level=(BANDS,),
+        recent_level=(BANDS,),
+        modulation_depth=(BANDS,),
+        mean_posterior=(directions, BANDS),
+        last_posterior=(directions, BANDS),
+        mahalanobis=mahalanobis.STATE,
+        pitch=pitch.STATE,
+        level=np.float64,
+        hops=np.int64,
+    )
+
+
+INPUTS = inputs_layout(DIRECTIONS)
+STATE = state_layout(DIRECTIONS)
 
 
 @subkernel
@@ -75,8 +86,8 @@ def _bounded(value: Vector) -> Vector:
 
 
 @subkernel
-def _agreement(overlap: Vector) -> Vector:
-    return 0.7 * log(overlap * DIRECTIONS + 0.05)
+def _agreement(overlap: Vector, directions: int) -> Vector:
+    return 0.7 * log(overlap * directions + 0.05)
 
 
 @subkernel
@@ -104,17 +115,18 @@ def _level_features(s: Any, hop: Any, alpha: float, bands: Floats) -> float:
 def _direction_features(
     s: Any, frame_posterior: Floats, onset_posterior: Floats, alpha: float, bands: Floats, evidence: Floats
 ) -> None:
+    directions = len(s.mean_posterior)
     onset_weight = minimum(maximum(load(bands, ONSET_STRENGTH), 0.0), 1.0)
     others = reduce_sum(onset_weight) - onset_weight + 0.01
     entropy = familiar = persistent = common = broadcast(0.0)
     onset_entropy = onset_familiar = consensus = frame_mean = onset_mean = broadcast(0.0)
-    for d in range(DIRECTIONS):
+    for d in range(directions):
         p, q = load(frame_posterior, d) + _FLOOR, load(onset_posterior, d) + _FLOOR
-        log_p, log_q = log(p * DIRECTIONS), log(q * DIRECTIONS)
+        log_p, log_q = log(p * directions), log(q * directions)
         store(evidence, (d, LOG_POSTERIOR), log_p)
         store(evidence, (d, ONSET_LOG_POSTERIOR), log_q)
-        store(evidence, (d, POSTERIOR), 3.0 * p - 3 / DIRECTIONS)
-        frame_mean, onset_mean = frame_mean + log_p * (1 / DIRECTIONS), onset_mean + log_q * (1 / DIRECTIONS)
+        store(evidence, (d, POSTERIOR), 3.0 * p - 3 / directions)
+        frame_mean, onset_mean = frame_mean + log_p * (1 / directions), onset_mean + log_q * (1 / directions)
         mean = ema_update(s.mean_posterior, d, p, alpha)
         entropy, onset_entropy = entropy + p * log_p, onset_entropy + q * log_q
         familiar, onset_familiar = familiar + p * mean, onset_familiar + q * mean
@@ -122,16 +134,16 @@ def _direction_features(
         common += p * reduce_sum(mean)
         consensus += q * (reduce_sum(q * onset_weight) - q * onset_weight)
         store(s.last_posterior, d, p)
-    for d in range(DIRECTIONS):
+    for d in range(directions):
         store(evidence, (d, LOG_POSTERIOR), 0.25 * (load(evidence, (d, LOG_POSTERIOR)) - frame_mean))
         store(evidence, (d, ONSET_LOG_POSTERIOR), 0.25 * (load(evidence, (d, ONSET_LOG_POSTERIOR)) - onset_mean))
     store(bands, ENTROPY, 1.5 * entropy - 1.2)
     store(bands, ONSET_ENTROPY, 1.5 * onset_entropy - 1.2)
-    store(bands, FAMILIARITY, _agreement(familiar))
-    store(bands, ONSET_FAMILIARITY, _agreement(onset_familiar))
-    store(bands, PERSISTENCE, _agreement(persistent))
-    store(bands, COMMONNESS, _agreement(common * (1 / BANDS)))
-    store(bands, ONSET_CONSENSUS, _agreement(maximum(consensus, 0.0) / others))
+    store(bands, FAMILIARITY, _agreement(familiar, directions))
+    store(bands, ONSET_FAMILIARITY, _agreement(onset_familiar, directions))
+    store(bands, PERSISTENCE, _agreement(persistent, directions))
+    store(bands, COMMONNESS, _agreement(common * (1 / BANDS), directions))
+    store(bands, ONSET_CONSENSUS, _agreement(maximum(consensus, 0.0) / others, directions))
 
 
 @kernel
@@ -152,7 +164,7 @@ def compute_features(state: Records, hops: Records, cues: Floats, posteriors: Fl
                 store(bands, k, 0.0)
             for k in range(PER_HOP):
                 per_hop[k] = 0.0
-            for d in range(DIRECTIONS):
+            for d in range(len(evidence)):
                 for kind in range(KINDS):
                     store(evidence, (d, kind), 0.0)
             per_hop[DIGITAL_SILENCE] = 2.0

@@ -18,7 +18,14 @@ from rtloc.localization.tracker.features import KINDS, OVERVIEW, PER_BAND, PER_H
 from rtloc.model.model import Model
 
 MAIN_TALKER, PRESENCE = range(2)  # the two logits of each direction
-OUTPUTS = record(logits=(DIRECTIONS, 2), mask=(BANDS,), activity=np.float32)
+
+
+def outputs_layout(directions: int) -> np.dtype[Any]:
+    """Lay out one hop's outputs. The directions share their weights, so one network serves both grids."""
+    return record(logits=(directions, 2), mask=(BANDS,), activity=np.float32)
+
+
+OUTPUTS = outputs_layout(DIRECTIONS)
 
 
 @dataclass(frozen=True)
@@ -97,7 +104,7 @@ def load_weights(model: Model) -> Records:
     return new_state(record(**{name: packed[name].shape for name in order}), **packed)
 
 
-def state_layout(model: Model) -> np.dtype[Any]:
+def state_layout(model: Model, directions: int = DIRECTIONS) -> np.dtype[Any]:
     """Lay out one stream's memory and the scratch for its activations. The state starts as zeros."""
     sizes = _sizes_of(model)
     lengths = {
@@ -108,9 +115,9 @@ def state_layout(model: Model) -> np.dtype[Any]:
         "band_inputs": (PER_BAND + sizes.band_context) * BANDS,
         "band_hidden": sizes.band_hidden * BANDS,
         "band_weights": (sizes.weight_sets + 1) * BANDS,
-        "maps": (DIRECTIONS + 1) * sizes.maps + padded(sizes.maps),  # with a mirrored direction at each end
+        "maps": (directions + 1) * sizes.maps + padded(sizes.maps),  # with one more direction at each end
         "map_peaks": sizes.maps,
-        "memory": DIRECTIONS * padded(sizes.direction_memory),
+        "memory": directions * padded(sizes.direction_memory),
     }
     lengths |= dict.fromkeys(("context", "shared", "direction", "summary"), sizes.direction_hidden)
     lengths |= dict.fromkeys(("gate", "value", "memory_peaks", "shared_readout", "readout"), sizes.direction_memory)
@@ -128,17 +135,21 @@ def _copy_inputs(inputs: Any, overview: Floats, band_inputs: Floats) -> None:
 
 
 @inlined
-def _sum_evidence(evidence: Floats, band_weights: Floats, sets: int, maps: Floats) -> None:
-    """Sum each kind of evidence over the bands with each set of weights. Beyond 90 degrees, the maps are mirrored."""
+def _sum_evidence(evidence: Floats, band_weights: Floats, sets: int, directions: int, maps: Floats) -> None:
+    """Sum each kind of evidence over the bands with each set of weights.
+
+    The maps get a neighbour beyond each end: the other end on the whole circle, and a mirror image on the half circle.
+    """
     count = KINDS * sets
-    for d in range(DIRECTIONS):
+    for d in range(directions):
         for kind in range(KINDS):
             for k in range(sets):
                 total = reduce_sum(load(evidence, (d, kind)) * load(band_weights, k * BANDS))
                 maps[np.uint64((d + 1) * count + kind * sets + k)] = total
+    before, after = (2, directions - 1) if directions == DIRECTIONS else (directions, 1)
     for k in range(count):
-        maps[k] = maps[2 * count + k]
-        maps[(DIRECTIONS + 1) * count + k] = maps[(DIRECTIONS - 1) * count + k]
+        maps[k] = maps[before * count + k]
+        maps[(directions + 1) * count + k] = maps[after * count + k]
 
 
 @kernel
@@ -150,6 +161,7 @@ def run(weights: Records, state: Records, inputs: Records, outputs: Records, hop
     sets = len(w.band_output) - 1
     width = len(s.gate)
     maps = KINDS * sets
+    directions = len(s.memory) // width
     for t in range(hops):
         _copy_inputs(inputs[t], s.overview, s.band_inputs)
 
@@ -168,14 +180,14 @@ def run(weights: Records, state: Records, inputs: Records, outputs: Records, hop
         store(outputs[t].mask, 0, load(s.band_weights, sets * BANDS))
 
         # 3. The weights sum the evidence into maps.
-        _sum_evidence(inputs[t].evidence, s.band_weights, sets, s.maps)
+        _sum_evidence(inputs[t].evidence, s.band_weights, sets, directions, s.maps)
 
         # 4. Each direction's memory takes in the maps at that direction and at its two neighbours.
-        max_pool(s.maps[maps:], DIRECTIONS, maps, s.map_peaks)
+        max_pool(s.maps[maps:], directions, maps, s.map_peaks)
         dense(w.map_peaks, s.map_peaks, s.shared)
         dense(w.direction_context, hidden, s.context)
         add(s.shared, s.context)
-        for d in range(DIRECTIONS):
+        for d in range(directions):
             dense(w.neighbours, s.maps[d * maps :], s.direction)
             add(s.direction, s.shared)
             relu(s.direction)
@@ -184,14 +196,14 @@ def run(weights: Records, state: Records, inputs: Records, outputs: Records, hop
             gated_mean(s.gate, s.value, s.memory[d * width : (d + 1) * width])
 
         # 5. The output heads read each memory, and a summary of all.
-        max_pool(s.memory, DIRECTIONS, width, s.memory_peaks)
+        max_pool(s.memory, directions, width, s.memory_peaks)
         dense(w.summarise, s.memory_peaks, s.summary)
         dense(w.summary_context, hidden, s.context)
         add(s.summary, s.context)
         relu(s.summary)
         outputs[t].activity = head(w.activity_head, s.summary, 0)
         dense(w.read_summary, s.summary, s.shared_readout)
-        for d in range(DIRECTIONS):
+        for d in range(directions):
             dense(w.read, s.memory[d * width :], s.readout)
             add(s.readout, s.shared_readout)
             relu(s.readout)

@@ -7,9 +7,10 @@ import numpy as np
 from rtloc.frontend.analyser import CHUNK
 from rtloc.frontend.evidence import Evidence
 from rtloc.frontend.probe import probe_evidence
-from rtloc.grid import RATE, Floats, Records
+from rtloc.grid import DIRECTIONS, RATE, Floats, Records
 from rtloc.jit.compile import aligned, new_state
-from rtloc.localization.result import RESULT
+from rtloc.localization.combiner import Combiner, SpatialState
+from rtloc.localization.result import result_layout
 from rtloc.localization.tracker import features, network, tracking
 from rtloc.model.model import Model
 from rtloc.model.spec import NetworkSpec
@@ -32,7 +33,7 @@ class Tracked(NamedTuple):
 
     @property
     def presence(self) -> Floats:
-        """(hops, 37) the probability of a talker within 5 degrees of each direction."""
+        """(hops, directions) the probability of a talker within 5 degrees of each direction."""
         return 0.5 + 0.5 * np.tanh(0.5 * self.outputs["logits"][..., network.PRESENCE])
 
 
@@ -65,20 +66,27 @@ def _probe(model: Model) -> dict[str, Floats]:
 SPEC = NetworkSpec("tracker", features.NAMES, _probe)
 
 
-class Tracker:
+class Tracker(Combiner):
     """The combiner of the method `tracker`. It holds the state of one stream."""
 
     cue_sets = 2
 
     def __init__(
-        self, model: Model, method: str = "tracker", sample_rate: int = RATE, timer: StageTimer = untimed
+        self,
+        model: Model,
+        method: str = "tracker",
+        sample_rate: int = RATE,
+        timer: StageTimer = untimed,
+        directions: int = DIRECTIONS,
     ) -> None:
         SPEC.require(model, "tracking")
         if method not in model.settings:
             raise model.damaged(f"it lacks the settings of {method}")
         self._settings = model.settings[method]
         self._weights = _weights_of(model)
-        self._network_layout = network.state_layout(model)
+        self._network_layout = network.state_layout(model, directions)
+        self._directions = directions
+        self._result_layout = result_layout(directions)
         self._scratch = self.new_buffers(CHUNK)
         self._compute_features = timer("tracker's features", features.compute_features)
         self._run_network = timer("tracker's network", network.run)
@@ -86,21 +94,30 @@ class Tracker:
         self.reset()
 
     def reset(self) -> None:
-        """Forget all evidence."""
-        self._features = new_state(features.STATE)
+        self._features = new_state(features.state_layout(self._directions))
         self._network = new_state(self._network_layout)
-        self._tracks = new_state(tracking.STATE, **tracking.FRESH, **self._settings.decision)
+        self._tracks = new_state(tracking.state_layout(self._directions), **tracking.FRESH, **self._settings.decision)
+
+    def spatial_state(self) -> SpatialState:
+        tracks = self._tracks
+        maps = [
+            *(self._features[name][0] for name in ("mean_posterior", "last_posterior")),
+            self._network["memory"].reshape(self._directions, -1),
+            *(tracks[name][0] for name in ("nearby", "mean_presence", "mean_posterior", "occupied_hops", "support")),
+        ]
+        return SpatialState(maps, tracks["azimuth"], *(tracks[name][0] for name in ("tracks", "silent_hops", "nearby")))
 
     def new_buffers(self, hops: int) -> tuple[Records, Records]:
         """Allocate the network's inputs and outputs of `hops` hops."""
-        return aligned(hops, features.INPUTS), aligned(hops, network.OUTPUTS)
+        return aligned(hops, features.inputs_layout(self._directions)), aligned(
+            hops, network.outputs_layout(self._directions)
+        )
 
     def combine(self, evidence: Evidence) -> Records:
-        """Return the results of the next hops."""
         hops = len(evidence.hops)
         if hops <= CHUNK:
             return self.track_into(evidence, *self._scratch)
-        results = np.empty(hops, RESULT)
+        results = np.empty(hops, self._result_layout)
         for start in range(0, hops, CHUNK):
             results[start : start + CHUNK] = self.track_into(evidence[start : start + CHUNK], *self._scratch)
         return results
@@ -112,7 +129,7 @@ class Tracker:
 
     def track_into(self, evidence: Evidence, inputs: Records, outputs: Records) -> Records:
         """Do the same as `track` in the caller's arrays, which may be longer than needed. Returns the results."""
-        results = np.empty(len(evidence.hops), RESULT)
+        results = np.empty(len(evidence.hops), self._result_layout)
         self._compute_features(self._features, evidence.hops, evidence.cues, evidence.posterior, inputs)
         self._run_network(self._weights, self._network, inputs, outputs, len(results))
         self._decide(self._tracks, evidence.hops, inputs, outputs, results)

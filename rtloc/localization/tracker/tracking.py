@@ -5,20 +5,11 @@ from typing import Any
 import numpy as np
 
 from rtloc.dsp.checks.conditions import gives_direction
-from rtloc.grid import DIRECTIONS, MAX_TALKERS, Floats, Records
+from rtloc.grid import CIRCLE_DIRECTIONS, DIRECTIONS, MAX_TALKERS, Floats, Records
 from rtloc.jit.compile import kernel, record, subkernel
 from rtloc.jit.simd import load, reduce_sum
-from rtloc.localization.result import (
-    DECISION,
-    calibrated,
-    copy_condition,
-    index_of,
-    mass,
-    peak,
-    refine,
-    sigmoid,
-    softmax,
-)
+from rtloc.localization.directions import index_of, mass, peak, refine, softmax, value_at, wrapped
+from rtloc.localization.result import DECISION, calibrated, complete, sigmoid
 from rtloc.localization.tracker.features import LOG_POSTERIOR, ONSET_LOG_POSTERIOR
 from rtloc.localization.tracker.network import MAIN_TALKER, PRESENCE
 
@@ -52,45 +43,62 @@ _SUPPORT_MARGIN = 1.0  # over the support of any other talker's direction
 _ONSET_PRESENCE = 0.6
 _LONGEST_WAIT_HOPS = 50
 
-STATE = record(
-    presence=(DIRECTIONS,),
-    nearby=(DIRECTIONS,),  # the probability of a talker within the gate; to the side, presence itself is spread thin
-    favoured=(DIRECTIONS,),
-    mean_presence=(DIRECTIONS,),
-    mean_posterior=(DIRECTIONS,),
-    occupied_hops=(DIRECTIONS,),  # hops for which each direction has held a talker
-    support=(DIRECTIONS,),  # the latest log posteriors of the bands that hold speech, summed
-    tracks=np.dtype((np.float64, (MAX_TALKERS,))),
-    active_hops=np.dtype((np.int64, (MAX_TALKERS,))),
-    silent_hops=np.dtype((np.int64, (MAX_TALKERS,))),
-    **DECISION,
-    silence=np.int64,
-    speech_hops=np.int64,  # for how long the network has detected speech
-    active=np.bool_,
-)
+
+def state_layout(directions: int) -> np.dtype[Any]:
+    """Lay out one stream's tracks, on the half circle or the whole circle. `FRESH` gives their first values."""
+    return record(
+        presence=(directions,),
+        nearby=(
+            directions,
+        ),  # the probability of a talker within the gate; to the side, presence itself is spread thin
+        favoured=(directions,),
+        mean_presence=(directions,),
+        mean_posterior=(directions,),
+        occupied_hops=(directions,),  # hops for which each direction has held a talker
+        support=(directions,),  # the latest log posteriors of the bands that hold speech, summed
+        tracks=np.dtype((np.float64, (MAX_TALKERS,))),
+        active_hops=np.dtype((np.int64, (MAX_TALKERS,))),
+        silent_hops=np.dtype((np.int64, (MAX_TALKERS,))),
+        **DECISION,
+        silence=np.int64,
+        speech_hops=np.int64,  # for how long the network has detected speech
+        active=np.bool_,
+    )
+
+
 FRESH = {"azimuth": np.nan, "tracks": np.nan, "silent_hops": _LONGEST_PAUSE_HOPS + 1, "silence": _SILENCE_HOPS}
 
 
 @subkernel
-def _within_gate(first: int, second: int) -> bool:
+def _within_gate(s: Any, first: int, second: int) -> bool:
+    steps = abs(first - second)
+    if len(s.presence) == CIRCLE_DIRECTIONS:
+        return min(steps, CIRCLE_DIRECTIONS - steps) <= _GATE_STEPS
     middle = DIRECTIONS // 2
     aside = min(abs(first - middle), abs(second - middle)) > _SIDE_STEPS
-    return abs(first - second) <= (_SIDE_GATE_STEPS if aside else _GATE_STEPS)
+    return steps <= (_SIDE_GATE_STEPS if aside else _GATE_STEPS)
+
+
+@subkernel
+def _index(s: Any, azimuth: float) -> int:
+    return index_of(azimuth, len(s.presence))
 
 
 @subkernel
 def _main_azimuth(s: Any, posterior: Floats, activity: float) -> float:
     """Return the posterior's peak, unless the main talker would then flicker between two who both talk."""
-    for d in range(DIRECTIONS):  # a direction whose presence is rising counts for more, so a newcomer is found sooner
+    for d in range(
+        len(s.presence)
+    ):  # a direction whose presence is rising counts for more, so a newcomer is found sooner
         s.favoured[d] = posterior[d] * (1 + _NEWCOMER_BOOST * max(s.nearby[d] - s.mean_presence[d], 0.0))
-    best = peak(s.favoured, 0, DIRECTIONS)
+    best = peak(s.favoured, 0, len(s.presence) - 1)
     best = peak(posterior, best - 1, best + 1)
     if activity < _CLEAR_ACTIVITY and s.nearby[best] < _SURVIVAL_PRESENCE and not np.isnan(s.azimuth):
         return s.azimuth  # between words, the network starts to guess who will speak next
     if not np.isnan(s.azimuth) and s.mean_presence[best] > _ESTABLISHED_PRESENCE:
-        held = peak(s.presence, index_of(s.azimuth) - 1, index_of(s.azimuth) + 1)
+        held = peak(s.presence, _index(s, s.azimuth) - 1, _index(s, s.azimuth) + 1)
         clearer = mass(s.mean_posterior, best) > _TAKEOVER_RATIO * mass(s.mean_posterior, held)
-        if not _within_gate(held, best) and s.nearby[held] > 0.5 and not clearer:
+        if not _within_gate(s, held, best) and s.nearby[held] > 0.5 and not clearer:
             return refine(s.presence, held)
     return refine(posterior, best)
 
@@ -98,7 +106,7 @@ def _main_azimuth(s: Any, posterior: Floats, activity: float) -> float:
 @subkernel
 def _add_support(s: Any, evidence: Floats, mask: Floats) -> None:
     weights = load(mask, 0) * load(mask, 0)
-    for d in range(DIRECTIONS):
+    for d in range(len(s.presence)):
         latest = reduce_sum(weights * (load(evidence, (d, LOG_POSTERIOR)) + load(evidence, (d, ONSET_LOG_POSTERIOR))))
         s.support[d] = _SUPPORT_RETENTION_PER_HOP * s.support[d] + latest + 1e-20
 
@@ -107,8 +115,8 @@ def _add_support(s: Any, evidence: Floats, mask: Floats) -> None:
 def _is_confirmed(s: Any, direction: int) -> bool:
     """Whether a turn may start from this direction."""
     here = elsewhere = -np.inf
-    for d in range(DIRECTIONS):
-        if _within_gate(d, direction):
+    for d in range(len(s.presence)):
+        if _within_gate(s, d, direction):
             here = max(here, s.support[d])
         else:
             elsewhere = max(elsewhere, s.support[d])
@@ -122,10 +130,10 @@ def _associate(s: Any, azimuth: float, may_start: bool) -> None:
     column = -1
     distance = 180.0
     for k in range(MAX_TALKERS):
-        held = s.silent_hops[k] <= _LONGEST_PAUSE_HOPS and _within_gate(index_of(s.tracks[k]), index_of(azimuth))
-        if held and abs(s.tracks[k] - azimuth) < distance:
+        held = s.silent_hops[k] <= _LONGEST_PAUSE_HOPS and _within_gate(s, _index(s, s.tracks[k]), _index(s, azimuth))
+        if held and abs(wrapped(s.tracks[k] - azimuth)) < distance:
             column = k
-            distance = abs(s.tracks[k] - azimuth)
+            distance = abs(wrapped(s.tracks[k] - azimuth))
     if column < 0 and may_start:
         column = 0
         for k in range(MAX_TALKERS):  # the first free column, or else the one silent for longest
@@ -146,13 +154,13 @@ def _update_tracks(s: Any, main: int, talkers: Floats) -> None:
     for k in range(MAX_TALKERS):
         s.silent_hops[k] = min(s.silent_hops[k] + 1, _LONGEST_PAUSE_HOPS + 1)
         alone = alone and s.silent_hops[k] > _LONGEST_PAUSE_HOPS
-    for d in range(DIRECTIONS):
+    for d in range(len(s.presence)):
         s.occupied_hops[d] = s.occupied_hops[d] + 1 if main >= 0 and s.nearby[d] > _BIRTH_PRESENCE else 0
     if main >= 0:
         _associate(s, s.azimuth, s.occupied_hops[main] >= (1 if alone else _BIRTH_HOPS))
-        for d in range(DIRECTIONS):
+        for d in range(len(s.presence)):
             if (
-                not _within_gate(d, main)
+                not _within_gate(s, d, main)
                 and s.nearby[d] > _SURVIVAL_PRESENCE
                 and peak(s.presence, d - _GATE_STEPS, d + _GATE_STEPS) == d
             ):
@@ -160,7 +168,7 @@ def _update_tracks(s: Any, main: int, talkers: Floats) -> None:
     for k in range(MAX_TALKERS):
         for other in range(MAX_TALKERS):  # a talker who walks up to a silent track takes its place
             close = s.silent_hops[k] == 0 and 0 < s.silent_hops[other] <= _LONGEST_PAUSE_HOPS
-            if close and _within_gate(index_of(s.tracks[k]), index_of(s.tracks[other])):
+            if close and _within_gate(s, _index(s, s.tracks[k]), _index(s, s.tracks[other])):
                 s.silent_hops[other] = _LONGEST_PAUSE_HOPS + 1
     for k in range(MAX_TALKERS):
         talkers[k] = (
@@ -176,7 +184,7 @@ def decide(state: Records, hops: Records, inputs: Records, outputs: Records, res
     s = state[0]
     for t in range(len(hops)):
         hop, network, out = hops[t], outputs[t], results[t]
-        for d in range(DIRECTIONS):
+        for d in range(len(s.presence)):
             out.posterior[d] = network.logits[d, MAIN_TALKER]
             s.presence[d] = sigmoid(network.logits[d, PRESENCE])
         softmax(out.posterior)
@@ -191,31 +199,31 @@ def decide(state: Records, hops: Records, inputs: Records, outputs: Records, res
         s.speech_hops = s.speech_hops + 1 if speech else 0
         _add_support(s, inputs[t].evidence, network.mask)
 
-        for d in range(DIRECTIONS):
-            first = max(d - _GATE_STEPS, 0)
-            last = min(d + _GATE_STEPS + 1, DIRECTIONS)
+        for d in range(len(s.presence)):
             whole = 0.0
-            for near in range(first, last):
-                whole += s.presence[near]
+            for near in range(d - _GATE_STEPS, d + _GATE_STEPS + 1):
+                whole += value_at(s.presence, near)
             s.nearby[d] = max(s.presence[d], whole / 3)  # a talker is within 5 degrees of three directions
             s.mean_presence[d] += (s.nearby[d] - s.mean_presence[d]) * _MEAN_ALPHA
             s.mean_posterior[d] += (out.posterior[d] - s.mean_posterior[d]) * _MEAN_ALPHA
         azimuth = _main_azimuth(s, out.posterior, activity) if speech else s.azimuth
-        s.active = speech and (s.active or _is_confirmed(s, index_of(azimuth)))
+        s.active = speech and (s.active or _is_confirmed(s, _index(s, azimuth)))
         if s.active:
             s.azimuth = azimuth
-        _update_tracks(s, index_of(s.azimuth) if s.active else -1, out.talkers)
+        _update_tracks(s, _index(s, s.azimuth) if s.active else -1, out.talkers)
 
         out.confidence = 0.0
         if usable and not np.isnan(s.azimuth):
-            held = index_of(s.azimuth)
+            held = _index(s, s.azimuth)
             out.confidence = calibrated(
                 s, max(mass(out.posterior, held) * (activity if s.active else 1), s.presence[held])
             )
         out.azimuth, out.active = s.azimuth, s.active
-        copy_condition(hop, out)
+        complete(hop, out)
         weight = (
-            activity * mass(out.posterior, peak(out.posterior, 0, DIRECTIONS)) ** 4 if usable and hop.has_signal else 0
+            activity * mass(out.posterior, peak(out.posterior, 0, len(s.presence) - 1)) ** 4
+            if usable and hop.has_signal
+            else 0
         )
-        for d in range(DIRECTIONS):
+        for d in range(len(s.presence)):
             out.votes[d] = weight * out.posterior[d]

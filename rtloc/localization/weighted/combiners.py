@@ -1,14 +1,17 @@
 """The paper's methods. They differ only in how they estimate the ratio mask: the target's share of a band's power."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from rtloc.dsp import nmf
 from rtloc.dsp.gammatone import CENTRES
 from rtloc.frontend.dictionary import start_nmf
 from rtloc.frontend.evidence import Evidence
-from rtloc.grid import BANDS, RATE, Floats, Records
+from rtloc.grid import BANDS, DIRECTIONS, MAX_TALKERS, RATE, Floats, Records
 from rtloc.jit.compile import new_state
-from rtloc.localization.result import RESULT
+from rtloc.localization.combiner import Combiner, SpatialState
+from rtloc.localization.result import result_layout
 from rtloc.localization.weighted import apab, weighting
 from rtloc.model.model import Model
 from rtloc.timing import StageTimer, untimed
@@ -23,12 +26,21 @@ def ratio_masks(target: Floats, masker: Floats) -> Floats:
     return out
 
 
-class Weighted:
+class Weighted(Combiner):
     """The method `unweighted`, and the base of the others. The oracle and the tuning call `combine_masks`."""
 
     cue_sets = 1
 
-    def __init__(self, model: Model, method: str, sample_rate: int = RATE, timer: StageTimer = untimed) -> None:
+    def __init__(
+        self,
+        model: Model,
+        method: str,
+        sample_rate: int = RATE,
+        timer: StageTimer = untimed,
+        directions: int = DIRECTIONS,
+    ) -> None:
+        self._directions = directions
+        self._result_layout = result_layout(directions)
         self._masks = timer("band weights", self.masks)
         self._combine = timer("combination", weighting.combine)
         self._model = model
@@ -37,10 +49,9 @@ class Weighted:
         self.reset()
 
     def reset(self) -> None:
-        """Forget all evidence."""
         settings = self._model.settings[self._method]
         self._state = new_state(
-            weighting.STATE,
+            weighting.state_layout(self._directions),
             in_range=self._in_range,
             azimuth=np.nan,
             beta=settings.beta,
@@ -52,12 +63,20 @@ class Weighted:
         return np.ones((len(hops), BANDS), np.float32)
 
     def combine(self, evidence: Evidence) -> Records:
-        """Return the results of the next hops."""
         return self.combine_masks(evidence, self._masks(evidence.hops))
+
+    def combine_each(self, evidence: Evidence) -> Iterator[Records]:
+        masks = self._masks(evidence.hops)  # the offline methods need all hops at once
+        return (self.combine_masks(evidence[t : t + 1], masks[t : t + 1]) for t in range(len(masks)))
+
+    def spatial_state(self) -> SpatialState:
+        """These methods keep no tracks and estimate no presence, so arrays of zeros stand in for those."""
+        tracks = np.zeros(MAX_TALKERS), np.zeros(MAX_TALKERS, np.int64), np.zeros(self._directions, np.float32)
+        return SpatialState([self._state["support"][0]], self._state["azimuth"], *tracks)
 
     def combine_masks(self, evidence: Evidence, masks: Floats) -> Records:
         """Return the results of the next hops, with the given ratio masks."""
-        results = np.empty(len(masks), RESULT)
+        results = np.empty(len(masks), self._result_layout)
         self._combine(self._state, evidence.hops, evidence.posterior, masks, results)
         return results
 

@@ -1,12 +1,15 @@
 """The paper's combination stage, made causal (Örnolfsson et al. 2021, Eq. 3 to 5)."""
 
+from typing import Any
+
 import numpy as np
 
 from rtloc.dsp.checks.conditions import gives_direction
-from rtloc.grid import BANDS, DIRECTIONS, FRAME_CUES, MAX_TALKERS, Floats, Records
+from rtloc.grid import BANDS, FRAME_CUES, MAX_TALKERS, Floats, Records
 from rtloc.jit.compile import kernel, record, subkernel
 from rtloc.jit.simd import Vector, load, log, reduce_sum, store
-from rtloc.localization.result import DECISION, calibrated, copy_condition, index_of, mass, peak, refine, softmax
+from rtloc.localization.directions import index_of, mass, peak, refine, softmax
+from rtloc.localization.result import DECISION, calibrated, complete
 
 POSTERIOR_ALPHA = 0.025  # per hop, so that the posterior spans 0.4 s
 PAUSE_ALPHA = 0.2  # used while nobody talks, so that a new talker does not start from the last talker's direction
@@ -14,16 +17,19 @@ EVIDENCE_ALPHA = 0.05
 FLAT = 1e-4  # a constant that is added to the support of every direction
 _FLOOR = 1e-7
 
-STATE = record(
-    in_range=(BANDS,),  # 0 for a band above the input's bandwidth
-    weights=(BANDS,),
-    support=(DIRECTIONS,),  # the running mean of each hop's product, less its flat part
-    beta=np.float64,
-    evidence=np.float64,
-    **DECISION,
-    hops=np.int64,
-    active=np.bool_,
-)
+
+def state_layout(directions: int) -> np.dtype[Any]:
+    """Lay out one stream's state, on the half circle or the whole circle."""
+    return record(
+        in_range=(BANDS,),  # 0 for a band above the input's bandwidth
+        weights=(BANDS,),
+        support=(directions,),  # the running mean of each hop's product, less its flat part
+        beta=np.float64,
+        evidence=np.float64,
+        **DECISION,
+        hops=np.int64,
+        active=np.bool_,
+    )
 
 
 @subkernel
@@ -54,6 +60,7 @@ def combine(state: Records, hops: Records, posteriors: Floats, masks: Floats, re
     add nothing to the posterior. A hop's evidence is the product's maximum minus its minimum.
     """
     s = state[0]
+    directions = len(s.support)
     for t in range(len(hops)):
         hop, out = hops[t], results[t]
         usable = gives_direction(hop.condition)
@@ -61,7 +68,7 @@ def combine(state: Records, hops: Records, posteriors: Floats, masks: Floats, re
         for band in range(BANDS):
             s.weights[band] = s.in_range[band] * has_vote * max(masks[t, band] ** np.float32(s.beta), np.float32(1e-20))
         weights = load(s.weights, 0)
-        for d in range(DIRECTIONS):
+        for d in range(directions):
             out.votes[d] = reduce_sum(weights * log(load(posteriors, (t, FRAME_CUES, d)) + _FLOOR))
         softmax(out.votes)
 
@@ -70,23 +77,23 @@ def combine(state: Records, hops: Records, posteriors: Floats, masks: Floats, re
         lowest = 1.0
         highest = 0.0
         total = 0.0
-        for d in range(DIRECTIONS):
+        for d in range(directions):
             lowest, highest = min(lowest, out.votes[d]), max(highest, out.votes[d])
-        for d in range(DIRECTIONS):
+        for d in range(directions):
             s.support[d] += (out.votes[d] - lowest + 1e-20 - s.support[d]) * alpha
             total += s.support[d] + FLAT
             out.votes[d] *= has_vote
-        for d in range(DIRECTIONS):
+        for d in range(directions):
             out.posterior[d] = (s.support[d] + FLAT) / total
         s.evidence += (highest - lowest + 1e-20 - s.evidence) * EVIDENCE_ALPHA
 
         out.confidence = 0.0
         s.active = out.active = usable and s.evidence > max(s.activity_floor, 1e-6)
         if out.active:
-            s.azimuth = refine(s.support, peak(s.support, 0, DIRECTIONS))
+            s.azimuth = refine(s.support, peak(s.support, 0, directions - 1))
         if usable and not np.isnan(s.azimuth):
-            out.confidence = calibrated(s, mass(out.posterior, index_of(s.azimuth)))
+            out.confidence = calibrated(s, mass(out.posterior, index_of(s.azimuth, directions)))
         out.azimuth = s.azimuth
-        copy_condition(hop, out)
+        complete(hop, out)
         for k in range(MAX_TALKERS):
             out.talkers[k] = s.azimuth if out.active and k == 0 else np.nan

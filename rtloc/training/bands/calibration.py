@@ -57,11 +57,10 @@ def calibrate(model: Model, head: Head, seed: int, effort: float, report: Report
     """Return the model with a per-band network for one head. Its other networks and its NMF stay as they are."""
     size = Size(max(round(_EXAMPLES * effort), 100), max(round(_STEPS * effort), 2))
     torch.set_num_threads(1)
-    fitted = fit_network(model, [head], Sounds(), size, seed, report)
+    fitted = fit_network(model.as_base(), [head], Sounds(), size, seed, report)
     # The confidence is lowered at the sides only because the head is unknown. After calibration it is known.
     settings = {method: replace(chosen, confidence_side=0.0) for method, chosen in model.settings.items()}
     provenance = {"head": head.name, "seed": seed, "effort": effort}
-    fitted = replace(fitted, base=model.name if model.is_shipped else model.base)
     return fitted.updated(settings=settings, training={"calibration": provenance})
 
 

@@ -11,11 +11,11 @@ from scipy import signal
 from rtloc.dsp.stft import band_power_of
 from rtloc.frontend import onset_cues
 from rtloc.frontend.analyser import Analyser
-from rtloc.grid import BANDS, CUES, RATE, STEP, Floats
+from rtloc.grid import BANDS, CUES, RATE, STEP, Floats, frontal
 from rtloc.progress import Report
 from rtloc.scenes import synthesis
 from rtloc.scenes.corpus import excerpt
-from rtloc.scenes.heads import RESOLUTION, Head, frontal
+from rtloc.scenes.heads import RESOLUTION, Head
 from rtloc.scenes.mixing import at_level
 from rtloc.scenes.rooms import SimulatedRoom, convolve
 from rtloc.training.sounds import Sounds
@@ -65,15 +65,23 @@ def room_parts(head: Head, sounds: Sounds, rng: np.random.Generator) -> Parts:
     azimuth = RESOLUTION * np.clip(rng.integers(-37, 38), -36, 36)
     azimuth = 180 - azimuth if rng.random() < 0.1 else azimuth
     room = SimulatedRoom.draw(head, rng, anechoic=0.25)
-    dry = at_level(excerpt(sounds.utterance(rng), _LENGTH, rng), -30)
-    diffuse = convolve(dry, room.reverberation(azimuth, rng))
-    diffuse += at_level(head.diffuse(synthesis.coloured_noise(rng, (2, _LENGTH))), -30 - rng.uniform(5, 50))
-    masker = np.zeros_like(diffuse)
-    if rng.random() < 0.6:
-        impulse = room.impulse(rng.uniform(-110, 110), rng)
-        masker = at_level(convolve(sounds.masker(rng, _LENGTH), impulse), -30 + rng.uniform(-5, 15))
+    dry, diffuse, masker = sounds_in_room(room, azimuth, 110, sounds, rng)
     gains = (10 ** (rng.normal(0, 0.7, (2, 1)) / 20)).astype(np.float32)
     return Parts(float(frontal(azimuth)), convolve(dry, head.at(azimuth)) * gains, diffuse * gains, masker * gains, -8)
+
+
+def sounds_in_room(
+    room: SimulatedRoom, azimuth: float, masker_range: float, sounds: Sounds, rng: np.random.Generator
+) -> tuple[Floats, Floats, Floats]:
+    """Draw a dry sentence, its reverberation plus diffuse noise, and a masker up to `masker_range` degrees aside."""
+    dry = at_level(excerpt(sounds.utterance(rng), _LENGTH, rng), -30)
+    diffuse = convolve(dry, room.reverberation(azimuth, rng))
+    diffuse += at_level(room.head.diffuse(synthesis.coloured_noise(rng, (2, _LENGTH))), -30 - rng.uniform(5, 50))
+    masker = np.zeros_like(diffuse)
+    if rng.random() < 0.6:
+        impulse = room.impulse(rng.uniform(-masker_range, masker_range), rng)
+        masker = at_level(convolve(sounds.masker(rng, _LENGTH), impulse), -30 + rng.uniform(-5, 15))
+    return dry, diffuse, masker
 
 
 def _recent(power: Floats) -> Floats:

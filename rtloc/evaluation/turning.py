@@ -1,0 +1,79 @@
+"""Scores of a turning head, hop by hop: with exact yaw, with a poor sensor's, and with none."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from rtloc.errors import RtlocError
+from rtloc.evaluation.measures import Measure, ratio_of, summarise_measures
+from rtloc.evaluation.runner import Row, Workers, run, write_csv
+from rtloc.grid import HOPS_PER_SECOND, RATE, frontal, wrap
+from rtloc.localization.localizer import locate
+from rtloc.localization.methods import check_method
+from rtloc.model.model import Model, ModelLike
+from rtloc.scenes.protocol import Protocol
+from rtloc.scenes.rooms import SimulatedRoom
+from rtloc.scenes.turning import draw_turning_scene
+
+_SETTLED = 3 * HOPS_PER_SECOND  # by then the head has turned at least once
+_STILL = HOPS_PER_SECOND // 2  # until then it has not
+_TOLERANCE = 10.0  # degrees
+_YAWS = {"exact": "exact yaw", "sensor": "a poor sensor's yaw", "none": "no yaw, folded to the front"}
+
+MEASURES: list[Measure] = [
+    (f"{title}: {measure}", "turning", ratio_of(f"{kind}_{column}", "hops"))
+    for kind, title in _YAWS.items()
+    for column, measure in (("close", "within 10 degrees (%)"), ("extra", "an extra track (%)"))
+] + [
+    ("exact yaw: mean confidence before the first turn", "turning", ratio_of("early_confidence", "early_hops", 1)),
+    ("exact yaw: mean confidence after 3 s", "turning", ratio_of("confidence", "hops", 1)),
+]
+
+
+@dataclass(frozen=True)
+class _Job:
+    protocol: Protocol
+    model: Model
+    method: str
+
+    def __call__(self, number: int) -> Row:
+        rng, kind, _, _, room = self.protocol.setting(number, stream=9)
+        if not isinstance(room, SimulatedRoom):
+            raise RtlocError("turning scenes need heads, and cannot use measured rooms")
+        scene = draw_turning_scene(room.head, self.protocol.speech, self.protocol.maskers[kind], rng)
+        truth = scene.azimuths[_SETTLED:]
+        row: Row = {"trial": "turning", "hops": len(truth)}
+        for name, yaw in zip(_YAWS, (scene.exact_yaw(), scene.sensor_yaw(rng), None), strict=True):
+            estimates = locate(scene.audio, RATE, self.model, self.method, yaw=yaw)
+            settled = estimates[_SETTLED:]
+            errors = wrap(settled.azimuth - (truth if yaw else frontal(truth)))
+            row[f"{name}_close"] = int(np.sum(np.abs(errors) <= _TOLERANCE))
+            row[f"{name}_extra"] = int(np.sum(np.isfinite(settled.talkers).sum(axis=1) > 1))
+            if name == "exact":
+                early = estimates.confidence[:_STILL][estimates.active[:_STILL]]
+                row |= {
+                    "early_confidence": early.sum(),
+                    "early_hops": len(early),
+                    "confidence": settled.confidence.sum(),
+                }
+        return row
+
+
+def evaluate_turning(
+    protocol: Protocol,
+    output: str | os.PathLike[str],
+    scenes: int = 480,
+    model: ModelLike = None,
+    method: str = "tracker",
+    workers: Workers | None = None,
+) -> list[Row]:
+    """Score every hop after the first 3 s of turning scenes around the protocol's heads. Returns summary.csv's rows."""
+    job = _Job(protocol, Model.load(model), method)
+    check_method(job.model, method)
+    identity = {"measure": "turning", "model": job.model.identity, "systems": [method]}
+    rows = run(job, protocol.identity | identity, scenes, Path(output), workers or Workers())
+    summary = summarise_measures(rows, MEASURES)
+    write_csv(summary, Path(output) / "summary.csv")
+    return summary
