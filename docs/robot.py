@@ -1,7 +1,6 @@
 """Turn a robot toward whoever speaks. `python docs/robot.py 140` starts with a simulated talker at 140 degrees."""
 
 import sys
-from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -9,55 +8,38 @@ import numpy as np
 import rtloc
 from rtloc.scenes.corpus import read_sound
 from rtloc.scenes.heads import Head
-from rtloc.scenes.rooms import SimulatedRoom, convolve
 
-
-def bearing(stream: Iterable[rtloc.Estimates]) -> float:
-    """Wait for half a second of sure talk, and return where it came from."""
-    heard: list[float] = []
-    for hops in stream:
-        heard += hops.azimuth[hops.active & (hops.confidence > 0.4)].tolist()
-        if len(heard) >= 50:
-            return float(np.median(heard))
-    raise TimeoutError("nobody spoke")
-
-
-def face_talker(listen: Callable[[], Iterable[rtloc.Estimates]], turn_left: Callable[[float], None]) -> None:
-    """Two ears report a talker behind at the mirror angle in front. A turn tells which of the two it is."""
-    first = bearing(listen())
-    probe = 40.0 if first >= 0 else -40.0
-    turn_left(probe)
-    second = bearing(listen())
-    front, back = first - probe, (360 - first - probe) % 360 - 180  # where each would be now
-
-    def miss(azimuth: float) -> float:
-        return abs(np.degrees(np.arcsin(np.sin(np.radians(azimuth)))) - second)
-
-    turn_left(min(front, back, key=miss))
-    for _ in range(2):  # angles are most exact straight ahead
-        turn_left(bearing(listen()))
+RATE = 16000
+BLOCK = 320  # frames
 
 
 class SimulatedRobot:
-    """Two microphones in a room. A real robot's `listen` yields from `rtloc.listen()` instead."""
+    """A head with two ears, which turns on the spot while a talker speaks."""
 
-    def __init__(self, talker: float) -> None:
-        self.talker, self._rng = talker, np.random.default_rng(0)
-        self._room = SimulatedRoom(Head.sphere(), decay=0.4, direct_to_reverberant=6)
-        self._speech = read_sound(Path(__file__).parents[1] / "scripts" / "support" / "speech" / "0.flac")
+    def __init__(self, bearing: float) -> None:
+        self.bearing = bearing
+        self.yaw = 0.0
+        self.speed = 0.0  # degrees a second, to the left
+        self._head = Head.sphere()
 
-    def turn_left(self, degrees: float) -> None:
-        print(f"Turning {degrees:+.0f} degrees")
-        self.talker = (self.talker - degrees + 180) % 360 - 180
-
-    def listen(self) -> Iterator[rtloc.Estimates]:
-        localizer = rtloc.Localizer(16000)  # a new one: what it heard before the turn is out of date
-        audio = convolve(np.tile(self._speech, 3), self._room.impulse(self.talker, self._rng)).T
-        for start in range(0, len(audio), 160):
-            yield localizer.process(audio[start : start + 160])
+    def blocks(self):
+        speech = np.tile(read_sound(Path(__file__).parents[1] / "scripts" / "support" / "speech" / "0.flac"), 2)
+        noise = np.random.default_rng(0)
+        for end in range(2 * BLOCK, len(speech), BLOCK):
+            self.yaw += self.speed * BLOCK / RATE
+            ears = [np.convolve(speech[end - 2 * BLOCK : end], ear) for ear in self._head.at(self.bearing - self.yaw)]
+            yield np.transpose(ears)[BLOCK : 2 * BLOCK] + noise.normal(0, 1e-3, (BLOCK, 2))
 
 
-if __name__ == "__main__":
-    robot = SimulatedRobot(float(sys.argv[1]))
-    face_talker(robot.listen, robot.turn_left)
-    print(f"The talker is now at {robot.talker:+.0f} degrees")
+robot = SimulatedRobot(float(sys.argv[1]))
+localizer = rtloc.Localizer(RATE)
+for block in robot.blocks():
+    now = localizer.process(block, yaw=robot.yaw)[-1]
+    azimuth = now.azimuth[0]
+    if not now.active[0]:
+        robot.speed = 0.0
+    elif now.confidence[0] > 0.6 or abs(azimuth) > 20:
+        robot.speed = np.clip(4 * azimuth, -120, 120)
+    else:  # the talker seems to be ahead, but may be behind. Going on turning settles that
+        robot.speed = np.copysign(60, robot.speed)
+print(f"The talker is now at {(robot.bearing - robot.yaw + 180) % 360 - 180:+.0f} degrees")

@@ -1,6 +1,7 @@
 """`rtloc aid`."""
 
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -169,13 +170,14 @@ def _live(settings: dict[str, Any], osc_in: str | None, format: Format | None, s
     from rtloc.live.aid import remote
     from rtloc.live.aid.live_aid import wear
     from rtloc.live.display.view import View
+    from rtloc.live.osc_server import osc_server
 
     with ExitStack() as stack:
-        connect_osc = stack.enter_context(remote.osc_server(osc_in)) if osc_in is not None else None
+        connect_osc = stack.enter_context(osc_server(osc_in)) if osc_in is not None else None
         live_aid = stack.enter_context(wear(**settings))
         view = View()
         if connect_osc:
-            connect_osc(live_aid)
+            connect_osc(partial(remote.set_controls, live_aid))
         keyboard = remote.Keyboard(live_aid, lambda: (view.snapshot() or {}).get("azimuth"), live_aid.stop)
         say("a research prototype, not a medical device. Use closed earphones: loudspeakers will howl")
         if stack.enter_context(keyboard.listening()):

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from rtloc.cli import options
-from rtloc.cli.options import parse_channels
 from rtloc.cli.terminal import hush_libraries, say
 from rtloc.errors import RtlocError
 from rtloc.io.files import input_path
@@ -23,13 +22,19 @@ _REACTION_SECONDS = 1  # left out at the start of each part, while the user is s
 def live(
     device: options.DeviceOption = None,
     host_api: options.HostApiOption = None,
-    channels: options.ChannelsOption = None,
+    microphones: options.MicrophonesOption = None,
+    channels: options.MicrophoneChannelsOption = None,
     sample_rate: options.RateOption = None,
     block_size: Annotated[
         int | None, typer.Option(metavar="FRAMES", help="Frames in each audio block. [default: 10 ms]")
     ] = None,
     input: Annotated[
         str | None, typer.Option(metavar="FILE", help="Read this file in real time, in place of a device.")
+    ] = None,
+    yaw: options.YawOption = None,
+    osc_in: Annotated[
+        str | None,
+        typer.Option(metavar="[HOST:]PORT", help="Take the head's heading as /rtloc/yaw by OSC on this address."),
     ] = None,
     check: Annotated[bool, typer.Option("--check", help="Check the wiring with your voice, then exit.")] = False,
     invert: options.InvertOption = False,
@@ -59,7 +64,7 @@ def live(
     method: options.MethodOption = "tracker",
     check_channels: options.CheckChannelsOption = True,
 ) -> None:
-    """Follow the talker from two microphones, until Ctrl-C.
+    """Follow the talker from microphones, until Ctrl-C.
 
     Example: rtloc live --device USB --web
     """
@@ -67,23 +72,29 @@ def live(
     from rtloc.dsp.channel_correction import Mend
     from rtloc.live.display.view import View
     from rtloc.live.live_localizer import listen, new_source
+    from rtloc.live.osc_server import osc_server
+    from rtloc.localization.schema import fields_for
+    from rtloc.localization.yaw import yaw_track
     from rtloc.sinks.lsl import LslSink
     from rtloc.sinks.osc import OscSink, Table
     from rtloc.sinks.sink import Sink
 
     hush_libraries()
-    ears = parse_channels(channels)
     mend = Mend(invert, delay, gain)
     source: dict[str, Any] = {
         "device": device,
         "host_api": host_api,
-        "channels": ears,
+        "channels": options.parse_microphone_channels(channels),
         "input": None if input is None else input_path(input),
         "sample_rate": sample_rate,
         "block_size": block_size,
     }
     if check:
-        if mend != Mend() or record or web or osc or lsl:
+        if len(source["channels"] or ()) > 2 or microphones:
+            raise RtlocError(
+                "--check examines two channels, and takes no --microphones. An array checks itself as it runs"
+            )
+        if mend != Mend() or record or web or osc or lsl or yaw or osc_in:
             raise RtlocError("--check examines the raw input and then ends. Give it only the device's options")
         with closing(new_source(**source)) as opened:
             _check(opened, model)
@@ -91,24 +102,34 @@ def live(
     if osc_table and not osc:
         raise RtlocError("--osc-table needs somewhere to send the index. Add --osc PORT")
 
+    if yaw and (osc_in or input is None):
+        raise RtlocError("--yaw goes with --input. For a device, send the yaw to --osc-in PORT in its place")
+    track = yaw_track(yaw)
+    with_yaw = bool(yaw or osc_in)
+    fields = fields_for(with_yaw)
     sinks: list[Sink] = []
     if osc is not None:
-        sinks.append(OscSink(osc, Table.parse(osc_table) if osc_table else None))
+        sinks.append(OscSink(osc, Table.parse(osc_table) if osc_table else None, fields))
     if lsl is not None:
-        sinks.append(LslSink(lsl))
+        sinks.append(LslSink(lsl, fields))
     sys.setswitchinterval(0.001)  # drawing must not keep the audio callback waiting for Python's usual 5 ms
 
     engine: dict[str, Any] = {"model": model, "method": method, "mend": mend, "check_channels": check_channels}
+    engine |= {"microphones": microphones, "expect_yaw": with_yaw}
     with ExitStack() as stack:
         view = View()
         if web:  # start the server first, so that a port that is in use leaves no recording behind
             from rtloc.live.display.web import serve
 
             address = stack.enter_context(serve(view, port))
+        set_handler = stack.enter_context(osc_server(osc_in)) if osc_in else None
         stream = stack.enter_context(listen(**source, **engine, record=record, overwrite=overwrite))
+        stream.yaw_track = track
+        if set_handler:
+            set_handler(stream.take_osc_message)
         if web:
             say(f"the page is at {address}")
-        follow(stream, view, format, sinks, seconds, keep_going=bool(web or record))
+        follow(stream, view, format, sinks, seconds, keep_going=bool(web or record), fields=fields)
     health = stream.health
     overflows = stream.source.overflows
     if health.dropped or health.lost or overflows:
@@ -119,25 +140,12 @@ def live(
 
 
 def _check(source: "Source", model: str) -> None:
-    import numpy as np
-
     from rtloc.live.check import diagnose
+    from rtloc.live.guided import record_parts
 
-    rate = source.sample_rate
-    parts = []
-    source.start()
-    blocks = source.blocks()
-    for place in ("straight ahead of the microphones", "the microphones' left side"):
-        say(f"speak now, for {CHECK_SECONDS} seconds, from {place}")
-        recorded = []
-        frames = 0
-        while frames < CHECK_SECONDS * rate and (block := next(blocks, None)):
-            recorded.append(block.audio)
-            frames += len(block.audio)
-        if frames < (_REACTION_SECONDS + 1) * rate:
-            raise RtlocError(f"{source.name} ended too soon. It needs {CHECK_SECONDS} s from ahead, then from the left")
-        parts.append(np.concatenate(recorded)[_REACTION_SECONDS * rate :])
-    findings = diagnose(parts[0], parts[1], rate, source.channels, model)
+    places = ("straight ahead of the microphones", "the microphones' left side")
+    ahead, left = record_parts(source, places, CHECK_SECONDS, _REACTION_SECONDS, say)
+    findings = diagnose(ahead, left, source.sample_rate, (source.channels[0], source.channels[1]), model)
     for finding in findings:
         print(f"{finding.name}: {finding.text}" + (f". Fix it with {finding.flag}" if finding.flag else ""))
     if not findings:

@@ -21,6 +21,23 @@ class Format(StrEnum):
 ChannelsOption = Annotated[
     str | None, typer.Option(metavar="L,R", help="Channel numbers of the left and right ear, counted from 1.")
 ]
+MicrophoneChannelsOption = Annotated[
+    str | None,
+    typer.Option(
+        "--channels", metavar="N,N...", help="Channel numbers of the left and right ear, or of the microphones, from 1."
+    ),
+]
+MicrophonesOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="SPACING|NAME|FILE",
+        help="Metres between two bare microphones, a device such as respeaker-usb, or a CSV file of x, y and z in metres. "
+        "[default: two ears]",
+    ),
+]
+YawOption = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="CSV file of the head's heading, with the columns time and yaw.")
+]
 CheckChannelsOption = Annotated[
     bool, typer.Option(help="Give no direction for channels that are identical, silent, inverted or unrelated.")
 ]
@@ -78,6 +95,16 @@ def parse_channels(text: str | None, option: str = "--channels") -> tuple[int, i
     except ValueError:
         raise RtlocError(f"{option} {text} is not two numbers. Give the left and right ear, for example 1,2") from None
     return left, right
+
+
+def parse_microphone_channels(text: str | None) -> tuple[int, ...] | None:
+    """Parse the channel numbers of two ears, or of any number of microphones."""
+    try:
+        return None if text is None else tuple(map(int, text.split(",")))
+    except ValueError:
+        raise RtlocError(
+            f"--channels {text} is not a list of numbers. Give one for each microphone, as in 1,2"
+        ) from None
 
 
 def needed_data(data: Path | None) -> Path:

@@ -33,6 +33,15 @@ def score_tables(summary: Rows) -> str:
     return "\n\n".join(tables)
 
 
+def array_table(summary: Rows) -> str:
+    """Tabulate each system's percent of scenes within 5, 10 and 15 degrees, overall and by group."""
+    rows = [
+        [f"{row['system']}, {row['group']}", str(row["scenes"]), *(_interval(row, f"within_{n}") for n in (5, 10, 15))]
+        for row in summary
+    ]
+    return table([["% (95% interval)", "scenes", "within 5°", "within 10°", "within 15°"], *rows])
+
+
 def measures_table(summary: Rows) -> str:
     """Tabulate each measure with its interval, one on each line."""
     rows = [

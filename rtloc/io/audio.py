@@ -49,8 +49,11 @@ class Recording:
         self.seconds = decoder.seconds
         self.name = name = decoder.name
         self.microphones = microphones
+        self.channel_count = decoder.channels
         if decoder.channels == 1:
             raise RtlocError(f"{name} has only one channel. Localization needs two: record the left and the right ear")
+        if channels is None and microphones and decoder.channels == len(microphones):  # as `--record` keeps them
+            channels = microphones.alone().channels
         if channels is None and decoder.channels != (microphones.channel_count if microphones else 2):
             raise RtlocError(f"{name} has {decoder.channels} channels{channel_advice(decoder.channels, microphones)}")
         self.channels = checked_channels(name, decoder.channels, channels, microphones)

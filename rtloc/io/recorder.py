@@ -23,13 +23,13 @@ def check_recording(path: Path, overwrite: bool, inputs: list[Path]) -> None:
 class Recorder:
     """Writes on a thread of its own. Audio that was lost on the way becomes silence, so times stay right."""
 
-    def __init__(self, path: Path, sample_rate: int, overwrite: bool, capacity: int) -> None:
+    def __init__(self, path: Path, sample_rate: int, overwrite: bool, capacity: int, channels: int = 2) -> None:
         self._path = path
         self._rate = sample_rate
         file = path.open("wb" if overwrite else "xb", buffering=0)
         self._writer = WavWriter(file, sample_rate)
         self._worker = QueueWorker[tuple[Floats, int]](lambda item: self._writer.write(*item), capacity, file.close)
-        self.offer(np.zeros((0, 2), np.float32), 0)  # writes the header
+        self.offer(np.zeros((0, channels), np.float32), 0)  # writes the header
 
     def offer(self, audio: Floats, start: int) -> None:
         """Take a block that begins at frame `start`. Raises if an earlier one could not be written."""

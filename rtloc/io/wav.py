@@ -1,4 +1,4 @@
-"""Writing a stereo, 32-bit float WAV file that is valid at every moment, and needs no length in advance.
+"""Writing a 32-bit float WAV file that is valid at every moment, and needs no length in advance.
 
 libsndfile writes the sizes into the header only when a file is closed, which a killed process never does. So the header
 is written here, after every block.
@@ -9,19 +9,20 @@ from typing import BinaryIO
 
 from rtloc.grid import Floats
 
-_FRAME_BYTES = 8
+_SAMPLE_BYTES = 4
 _HEADER_BYTES = 82
 LARGEST_WAV = 2**32 - 1
 
 
-def _header(frames: int, sample_rate: int) -> bytes:
+def _header(frames: int, sample_rate: int, channels: int = 2) -> bytes:
     """Make the header. Above 4 GB it is an RF64 header of the same length, so the audio need not move."""
-    size = frames * _FRAME_BYTES
+    frame_bytes = channels * _SAMPLE_BYTES
+    size = frames * frame_bytes
     whole = size + _HEADER_BYTES - 8
     large = whole >= LARGEST_WAV
     riff = (b"RF64", 2**32 - 1, b"WAVE", b"ds64") if large else (b"RIFF", whole, b"WAVE", b"JUNK")
     format_chunk = struct.pack(
-        "<4sIHHIIHHH", b"fmt ", 18, 3, 2, sample_rate, sample_rate * _FRAME_BYTES, _FRAME_BYTES, 32, 0
+        "<4sIHHIIHHH", b"fmt ", 18, 3, channels, sample_rate, sample_rate * frame_bytes, frame_bytes, 32, 0
     )
     data = struct.pack("<4sI", b"data", 2**32 - 1 if large else size)
     return struct.pack("<4sI4s4sIQQQI", *riff, 28, whole, size, frames, 0) + format_chunk + data
@@ -36,10 +37,10 @@ class WavWriter:
         self.frames = 0
 
     def write(self, audio: Floats, start: int | None = None) -> None:
-        """Append audio (frames, 2), or put it at frame `start`. Frames that are skipped are silence."""
+        """Append audio (frames, channels), or put it at frame `start`. Frames that are skipped are silence."""
         start = self.frames if start is None else start
-        self._put(_HEADER_BYTES + start * _FRAME_BYTES, audio.astype("<f4", copy=False).tobytes())
-        self._put(0, _header(start + len(audio), self._sample_rate))
+        self._put(_HEADER_BYTES + start * audio.shape[1] * _SAMPLE_BYTES, audio.astype("<f4", copy=False).tobytes())
+        self._put(0, _header(start + len(audio), self._sample_rate, audio.shape[1]))
         self.frames = start + len(audio)
 
     def _put(self, position: int, content: bytes) -> None:

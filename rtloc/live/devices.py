@@ -20,16 +20,6 @@ class Device:
     sample_rate: int
     default: bool
 
-    def columns(self, channels: tuple[int, int]) -> slice:
-        """Convert the left and right ear's channel numbers to a slice of the columns of the device's audio."""
-        if len(set(channels)) != 2 or not all(1 <= number <= self.channels for number in channels):
-            raise RtlocError(
-                f"{self.name} has channels 1 to {self.channels}. Choose two different ones, not {channels}"
-            )
-        left = channels[0] - 1
-        step = channels[1] - channels[0]
-        return slice(left, left + 2 * step if left + 2 * step >= 0 else None, step)
-
     def shares_hardware(self, other: "Device") -> bool:
         """Decide whether two devices are the input and the output of one piece of hardware.
 
@@ -46,6 +36,15 @@ class Device:
 
     def __str__(self) -> str:
         return f"{self.number} {self.name} ({self.host_api})"
+
+
+def columns_for(channels: tuple[int, ...]) -> slice | list[int]:
+    """Convert channel numbers to an index of columns. For two it is a slice, which is quicker in an audio callback."""
+    if len(channels) != 2:
+        return [number - 1 for number in channels]
+    left = channels[0] - 1
+    step = channels[1] - channels[0]
+    return slice(left, left + 2 * step if left + 2 * step >= 0 else None, step)
 
 
 def portaudio() -> Any:
@@ -85,10 +84,15 @@ def list_devices(host_api: str | None = None, kind: str = "input") -> list[Devic
     ]
 
 
-def choose_device(wanted: int | str | None, devices: list[Device], kind: str = "input") -> Device:
-    """Choose the device whose number, name or part of a name is `wanted`. None chooses the default device."""
+def require_any(devices: list[Device], kind: str = "input") -> None:
+    """Refuse to go on without a device."""
     if not devices:
         raise RtlocError(f"there is no {kind} device. Plug one in, or try rtloc live --input FILE or rtloc aid FILE")
+
+
+def choose_device(wanted: int | str | None, devices: list[Device], kind: str = "input") -> Device:
+    """Choose the device whose number, name or part of a name is `wanted`. None chooses the default device."""
+    require_any(devices, kind)
     text = str(wanted).casefold()
     if wanted is None:
         matches = [device for device in devices if device.default] or devices

@@ -13,10 +13,12 @@ import numpy as np
 
 from rtloc.dsp.samples import checked_rate
 from rtloc.errors import RtlocError
+from rtloc.geometry.channels import checked_channels
+from rtloc.geometry.microphones import Microphones
 from rtloc.grid import HOPS_PER_SECOND, Floats
 from rtloc.io.audio import in_blocks, open_recording
 from rtloc.io.bounded_queue import BoundedQueue
-from rtloc.live.devices import Device, portaudio
+from rtloc.live.devices import Device, columns_for, portaudio
 
 MIN_BLOCK = 16
 MAX_BLOCK = 8192
@@ -28,7 +30,7 @@ _CLOSING_SECONDS = 0.5
 
 
 class Block(NamedTuple):
-    """Audio (frames, 2), the number of frames that came before it, and when it came, by `time.perf_counter`."""
+    """Audio (frames, channels), the number of frames that came before it, and when it came, by `time.perf_counter`."""
 
     audio: Floats
     start: int
@@ -38,9 +40,17 @@ class Block(NamedTuple):
 class Source:
     """The base of the sources. It holds the queue from the source's thread to the reader's."""
 
-    def __init__(self, name: str, sample_rate: int, block_size: int | None, channels: tuple[int, int] = (1, 2)) -> None:
+    def __init__(
+        self,
+        name: str,
+        sample_rate: int,
+        block_size: int | None,
+        channels: tuple[int, ...] = (1, 2),
+        microphones: Microphones | None = None,
+    ) -> None:
         self.channels = channels
-        """The channel numbers of the left and the right ear."""
+        """The channel numbers of the left and the right ear, or of the microphones."""
+        self.microphones = microphones
         self.name = name
         self.sample_rate = checked_rate(sample_rate)
         self.block_size = round(self.sample_rate / HOPS_PER_SECOND) if block_size is None else block_size
@@ -100,16 +110,23 @@ class Source:
 
 
 class DeviceSource(Source):
-    """Two channels of an input device, at low latency."""
+    """Some channels of an input device, at low latency."""
 
     def __init__(
-        self, device: Device, channels: tuple[int, int], sample_rate: int | None, block_size: int | None
+        self,
+        device: Device,
+        channels: tuple[int, ...] | None,
+        sample_rate: int | None,
+        block_size: int | None,
+        microphones: Microphones | None = None,
     ) -> None:
         if device.channels < 2:
             raise RtlocError(f"{device.name} is mono, and a direction takes two microphones. See: rtloc devices")
-        super().__init__(device.name, device.sample_rate if sample_rate is None else sample_rate, block_size, channels)
+        channels = checked_channels(device.name, device.channels, channels, microphones)
+        rate = device.sample_rate if sample_rate is None else sample_rate
+        super().__init__(device.name, rate, block_size, channels, microphones)
         self._device = device
-        self._columns = device.columns(channels)
+        self._columns = columns_for(channels)
         self._input_count = max(channels)
         self._stream: Any = None
 
@@ -160,10 +177,19 @@ class DeviceSource(Source):
 class FileSource(Source):
     """A recording, delivered in real time."""
 
-    def __init__(self, path: Path, channels: tuple[int, int] | None, block_size: int | None) -> None:
+    def __init__(
+        self,
+        path: Path,
+        channels: tuple[int, ...] | None,
+        block_size: int | None,
+        microphones: Microphones | None = None,
+    ) -> None:
         with ExitStack() as stack:
-            self._recording = stack.enter_context(open_recording(path, channels, check_channels=False))
-            super().__init__(self._recording.name, self._recording.sample_rate, block_size, self._recording.channels)
+            self._recording = stack.enter_context(
+                open_recording(path, channels, check_channels=False, microphones=microphones)
+            )
+            recording = self._recording
+            super().__init__(recording.name, recording.sample_rate, block_size, recording.channels, microphones)
             self._file = stack.pop_all()
         self._thread = threading.Thread(target=self._play, daemon=True)
 

@@ -47,7 +47,7 @@ class Stream:
         self.health = Health()
         self.epoch = time.time()
         """The wall-clock time, in seconds since 1970, at which stream time was 0: add it to `Estimates.time`."""
-        self.audio: Floats = np.zeros((0, 2), np.float32)
+        self.audio: Floats = np.zeros((0, len(source.channels)), np.float32)
         """The raw block of audio that gave the latest estimates."""
         self._clock = Clock(source.sample_rate)
         self._wall_clock = WallClock()

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rtloc.dsp.checks.conditions import CONDITIONS, OK
-from rtloc.grid import CIRCLE_DIRECTIONS, FRONT, Floats, Records, azimuths_of
+from rtloc.grid import CIRCLE_DIRECTIONS, FRONT, STEP, Floats, Records, azimuths_of
 from rtloc.localization.advice import ALL_CHANNELS, LEFT_OUT, ConditionLog, advice_for, left_out_advice
 from rtloc.localization.directions import best_azimuth
 from rtloc.localization.result import RESULT, result_layout
@@ -136,8 +136,27 @@ class Estimates:
         return self.records["votes"].sum(axis=0, dtype=np.float64)
 
     @property
+    def bearing_votes(self) -> Floats:
+        """The same for each direction in the room. Each hop's votes are turned by its yaw, to the nearest step."""
+        if not self.yaw.any():
+            return self.votes
+        steps = np.rint(self.yaw / STEP).astype(int)
+        votes = self.records["votes"]
+        return np.sum(
+            [np.roll(votes[steps == step].sum(axis=0, dtype=float), step) for step in np.unique(steps)], axis=0
+        )
+
+    @property
+    def overall_bearing(self) -> float:
+        """The same as `overall_azimuth`, but in the room, which is the one to use if the head has turned."""
+        return self._best_of(self.bearing_votes)
+
+    @property
     def overall_azimuth(self) -> float:
         """The best single guess for these hops, active or not; NaN for silence or for faulty wiring."""
+        return self._best_of(self.votes)
+
+    def _best_of(self, votes: Floats) -> float:
         conditions = ConditionLog()
         conditions.add(self)
-        return np.nan if conditions.miswiring else best_azimuth(self.votes)
+        return np.nan if conditions.miswiring else best_azimuth(votes)

@@ -53,6 +53,7 @@ _CIRCLE = (CIRCLE_DIRECTIONS,)
 STATE = record(
     beliefs=(_BELIEFS, *_CIRCLE),
     previous=_CIRCLE,
+    last=_CIRCLE,
     folded=_CIRCLE,  # the azimuth that the combiner gives for each direction
     rows=np.dtype((np.int64, _CIRCLE)),  # the same as an index of its grid
     mirrors=np.dtype((np.int64, _CIRCLE)),  # the direction that it cannot tell from each; on the whole circle, itself
@@ -60,6 +61,35 @@ STATE = record(
     speed=np.float64,  # degrees a hop
     yaw=np.float64,
     facing=np.float64,
+    p=(30,),
+)
+
+
+PP = dict(
+    diff=0.02,
+    w=0.25,
+    sp=4,
+    side=20,
+    hops=5,
+    out=4,
+    quiet=0.3,
+    pw=10,
+    smooth=4,
+    eps=0.05,
+    wrong=0.002,
+    birth=1,
+    atten=1,
+    least=1e-4,
+    fwd=0,
+    held=0,
+    cw=3,
+    lead=0,
+    far=1,
+    unres=1,
+    delay=40,
+    dk=0,
+    vel=0.3,
+    learn=0,
 )
 
 
@@ -79,7 +109,14 @@ class RoomFrame:
             (CIRCLE_DIRECTIONS // 2 - 2 - circle) % CIRCLE_DIRECTIONS if directions == DIRECTIONS else circle
         )
         self._folding = np.eye(directions, dtype=np.float32)[self._rows]
-        self._state = new_state(STATE, folded=folded, rows=self._rows, mirrors=self._mirrors, facing=facing)
+        self._state = new_state(
+            STATE,
+            folded=folded,
+            rows=self._rows,
+            mirrors=self._mirrors,
+            facing=facing,
+            p=np.resize(np.array(list(PP.values())), 30),
+        )
         self._beliefs = self._state["beliefs"][0]
         self._heading: float | None = None  # of the grid, which is within a step of the head's
 
@@ -91,6 +128,11 @@ class RoomFrame:
         """Return the results of the next hops, at whose ends the head has these unwrapped `yaws`."""
         results = np.empty(len(yaws), result_layout(CIRCLE_DIRECTIONS))
         folded_results = self._combiner.combine_each(evidence)
+        if PP["lead"]:
+            from scipy.signal import lfilter
+
+            a = PP["vel"]
+            yaws = yaws + PP["lead"] * lfilter([a], [1, a - 1], np.diff(yaws, prepend=yaws[0]))
         for t, yaw in enumerate(yaws.tolist()):
             if abs(yaw - self._heading) > _HYSTERESIS * STEP:
                 steps = round((yaw - self._heading) / STEP)
@@ -105,14 +147,29 @@ class RoomFrame:
         """Move the beliefs and the combiner's maps for a turn to the left by so many steps of the grid."""
         sources = (np.arange(CIRCLE_DIRECTIONS) + steps) % CIRCLE_DIRECTIONS
         unmoved = _FOLLOWED_BY_EAR if abs(steps) > _JUMP_STEPS else 0.0
-        beliefs = self._beliefs + _WRONG_SIDE * self._beliefs[:, self._mirrors]
+        beliefs = self._beliefs + PP["wrong"] * self._beliefs[:, self._mirrors]
         self._beliefs[:] = (1 - unmoved) * beliefs[:, sources] + unmoved * beliefs
         # Each direction of the combiner takes over what was at its two sources, by how likely a talker is at each.
-        weights = self._beliefs.sum(axis=0) + 1e-6
+        c = np.arange(72)
+        K = np.exp(-0.5 * (((c[:, None] - c + 36) % 72 - 36) / PP["smooth"]) ** 2)
+        weights = K @ self._beliefs.sum(axis=0) + PP["eps"]
         weights /= weights + weights[self._mirrors] * (self._mirrors != np.arange(CIRCLE_DIRECTIONS))
         moving = (1 - unmoved) * (self._folding.T * weights) @ self._folding[sources]
-        for values in self._spatial.maps:
+        if PP["fwd"]:
+            old = K @ beliefs.sum(axis=0) + PP["eps"]
+            old /= old + old[self._mirrors] * (self._mirrors != c)
+            moving = (1 - unmoved) * (self._folding.T * old[sources]) @ self._folding[sources]
+        for i, values in enumerate(self._spatial.maps):
             values[:] = moving @ values + unmoved * values
+            if i == 6 and PP["birth"]:
+                values[:] = -PP["delay"]
+            if i == 2:
+                near = np.minimum(2 * self._folding.T @ (K @ self._beliefs.sum(0)), 1)
+                values *= (PP["far"] + (1 - PP["far"]) * near)[:, None]
+                w2 = self._folding.T @ (weights * (1 - weights))
+                values *= (1 - (1 - PP["unres"]) * np.minimum(2 * w2, 1))[:, None]
+            if i == 2:
+                values *= PP["atten"]
 
 
 @subkernel
@@ -122,7 +179,7 @@ def _restart(s: Any, k: int, azimuth: float) -> None:
     agreement = 0.0
     for d in range(CIRCLE_DIRECTIONS):
         agreement += belief[d] * (abs(wrapped(s.folded[d] - azimuth)) < _SAME_TALKER_DEGREES)
-    if agreement < _LEAST_BELIEF:
+    if agreement < s.p[13]:
         for d in range(CIRCLE_DIRECTIONS):
             total = _LEAST_BELIEF
             for other in range(_BELIEFS):
@@ -131,20 +188,21 @@ def _restart(s: Any, k: int, azimuth: float) -> None:
 
 
 @subkernel
-def _observe(s: Any, k: int, azimuth: float) -> None:
+def _observe(s: Any, k: int, azimuth: float, cw) -> None:
     """Take one step of the Bayes filter of belief `k`, with the combiner's `azimuth`."""
     _restart(s, k, azimuth)
     belief = s.beliefs[k]
     for d in range(CIRCLE_DIRECTIONS):
         s.previous[d] = belief[d]
-    side_spread = _SIDE_SPREAD_DEGREES if s.mirrors[0] else 0.0
+    side_spread = s.p[3] if s.mirrors[0] else 0.0
+    diffusion = s.p[0] * (s.p[2] / (s.p[2] + side_spread * (abs(azimuth) / 90) ** 4 + s.p[4] * s.speed)) ** s.p[21]
     total = 0.0
     for d in range(CIRCLE_DIRECTIONS):
-        predicted = s.previous[d] + _DIFFUSION * (s.previous[around(d - 1)] + s.previous[around(d + 1)])
+        predicted = s.previous[d] + diffusion * (s.previous[around(d - 1)] + s.previous[around(d + 1)])
         side = (abs(azimuth) + abs(s.folded[d])) / 180
-        spread = _SPREAD_DEGREES + side_spread * side**4 + _SPREAD_HOPS * s.speed
+        spread = s.p[2] + side_spread * side**4 + s.p[4] * s.speed
         error = (wrapped(s.folded[d] - azimuth) / spread) ** 2
-        belief[d] = predicted * np.exp(np.float32(-0.5 * _WEIGHT * error / (1 + error / _OUTLIER))) + 1e-20
+        belief[d] = predicted * np.exp(np.float32(-0.5 * cw * s.p[1] * error / (1 + error / s.p[5]))) + 1e-20
         total += belief[d]
     for d in range(CIRCLE_DIRECTIONS):
         belief[d] /= total
@@ -156,7 +214,7 @@ def _best(s: Any, k: int, presence: Floats, presence_weight: float) -> int:
     best = 0
     height = 0.0
     for d in range(CIRCLE_DIRECTIONS):
-        score = s.beliefs[k, d] * (_PRESENCE_FLOOR + presence_weight * presence[s.rows[d]])
+        score = s.beliefs[k, d] * (_PRESENCE_FLOOR + presence_weight * (presence[s.rows[d]] + s.p[7] * s.last[d]))
         score *= _FRONT_PREFERENCE if abs(CIRCLE_AZIMUTHS[d]) <= 90 else 1.0
         if score > height:
             best = d
@@ -194,12 +252,14 @@ def _unfold(
     for k in range(_BELIEFS):
         azimuth = given.azimuth if k == _MAIN else given.talkers[k]
         if not np.isnan(azimuth):
-            is_heard = given.active if k == _MAIN else silent_hops[k] == 0
+            is_heard = (
+                given.active if k == _MAIN else silent_hops[k] == 0 and (azimuth == given.azimuth or s.speed < s.p[6])
+            )
             if k == _MAIN and main_track >= 0:
                 for d in range(CIRCLE_DIRECTIONS):
                     s.beliefs[k, d] = s.beliefs[main_track, d]
-            elif is_heard or s.beliefs[k, 0] == 0:
-                _observe(s, k, azimuth)
+            elif (is_heard and not (s.p[15] and azimuth % STEP == 0)) or s.beliefs[k, 0] == 0:
+                _observe(s, k, azimuth, given.confidence ** s.p[16])
             if is_heard:
                 s.heard_at[k] = offset
                 main_track = k if azimuth == given.azimuth else main_track
@@ -218,6 +278,7 @@ def _unfold(
     shift = round(s.facing / STEP)
     for d in range(CIRCLE_DIRECTIONS):
         mirror = s.mirrors[d]
+        s.last[d] = given.active * (abs(wrapped(s.folded[d] - given.azimuth)) < 15)
         share = 1.0 if mirror == d else (main[d] + 1e-12) / (main[d] + main[mirror] + 2e-12)
         out.posterior[around(d + shift)] = share * given.posterior[s.rows[d]]
         out.votes[around(d + shift)] = (

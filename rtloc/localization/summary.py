@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rtloc.grid import DIRECTIONS, HOPS_PER_SECOND
+from rtloc.grid import HOPS_PER_SECOND
 from rtloc.localization.advice import MISWIRED, ConditionLog
-from rtloc.localization.directions import best_azimuth
+from rtloc.localization.directions import best_azimuth, wrapped
 from rtloc.localization.estimates import Estimates
 
 _SPREAD_DEGREES = 12.0  # a hop this far from a stretch's mean azimuth does not belong to it
@@ -18,7 +18,7 @@ _UNCHECKED_SECONDS = 3.0  # this much talk may pass before faulty wiring is dete
 
 def direction(azimuth: float) -> str:
     """Format an azimuth with its side, for example "+30° (left)"."""
-    side = "ahead" if abs(azimuth) < 2.5 else "left" if azimuth > 0 else "right"
+    side = "ahead" if abs(azimuth) < 2.5 else "behind" if abs(azimuth) > 135 else "left" if azimuth > 0 else "right"
     return f"{azimuth:+z.0f}° ({side})"
 
 
@@ -34,11 +34,12 @@ class Stretch:
 
     def try_to_add(self, time: float, azimuth: float, confidence: float) -> bool:
         """Add a hop if it is near enough in time and in azimuth, and return whether it was."""
-        if time - self.end > _GAP_SECONDS or abs(azimuth - self.azimuth) > _SPREAD_DEGREES:
+        offset = wrapped(azimuth - self.azimuth)
+        if time - self.end > _GAP_SECONDS or abs(offset) > _SPREAD_DEGREES:
             return False
         self.end = time
         self.hops += 1
-        self.azimuth += (azimuth - self.azimuth) / self.hops
+        self.azimuth = wrapped(self.azimuth + offset / self.hops)
         self.confidence += (confidence - self.confidence) / self.hops
         return True
 
@@ -48,19 +49,19 @@ class Stretch:
 
 
 class Summary:
-    """Keeps the totals so far, and the stretch that is still going on."""
+    """Keeps the totals so far, and the stretch that is still going on. With yaw, its directions are bearings."""
 
-    def __init__(self, channels: tuple[int, int]) -> None:
+    def __init__(self, channels: tuple[int, ...]) -> None:
         self.hops = self.active_hops = 0
         self.conditions = ConditionLog(channels)
-        self._votes = np.zeros(DIRECTIONS)
+        self._votes = np.zeros(1)  # it takes the shape of the first votes
         self._stretch: Stretch | None = None
         self._candidate: Stretch | None = None  # talk from another direction that is still too short to count
         self._ended: list[Stretch] = []  # held back until any faulty wiring would have been detected
 
     @property
-    def overall_azimuth(self) -> float:
-        """As `Estimates.overall_azimuth`, for everything so far."""
+    def overall_bearing(self) -> float:
+        """As `Estimates.overall_bearing`, for everything so far."""
         return np.nan if self.conditions.miswiring else best_azimuth(self._votes)
 
     def add(self, estimates: Estimates) -> Iterator[Stretch]:
@@ -69,8 +70,8 @@ class Summary:
         self.hops += len(estimates)
         self.active_hops += int(active.sum())
         self.conditions.add(estimates)
-        self._votes += estimates.votes
-        columns = (estimates.time, estimates.azimuth, estimates.confidence)
+        self._votes = self._votes + estimates.bearing_votes
+        columns = (estimates.time, estimates.bearing, estimates.confidence)
         for time, azimuth, confidence in zip(*(column[active].tolist() for column in columns), strict=True):
             if self._stretch and self._stretch.try_to_add(time, azimuth, confidence):
                 self._candidate = None

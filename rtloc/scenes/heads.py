@@ -14,6 +14,8 @@ from rtloc.io.sofa import Responses, direct_sound, read_sofa
 RESOLUTION = 2.5  # degrees between a head's stored directions
 CIRCLE = np.arange(0, 360, RESOLUTION)
 ONSET = 24  # the sample of a response at which the direct sound arrives
+MIN_RADIUS = 0.03  # metres, of a spherical head
+MAX_RADIUS = 0.13  # a larger one delays a sound by more than the cross-correlation spans
 TAPS = 112  # the length of a response
 MAX_GAP = 10.0  # degrees from a grid direction to the nearest measured one
 _FFT_SIZE = 256

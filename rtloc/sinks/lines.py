@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from rtloc.localization.estimates import Estimates
-from rtloc.localization.schema import COLUMNS, FIELDS, Field
+from rtloc.localization.schema import FIELDS, Field, Fields, columns_of
 
 
 def _texts(field: Field, values: list[Any], nan_text: str) -> list[str]:
@@ -20,9 +20,9 @@ def _texts(field: Field, values: list[Any], nan_text: str) -> list[str]:
     return [nan_text if isnan(value) else format(value, style) for value in values]
 
 
-def _cells(hops: Estimates, nan_text: str, extras: Iterable[str]) -> Iterator[tuple[str, ...]]:
-    """Give each hop's cells: one for each of the schema's columns, and then its extra."""
-    columns = (_texts(field, values, nan_text) for field in FIELDS for values in field.values(hops.records).T.tolist())
+def _cells(hops: Estimates, nan_text: str, extras: Iterable[str], fields: Fields) -> Iterator[tuple[str, ...]]:
+    """Give each hop's cells: one for each of the fields' columns, and then its extra."""
+    columns = (_texts(field, values, nan_text) for field in fields for values in field.values(hops.records).T.tolist())
     return zip(*columns, extras, strict=False)
 
 
@@ -31,23 +31,20 @@ def _json_template(field: Field) -> str:
     return f'"{field.name}":[{value}]' if field.item else f'"{field.name}":{value}'
 
 
-_JSON_FIELDS = ",".join(map(_json_template, FIELDS))
-
-
-def csv_header(extra: str) -> str:
+def csv_header(extra: str, fields: Fields = FIELDS) -> str:
     """Make the line of column names. Each command adds one column of its own."""
-    return ",".join([*COLUMNS, extra]) + "\n"
+    return ",".join([*columns_of(fields), extra]) + "\n"
 
 
-def csv_lines(hops: Estimates, extras: Iterable[str]) -> str:
+def csv_lines(hops: Estimates, extras: Iterable[str], fields: Fields = FIELDS) -> str:
     """Make the lines under the header. `extras` are the last cells, already quoted. NaN is an empty cell."""
-    return "".join(",".join(cells) + "\n" for cells in _cells(hops, "", extras))
+    return "".join(",".join(cells) + "\n" for cells in _cells(hops, "", extras, fields))
 
 
-def json_lines(hops: Estimates, key: str, extras: Iterable[str]) -> str:
+def json_lines(hops: Estimates, key: str, extras: Iterable[str], fields: Fields = FIELDS) -> str:
     """Make a line with one object for each hop. `extras` are the values of `key`, already JSON. NaN is null."""
-    template = f'{{{_JSON_FIELDS},"{key}":%s}}\n'
-    return "".join(template % cells for cells in _cells(hops, "null", extras))
+    template = f'{{{",".join(map(_json_template, fields))},"{key}":%s}}\n'
+    return "".join(template % cells for cells in _cells(hops, "null", extras, fields))
 
 
 def json_object(hop: Estimates, key: str, extra: Any) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from rtloc.errors import RtlocError
 from rtloc.extras import require
 from rtloc.grid import HOPS_PER_SECOND
 from rtloc.io.wall_clock import WallClock
-from rtloc.localization.schema import COLUMNS, as_numbers
+from rtloc.localization.schema import Fields, as_numbers, columns_of
 from rtloc.sinks.sink import Sink, Update
 
 
@@ -16,7 +16,9 @@ class LslSink(Sink):
 
     name = "LSL"
 
-    def __init__(self, stream_name: str) -> None:
+    def __init__(self, stream_name: str, fields: Fields) -> None:
+        self._fields = fields
+        columns = columns_of(fields)
         require("lsl")
         try:
             import pylsl
@@ -25,8 +27,8 @@ class LslSink(Sink):
         if not stream_name:
             raise RtlocError("--lsl needs a name for the stream, for example --lsl rtloc")
         source = f"rtloc {stream_name}"
-        info = pylsl.StreamInfo(stream_name, "Azimuth", len(COLUMNS), HOPS_PER_SECOND, pylsl.cf_double64, source)
-        info.set_channel_labels(COLUMNS)
+        info = pylsl.StreamInfo(stream_name, "Azimuth", len(columns), HOPS_PER_SECOND, pylsl.cf_double64, source)
+        info.set_channel_labels(columns)
         self._outlet = pylsl.StreamOutlet(info, max_buffered=10)
         self._lsl_clock = pylsl.local_clock
         self._wall_clock = WallClock()
@@ -35,7 +37,8 @@ class LslSink(Sink):
 
     def write(self, update: Update) -> None:
         epoch = update.epoch - self._wall_clock.at(time.perf_counter()) + self._lsl_clock()
-        for sample, seconds in zip(as_numbers(update.estimates.records).tolist(), update.estimates.time, strict=True):
+        samples = as_numbers(update.estimates.records, self._fields).tolist()
+        for sample, seconds in zip(samples, update.estimates.time, strict=True):
             self._outlet.push_sample(sample, epoch + seconds)
 
     def close(self) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 from rtloc.errors import RtlocError
 from rtloc.extras import require
 from rtloc.localization.estimates import Estimates
-from rtloc.localization.schema import FIELDS
+from rtloc.localization.schema import FIELDS, Fields
 from rtloc.sinks.sink import Sink, Update
 
 _LAST_MESSAGES = ("condition", "time")  # sent last in each hop, so that a receiver can tell where the hop ends
@@ -54,11 +54,12 @@ class OscSink(Sink):
 
     name = "OSC"
 
-    def __init__(self, address: str, table: Table | None) -> None:
+    def __init__(self, address: str, table: Table | None, fields: Fields = FIELDS) -> None:
         require("osc")
         from pythonosc.udp_client import SimpleUDPClient
 
         self._table = table
+        self._fields = fields
         try:
             self._client = SimpleUDPClient(*host_and_port(address, "--osc"))
         except (socket.gaierror, UnicodeError) as error:
@@ -66,7 +67,7 @@ class OscSink(Sink):
 
     def _messages(self, hop: Estimates) -> dict[str, float]:
         messages: dict[str, float] = {}
-        for field in FIELDS:
+        for field in self._fields:
             for number, value in enumerate(field.values(hop.records)[0].tolist(), 1):
                 if field.item:
                     messages[f"{field.item}{number}/azimuth"] = value

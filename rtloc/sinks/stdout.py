@@ -4,6 +4,7 @@ import os
 import sys
 
 from rtloc.io.os_errors import reader_left
+from rtloc.localization.schema import Fields
 from rtloc.sinks import lines
 from rtloc.sinks.sink import ReaderLeft, Sink, Update
 
@@ -13,14 +14,18 @@ class StdoutSink(Sink):
 
     name = "standard output"
 
-    def __init__(self, csv: bool) -> None:
+    def __init__(self, csv: bool, fields: Fields) -> None:
+        self._fields = fields
         self._csv = csv
-        self._header = lines.csv_header("wall_time") if csv else ""
+        self._header = lines.csv_header("wall_time", fields) if csv else ""
 
     def write(self, update: Update) -> None:
         hops = update.estimates
         stamps = [f"{update.epoch + seconds:.3f}" for seconds in hops.time.tolist()]
-        text = lines.csv_lines(hops, stamps) if self._csv else lines.json_lines(hops, "wall_time", stamps)
+        fields = self._fields
+        text = (
+            lines.csv_lines(hops, stamps, fields) if self._csv else lines.json_lines(hops, "wall_time", stamps, fields)
+        )
         content = (self._header + text).encode()
         self._header = ""
         try:

@@ -19,6 +19,7 @@ from rtloc.scenes.heads import Head
 from rtloc.scenes.protocol import LEFT_OUT, Protocol
 from rtloc.scenes.rooms import MeasuredRoom, Room, SimulatedRoom
 from rtloc.training.aid.train import fit_aid
+from rtloc.training.bands import pairs
 from rtloc.training.bands.calibration import Size, calibrate, fit_network
 from rtloc.training.decisions import fit_decisions
 from rtloc.training.separator.train import fit_separator
@@ -112,6 +113,10 @@ def default_stages(recipe: Recipe) -> Iterator[Stage]:
         checkpoint = recipe.work / "tracker.pt"
         return fit_tracker(model, head_conditions, sounds, Sizes(), steps, recipe.seed, checkpoint, recipe.report)
 
+    def pair(name: str, model: Model) -> Model:
+        size = Size(recipe.count(150_000, 500), recipe.count(5_000, 20))
+        return pairs.fit_pair_network(model, name, sounds, size, recipe.seed, recipe.work / f"{name}.pt", recipe.report)
+
     def separator(model: Model) -> Model:
         steps = recipe.count(SEPARATOR_STEPS)
         checkpoint = recipe.work / "separator.pt"
@@ -136,6 +141,8 @@ def default_stages(recipe: Recipe) -> Iterator[Stage]:
     yield "tracker-decisions", partial(recipe.decided, methods=["tracker"], protocol=validation)
     yield "separator", separator
     yield "aid", aid
+    for name in pairs.NETWORKS:
+        yield name, partial(pair, name)
 
 
 def paper_stages(recipe: Recipe) -> Iterator[Stage]:

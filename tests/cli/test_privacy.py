@@ -87,7 +87,7 @@ def test_playlist_makes_it_open_nothing(tmp_path):
 
 @pytest.mark.parametrize(("host", "said"), [("127.0.0.1", False), ("0.0.0.0", True)])
 def test_control_port_beyond_loopback_is_announced(host, said):
-    code = f"from rtloc.live.aid.remote import osc_server\nwith osc_server('{host}:7777'): pass"
+    code = f"from rtloc.live.osc_server import osc_server\nwith osc_server('{host}:7777'): pass"
     script = f'ip link set lo up && exec "$0" -c "{code}"'
     result = subprocess.run([*isolated(), "sh", "-c", script, sys.executable], capture_output=True, text=True)
     assert (result.returncode, "listens beyond this machine" in result.stderr) == (0, said)

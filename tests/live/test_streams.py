@@ -11,6 +11,7 @@ import subprocess
 import sys
 import time
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -29,6 +30,7 @@ from rtloc.live.aid import remote
 from rtloc.live.check import diagnose
 from rtloc.live.clock import Clock
 from rtloc.live.live_localizer import LiveLocalizer
+from rtloc.live.osc_server import osc_server
 from rtloc.live.sources import Block, Source
 from rtloc.scenes.heads import Head
 from rtloc.scenes.protocol import place
@@ -187,8 +189,8 @@ def test_bundle_stamped_for_the_future_blocks_no_control():
     message = OscMessageBuilder("/rtloc/hold")
     message.add_arg(20.0)
     bundle.add_content(message.build())
-    with remote.osc_server(str(port)) as obey:
-        obey(aid)
+    with osc_server(str(port)) as set_handler:
+        set_handler(partial(remote.set_controls, aid))
         client.send(bundle.build())
         client.send_message("/rtloc/strength", 0.5)
         rig.wait_until(lambda: (aid.hold_azimuth, aid.strength) == (20, 0.5), 10)

@@ -12,7 +12,7 @@ import rtloc
 from rtloc.demo import CLIP
 from rtloc.live.display.view import View
 from rtloc.live.fan_out import fan_out
-from rtloc.localization.schema import COLUMNS, FIELDS, as_numbers
+from rtloc.localization.schema import FIELDS, as_numbers, columns_of
 from rtloc.sinks import lines
 from rtloc.sinks.sink import ReaderLeft, Sink
 from scripts.support.helpers import RATE, clip
@@ -22,7 +22,7 @@ def test_every_format_holds_the_values_of_the_estimates():
     hops = rtloc.locate(clip()[:RATE], RATE)
     objects = [json.loads(line) for line in lines.json_lines(hops, "extra", ["0"] * 100).splitlines()]
     rows = list(csv.DictReader(io.StringIO(lines.csv_header("extra") + lines.csv_lines(hops, ["0"] * 100))))
-    numbers = dict(zip(COLUMNS, as_numbers(hops.records).T, strict=True))
+    numbers = dict(zip(columns_of(FIELDS), as_numbers(hops.records, FIELDS).T, strict=True))
     assert ",".join(rows[0]) == "time,azimuth,confidence,active,talker_1,talker_2,talker_3,condition,extra"
     for field in FIELDS:
         expected, in_json = getattr(hops, field.name), [each[field.name] for each in objects]

@@ -8,8 +8,9 @@ import numpy as np
 
 from rtloc.dsp.samples import checked_rate
 from rtloc.errors import RtlocError
+from rtloc.geometry.channels import checked_channels
 from rtloc.grid import Floats
-from rtloc.live.devices import Device, choose_device, list_devices, portaudio
+from rtloc.live.devices import Device, choose_device, columns_for, list_devices, portaudio
 from rtloc.live.sources import DeviceSource
 
 _BLOCK_SECONDS = 64 / 48_000
@@ -54,7 +55,9 @@ class DuplexSource(DeviceSource):
         super().__init__(devices[0], channels, rate, default_size if block_size is None else block_size)
         self._output = devices[1]
         self._output_count = max(output_channels)
-        self._output_columns = self._output.columns(output_channels)
+        self._output_columns = columns_for(
+            checked_channels(self._output.name, self._output.channels, output_channels, None)
+        )
         if self._output.number != self._device.number:
             self.name += f" to {self._output.name}"
         self._blocks = np.zeros((2, self.block_size, 2), np.float32)

@@ -1,7 +1,5 @@
 """Setting the running aid's controls from the keyboard or by OSC."""
 
-import ipaddress
-import logging
 import os
 import re
 import sys
@@ -16,8 +14,6 @@ import numpy as np
 
 from rtloc.aid.controls import Controls
 from rtloc.errors import RtlocError
-from rtloc.extras import require
-from rtloc.sinks.osc import host_and_port
 
 KEYS = "keys: + - 0 1 strength, f follow, h hold the talker, arrows or l r turn, g gain, q quit"
 _TURNS = {"l": 5, "r": -5, "\x1b[D": 5, "\x1b[C": -5, "\xe0K": 5, "\xe0M": -5}  # arrows: in a terminal, on Windows
@@ -100,46 +96,16 @@ class Keyboard:
                 termios.tcsetattr(0, termios.TCSANOW, before)
 
 
-def obey(controls: Controls, address: str, *values: Any) -> None:
-    """Act on one OSC message. An invalid message changes nothing, and is logged."""
-    try:
-        match address, values:
-            case "/rtloc/strength", [strength]:
-                controls.strength = strength
-            case "/rtloc/hold", [azimuth] if azimuth is not None:
-                controls.hold_azimuth = azimuth
-            case "/rtloc/follow", _:
-                controls.hold_azimuth = None
-            case "/rtloc/audiogram", _:
-                controls.audiogram = (values[:6], values[6:]) if len(values) == 12 else values or None
-            case _:
-                raise RtlocError("use /rtloc/strength X, /rtloc/hold DEGREES, /rtloc/follow or /rtloc/audiogram")
-    except RtlocError as error:
-        logging.getLogger("rtloc").warning("OSC message %s is ignored: %s", address[:40], str(error)[:200])
-
-
-@contextmanager
-def osc_server(address: str) -> Iterator[Callable[[Controls], None]]:
-    """Listen on "HOST:PORT", or on "PORT" for this machine only. Yields a function that connects the controls."""
-    require("osc")
-    from pythonosc.dispatcher import Dispatcher
-    from pythonosc.osc_server import BlockingOSCUDPServer
-
-    # With strict timing, a bundle with a future time stamp would hold up all later messages.
-    dispatcher = Dispatcher(strict_timing=False)
-    try:
-        server = BlockingOSCUDPServer(host_and_port(address, "--osc-in"), dispatcher)
-    except (OSError, UnicodeError) as error:
-        raise RtlocError(
-            f"cannot listen on --osc-in {address}: {getattr(error, 'strerror', error)}. Choose another"
-        ) from error
-    if not ipaddress.ip_address(server.socket.getsockname()[0]).is_loopback:
-        logging.getLogger("rtloc").warning(
-            "--osc-in %s listens beyond this machine: anyone there can set the aid", address
-        )
-    threading.Thread(target=server.serve_forever, args=[0.2], daemon=True).start()
-    try:
-        yield lambda controls: dispatcher.set_default_handler(lambda address, *values: obey(controls, address, *values))
-    finally:
-        server.shutdown()
-        server.server_close()
+def set_controls(controls: Controls, address: str, *values: Any) -> None:
+    """Act on one OSC message. An invalid message changes nothing, and raises `RtlocError`."""
+    match address, values:
+        case "/rtloc/strength", [strength]:
+            controls.strength = strength
+        case "/rtloc/hold", [azimuth] if azimuth is not None:
+            controls.hold_azimuth = azimuth
+        case "/rtloc/follow", _:
+            controls.hold_azimuth = None
+        case "/rtloc/audiogram", _:
+            controls.audiogram = (values[:6], values[6:]) if len(values) == 12 else values or None
+        case _:
+            raise RtlocError("use /rtloc/strength X, /rtloc/hold DEGREES, /rtloc/follow or /rtloc/audiogram")

@@ -39,6 +39,9 @@ class View:
         source = stream.source
         audio = np.nan_to_num(np.concatenate([audio for *_, audio in recent]).astype(float), posinf=0, neginf=0)
         levels = np.maximum(20 * np.log10(np.abs(audio).max(axis=0) + 1e-10), FLOOR_DB)
+        level_names = ["left peak", "right peak"]
+        if len(levels) > 2:
+            level_names, levels = ["loudest", "weakest"], np.array([levels.max(), levels.min()])
         fields = json_object(now, "source", f"{printable(source.name)}, {source.sample_rate / 1000:g} kHz")
         return (
             asdict(stream.health)
@@ -46,6 +49,8 @@ class View:
             | {
                 "trouble": stream.trouble(estimates),
                 "posterior": now.posterior[0].astype(float).round(3).tolist(),
+                "directions": now.directions.tolist(),
+                "level_names": level_names,
                 "levels": levels.round(1).tolist(),
                 "notes": stream.notes(),
             }

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rtloc.calibration.takes import Take
 from rtloc.errors import RtlocError
 from rtloc.frontend.microphones import with_microphones
 from rtloc.geometry.microphones import MAX_SPACING, Microphones
@@ -23,7 +24,6 @@ from rtloc.localization.localizer import locate
 from rtloc.model.model import Model
 from rtloc.progress import Report, quiet
 
-MAX_SECONDS = 20  # of each recording; the rest is not used
 _LEAST_DIRECTIONS = 2
 _LEAST_TALK_HOPS = 50
 _PARTNERS = 3  # each microphone is measured against its farthest partners
@@ -35,16 +35,6 @@ _SKEW_METRES = 0.01
 _HARMONICS = (0.06, 0.04, 0.015)  # as shares of the array's size
 _MEASUREMENT = 0.012  # as a share of the network's span
 _REWEIGHTINGS = 10
-
-
-class Take(NamedTuple):
-    """A recording of speech from one direction."""
-
-    name: str
-    azimuth: float
-    audio: Floats
-    """(frames, microphones)."""
-    sample_rate: int
 
 
 class Errors(NamedTuple):
@@ -94,7 +84,7 @@ def _terms(microphones: Microphones, azimuths: Floats) -> Floats:
 
 
 def _solve(terms: Floats, residuals: Floats) -> Floats:
-    """Find the most probable weights of the terms, with Cauchy's loss, so that a stray measurement counts for little."""
+    """Find the most probable weights of the terms, with Cauchy's loss, so that a stray measurement counts little."""
     trust = np.full(len(residuals), 0.1)
     for _ in range(_REWEIGHTINGS):
         weights = np.linalg.solve((terms.T * trust) @ terms + np.eye(terms.shape[1]), terms.T @ (trust * residuals))
@@ -131,7 +121,6 @@ def calibrate_microphones(
         raise RtlocError("behind-the-ear has its own networks, and cannot be calibrated from recordings")
     if len({round(_expected(nominal, take)) % 360 for take in takes}) < _LEAST_DIRECTIONS:
         raise RtlocError("the recordings need at least two different directions. Eight around the device are best")
-    takes = [take._replace(audio=take.audio[: MAX_SECONDS * take.sample_rate]) for take in takes]
     before = np.array([_error(model, nominal, take) for take in takes])
     fitted = replace(nominal, gains=_gains(takes))
     for _ in range(2):

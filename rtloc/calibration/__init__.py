@@ -1,0 +1,1 @@
+"""Calibrating any microphones from recordings of speech, with no training."""
