@@ -1,6 +1,7 @@
 """Turn a robot toward whoever speaks. `python docs/robot.py 140` starts with a simulated talker at 140 degrees."""
 
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +23,7 @@ class SimulatedRobot:
         self.speed = 0.0  # degrees a second, to the left
         self._head = Head.sphere()
 
-    def blocks(self):
+    def blocks(self) -> Iterator[np.ndarray]:
         speech = np.tile(read_sound(Path(__file__).parents[1] / "scripts" / "support" / "speech" / "0.flac"), 2)
         noise = np.random.default_rng(0)
         for end in range(2 * BLOCK, len(speech), BLOCK):

@@ -8,6 +8,7 @@ _MODULES = {
     "lsl": ["pylsl"],
     "osc": ["pythonosc"],
     "plot": ["matplotlib"],
+    "sofa": ["sofar"],
     "eval": ["distributed", "joblib", "matplotlib", "optuna", "pyroomacoustics", "pystoi", "sofar"],
     "train": ["joblib", "onnx", "onnxscript", "optuna", "sofar", "torch"],
 }

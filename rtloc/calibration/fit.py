@@ -127,7 +127,7 @@ def calibrate_microphones(
         fitted = replace(fitted, corrections=_fit(model, nominal, fitted, takes, report))
     after = np.array([_error(model, fitted, take) for take in takes])
     if not after.max() <= _WORST_ERROR:
-        worst = takes[after.argmax()]
+        worst = takes[int(after.argmax())]
         raise RtlocError(
             f"{worst.name} does not sound as if it came from {worst.azimuth:g} degrees, even after the fit. Check its "
             "direction (positive is left), and the order of the microphones' positions"

@@ -65,7 +65,7 @@ def from_files(
 
 def is_array(path: Path) -> bool:
     """Whether a SOFA file has more than two receivers."""
-    require("eval")
+    require("sofa")
     from rtloc.io.sofa import receivers_in
 
     return receivers_in(path) > 2
@@ -75,7 +75,7 @@ def from_sofa(
     path: Path, microphones: Microphones | None, channels: tuple[int, ...] | None
 ) -> tuple[Microphones, list[Take]]:
     """Make takes of synthesized speech from an array's responses. The file's own positions are the default."""
-    require("eval")
+    require("sofa")
     from rtloc.scenes import synthesis
     from rtloc.scenes.measured_arrays import read_measured_array
     from rtloc.scenes.rooms import convolve

@@ -31,8 +31,8 @@ MicrophonesOption = Annotated[
     str | None,
     typer.Option(
         metavar="SPACING|NAME|FILE",
-        help="Metres between two bare microphones, a device such as respeaker-usb, or a CSV file of x, y and z in metres. "
-        "[default: two ears]",
+        help="Metres between two bare microphones, a device such as respeaker-usb, or a CSV file "
+        "of x, y and z in metres. [default: two ears]",
     ),
 ]
 YawOption = Annotated[

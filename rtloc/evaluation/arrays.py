@@ -80,7 +80,7 @@ def evaluate_array(
     systems = [*methods, *(localizers or {})]
     if len(set(systems)) < max(len(systems), 1):
         raise RtlocError("give at least one method or localizer, and a different name to each")
-    identity = {"measure": "array", "model": loaded.identity, "systems": systems}
+    identity: dict[str, object] = {"measure": "array", "model": loaded.identity, "systems": systems}
     identity |= {"microphones": chosen and [chosen.positions.tolist(), chosen.behind_the_ear]}
     job = _Job(protocol, loaded, chosen and chosen.alone(), methods, localizers or {})
     rows = run(job, protocol.identity | identity, scenes, Path(output), workers or Workers())

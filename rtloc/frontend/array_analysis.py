@@ -12,7 +12,7 @@ from rtloc.frontend import analysis
 from rtloc.geometry.pairs import MAX_PAIRS
 from rtloc.grid import BINS, CUES, HOP, MAX_MICROPHONES, Floats, Records
 from rtloc.jit.compile import aligned_record, kernel, record, subkernel
-from rtloc.jit.simd import WIDTH, broadcast, load, store
+from rtloc.jit.simd import WIDTH, broadcast, exp, load, log, store
 
 # The filters take the microphones two at a time, in the order of their channels. With an odd number, the last bank
 # takes the last two.
@@ -114,7 +114,13 @@ def analyse(
 
 @kernel
 def fuse(
-    rows: NDArray[np.uint8], weights: Floats, pair_cues: Floats, pair_posteriors: Floats, cues: Floats, fused: Floats
+    rows: NDArray[np.uint8],
+    weights: Floats,
+    exponent: float,
+    pair_cues: Floats,
+    pair_posteriors: Floats,
+    cues: Floats,
+    fused: Floats,
 ) -> None:
     """Write each band's `fused` posterior (hops, cue sets, directions, bands), and copy the reference pair's `cues`.
 
@@ -131,11 +137,13 @@ def fuse(
                 for h in range(hypotheses):
                     product = broadcast(1.0)
                     for pair in range(pairs):
-                        row = np.int64(rows[d, h, pair])
+                        row = int(rows[d, h, pair])
                         below = load(pair_posteriors, (pair, t, cue_set, row)) * weights[d, h, pair, 0]
                         above = load(pair_posteriors, (pair, t, cue_set, row + 1)) * weights[d, h, pair, 1]
                         product = product * (below + above + weights[d, h, pair, 2])
                     likelihood += product
+                if exponent < 1:
+                    likelihood = exp(log(likelihood) * exponent)
                 store(fused, (t, cue_set, d), likelihood)
                 total += likelihood
             scale = 1.0 / total

@@ -11,7 +11,7 @@ from rtloc.grid import AZIMUTHS, HOP, MAX_LAG, RATE, Floats
 PROBE_HOPS = 24
 
 
-def _probe_audio() -> Floats:
+def probe_audio() -> Floats:
     """Make (frames, 2) at 16 kHz: digital silence, then a noise on the right, and then a voice on the left too."""
     time = np.arange(PROBE_HOPS * HOP) / RATE
     noise, hiss = np.random.RandomState(0).standard_normal((2, len(time)))  # this generator's stream never changes
@@ -27,7 +27,7 @@ def probe_evidence() -> Evidence:
 
     The result is shared: do not write to it.
     """
-    evidence = Analyser(check_channels=False).analyse_whole(_probe_audio())
+    evidence = Analyser(check_channels=False).analyse_whole(probe_audio())
     lags = MAX_LAG + np.rint(11.3 * np.sin(np.radians(AZIMUTHS))).astype(int)
     odds = np.exp(4 * np.minimum(evidence.cues[:, :, lags], 2))
     evidence.posterior[:] = odds / odds.sum(axis=2, keepdims=True)

@@ -10,12 +10,13 @@ from rtloc.geometry.microphones import Microphones, facing_of
 from rtloc.geometry.pair_networks import BEHIND_THE_EAR, EARS, SPANS
 from rtloc.grid import AZIMUTHS, DIRECTIONS, STEP, Floats, azimuths_of
 
-MAX_PAIRS = 6
+MAX_PAIRS = 5
+_PAIRS = {2: 1, 3: 3, 4: 2, 5: 4}  # by the number of microphones. Four make two pairs that share none
+_INDEPENDENT_PAIRS = 2.4  # more pairs share their errors, and their plain product is sharper than the tracker expects
 _BEST_SPACING = 0.16  # metres. Wider pairs gain little, since their sounds are less coherent and their phases wrap
 _REUSE = 0.6  # a pair counts this much for each of its microphones that another pair has, since they share its noise
-_FLOOR = 2e-3  # added to each pair's probabilities, so that no pair can veto a direction
+_FLOOR = 3e-4  # added to each pair's probabilities, so that no pair can veto a direction
 _OTHER_SIDE_DEGREES = 20.0  # a hearing aid tells front from back for sources up to this far on the head's other side
-_SPAN_MARGIN = 1.15
 
 # The delays depend on more than the azimuth. Each hypothesis is a talker's elevation in degrees, and a scale of all
 # delays, which a solid body between the microphones makes longer.
@@ -39,6 +40,8 @@ class Lookup(NamedTuple):
     """(directions, hypotheses, pairs) the first of the two rows."""
     weights: Floats
     """(directions, hypotheses, pairs, 3) the weights of the two rows, and the constant."""
+    exponent: float
+    """Of the fused likelihood."""
 
 
 def _hypotheses(microphones: Microphones) -> list[tuple[float, float]]:
@@ -55,19 +58,18 @@ def _azimuths(microphones: Microphones) -> Floats:
 def bare_pair(microphones: Microphones, first: int, second: int) -> Pair:
     """Give two microphones the narrowest network that covers their delays."""
     leads = microphones.leads(_azimuths(microphones))
-    longest = np.abs(leads[first] - leads[second]).max() * (1 if microphones.line_facing is not None else _SPAN_MARGIN)
+    longest = np.abs(leads[first] - leads[second]).max()
     return Pair(first, second, next((name for name, span in SPANS.items() if span >= longest - 1e-6), list(SPANS)[-1]))
 
 
 def choose_pairs(microphones: Microphones, left_out: Collection[int] = ()) -> list[Pair]:
-    """Choose a pair for every two working microphones, or none if no two can pair. The first is the reference pair."""
+    """Choose pairs of the working microphones, or none if no two can pair. The first is the reference pair."""
     if microphones.behind_the_ear:
         ears = [Pair(*ends, EARS) for ends in ((0, 1), (2, 3), (0, 3), (2, 1)) if set(ends).isdisjoint(left_out)][:1]
         aids = [Pair(*ends, BEHIND_THE_EAR) for ends in ((0, 2), (1, 3)) if set(ends).isdisjoint(left_out)]
         return ears + aids
     candidates = [ends for ends in np.argwhere(np.triu(microphones.usable)).tolist() if set(ends).isdisjoint(left_out)]
-    working = len(microphones) - len(left_out)
-    count = min(3 if working == 3 else (working + 1) // 2, len(candidates), MAX_PAIRS)
+    count = min(_PAIRS.get(len(microphones) - len(left_out), MAX_PAIRS), len(candidates))
     chosen = [bare_pair(microphones, *ends) for ends in _most_informative(microphones, candidates, count)]
     return sorted(chosen, key=lambda pair: -SPANS[pair.network])
 
@@ -75,7 +77,8 @@ def choose_pairs(microphones: Microphones, left_out: Collection[int] = ()) -> li
 def _most_informative(microphones: Microphones, candidates: list[list[int]], count: int) -> list[list[int]]:
     """Greedily add the pair that most raises the determinant of the information about a talker's direction."""
     chosen: list[list[int]] = []
-    information = 1e-6 * np.eye(2)
+    # The prior is as large as the array is wide. Without it, short pairs at right angles would beat longer ones.
+    information = (np.linalg.eigvalsh(np.cov(microphones.positions[:, :2].T))[0] + 1e-6) * np.eye(2)
     for _ in range(count):
         totals = []
         for ends in candidates:
@@ -117,4 +120,5 @@ def lookup_of(microphones: Microphones, pairs: list[Pair]) -> Lookup:
     rows = np.minimum(position, DIRECTIONS - 2).astype(np.uint8)
     share = position - rows
     weights = np.stack([(1 - share) * useful, share * useful, _FLOOR + ~useful / DIRECTIONS], axis=3)
-    return Lookup(rows, weights.astype(np.float32))
+    exponent = min(_INDEPENDENT_PAIRS / np.median(useful.sum(axis=2)), 1.0)
+    return Lookup(rows, weights.astype(np.float32), float(exponent))

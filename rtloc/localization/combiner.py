@@ -47,3 +47,6 @@ class Combiner(ABC):
     @abstractmethod
     def spatial_state(self) -> SpatialState:
         """Return views that are valid until the next `reset`."""
+
+    def note_turn(self) -> None:  # noqa: B027  # only a method with tracks has anything to do
+        """Learn that the `spatial_state` has just been moved."""

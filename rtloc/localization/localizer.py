@@ -69,9 +69,8 @@ class Engine:
     def _start_yaw(self, yaw: YawTrack | None) -> None:
         """Start with a yaw from any zero, or with none. A line that is not along y needs the room frame too."""
         self._yaw = yaw
-        self._room = RoomFrame(self._combiner, self._directions, self._facing) if yaw or self._facing else None
-        if self._room:
-            self._room.start_at(float(yaw.at(np.zeros(1))[0]) if yaw else 0.0)
+        first = float(yaw.at(np.zeros(1))[0]) if yaw else 0.0
+        self._room = RoomFrame(self._combiner, self._directions, self._facing, first) if yaw or self._facing else None
         self._no_hops = Estimates(np.empty(0, result_layout(CIRCLE_DIRECTIONS if self._room else self._directions)))
 
     def process(self, block: ArrayLike, *, yaw: float | None = None) -> Estimates:

@@ -75,7 +75,7 @@ class Separator:
         pieces: Iterable[Floats],
         sample_rate: int,
         name: str = _ARRAY_NAME,
-        channels: tuple[int, int] = (1, 2),
+        channels: tuple[int, ...] = (1, 2),
     ) -> None:
         self._plan = plan
         refined = plan.method == "refined"

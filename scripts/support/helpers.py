@@ -61,6 +61,22 @@ def at_ears(sound, azimuth, rms=0.05):
     return ((ears / ears.std() + noise) * rms).astype(np.float32)
 
 
+def ring(count, diameter):
+    """(count, 2) positions on a circle, counter-clockwise from ahead."""
+    angles = 2 * np.pi * np.arange(count) / count
+    return diameter / 2 * np.column_stack([np.cos(angles), np.sin(angles)])
+
+
+def at_array(sound, azimuth, positions, elevation=0, noise=3e-3):
+    """(frames, microphones): a plane wave at bare microphones, with a trace of microphone noise."""
+    positions = np.pad(positions, ((0, 0), (0, 3 - np.shape(positions)[1])))
+    azimuth, elevation = np.radians([azimuth, elevation])
+    towards = [np.cos(azimuth) * np.cos(elevation), np.sin(azimuth) * np.cos(elevation), np.sin(elevation)]
+    shifts = np.exp(2j * np.pi * np.outer(np.fft.rfftfreq(len(sound), 1 / RATE), positions @ towards / 343))
+    heard = np.fft.irfft(np.fft.rfft(sound / sound.std())[:, None] * shifts, len(sound), axis=0)
+    return (0.05 * (heard + np.random.default_rng(0).normal(0, noise, heard.shape))).astype(np.float32)
+
+
 def talker(azimuth, number=0):
     return at_ears(sentence(number), azimuth)
 

@@ -103,9 +103,12 @@ class Tracker(Combiner):
         maps = [
             *(self._features[name][0] for name in ("mean_posterior", "last_posterior")),
             self._network["memory"].reshape(self._directions, -1),
-            *(tracks[name][0] for name in ("nearby", "mean_presence", "mean_posterior", "occupied_hops", "support")),
+            *(tracks[name][0] for name in ("nearby", "mean_presence", "mean_posterior", "support")),
         ]
         return SpatialState(maps, tracks["azimuth"], *(tracks[name][0] for name in ("tracks", "silent_hops", "nearby")))
+
+    def note_turn(self) -> None:
+        self._tracks["occupied_hops"] = -tracking.SETTLING_HOPS
 
     def new_buffers(self, hops: int) -> tuple[Records, Records]:
         """Allocate the network's inputs and outputs of `hops` hops."""

@@ -28,6 +28,7 @@ _SIDE_STEPS = 9  # the sides begin beyond 45 degrees
 # The birth and death of tracks.
 _BIRTH_PRESENCE = 0.6
 _BIRTH_HOPS = 30  # for which that presence must last, unless there is no other track
+SETTLING_HOPS = 40  # a birth waits this much longer after a turn of the head, while stale memories fade
 _SURVIVAL_PRESENCE = 0.5
 _LONGEST_PAUSE_HOPS = 550  # for which a silent track keeps its column
 _CONFIRMATION_HOPS = 100  # of talk. A confirmed track is shown through a pause; another may be a wrong first guess
