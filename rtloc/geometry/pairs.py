@@ -16,6 +16,7 @@ _INDEPENDENT_PAIRS = 2.4  # more pairs share their errors, and their plain produ
 _BEST_SPACING = 0.16  # metres. Wider pairs gain little, since their sounds are less coherent and their phases wrap
 _REUSE = 0.6  # a pair counts this much for each of its microphones that another pair has, since they share its noise
 _FLOOR = 3e-4  # added to each pair's probabilities, so that no pair can veto a direction
+_BODY_MARGIN = 1.2  # on a network's span, for delays that are longer than the nominal positions give
 _OTHER_SIDE_DEGREES = 20.0  # a hearing aid tells front from back for sources up to this far on the head's other side
 
 # The delays depend on more than the azimuth. Each hypothesis is a talker's elevation in degrees, and a scale of all
@@ -58,7 +59,8 @@ def _azimuths(microphones: Microphones) -> Floats:
 def bare_pair(microphones: Microphones, first: int, second: int) -> Pair:
     """Give two microphones the narrowest network that covers their delays."""
     leads = microphones.leads(_azimuths(microphones))
-    longest = np.abs(leads[first] - leads[second]).max()
+    is_nominal = microphones.line_facing is None and microphones.corrections is None
+    longest = np.abs(leads[first] - leads[second]).max() * (_BODY_MARGIN if is_nominal else 1)
     return Pair(first, second, next((name for name, span in SPANS.items() if span >= longest - 1e-6), list(SPANS)[-1]))
 
 

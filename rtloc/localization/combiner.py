@@ -49,4 +49,4 @@ class Combiner(ABC):
         """Return views that are valid until the next `reset`."""
 
     def note_turn(self) -> None:  # noqa: B027  # only a method with tracks has anything to do
-        """Learn that the `spatial_state` has just been moved."""
+        """Learn that the `spatial_state` has just been moved for a turn."""

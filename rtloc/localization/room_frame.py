@@ -17,7 +17,8 @@ from rtloc.localization.result import result_layout
 _HYSTERESIS_STEPS = 0.7  # by which the head must leave the grid's heading, so that jitter moves nothing
 _LEAD_HOPS = 3.0  # a turn is extrapolated this far, which suits a sensor that is 0 to 50 ms late
 _VELOCITY_ALPHA = 0.3
-_SPEED_ALPHA = 0.15
+_SLOW_ALPHA = 0.15
+_SWAY_DEGREES = 7.5  # a head that stays within this is still, as far as new tracks go
 _JUMP_STEPS = 3  # a larger turn in one hop ends a gap in the yaw, in which the tracks may have followed by ear
 _FOLLOWED_BY_EAR = 0.3  # the probability of that
 _WRONG_SIDE = 0.002  # at each step, this share of a belief goes to its mirror image, so that a mistake can be undone
@@ -48,8 +49,8 @@ class RoomFrame:
         self._state = new_state(beliefs.STATE, preference=preference, heard_azimuth=np.nan, **grid)
         self._beliefs = self._state["beliefs"][0]
         self._yaw = yaw
-        self._heading = yaw  # of the grid, which is within a step of the head's
-        self._velocity = self._speed = 0.0  # running means, in degrees a hop
+        self._heading = self._settled_heading = yaw  # of the grid, which is within a step of the head's
+        self._velocity = self._slow_velocity = 0.0  # running means, in degrees a hop
 
     def combine(self, evidence: Evidence, yaws: Floats) -> Records:
         """Return the results of the next hops, at whose ends the head has these unwrapped `yaws`."""
@@ -61,8 +62,8 @@ class RoomFrame:
             if abs(predicted - self._heading) > _HYSTERESIS_STEPS * STEP:
                 self._turn(round((predicted - self._heading) / STEP))
             beliefs.place_tracks(self._state, spatial.azimuth, spatial.tracks, spatial.presence)
-            offset = predicted - self._heading
-            beliefs.unfold(self._state, next(folded_results), spatial.silent_hops, yaw, offset, self._speed, results, t)
+            offset, speed = predicted - self._heading, abs(self._slow_velocity)
+            beliefs.unfold(self._state, next(folded_results), spatial.silent_hops, yaw, offset, speed, results, t)
         return results
 
     def _predict(self, yaw: float) -> float:
@@ -70,7 +71,7 @@ class RoomFrame:
         turn = yaw - self._yaw
         self._yaw = yaw
         self._velocity += (turn * (abs(turn) < _JUMP_STEPS * STEP) - self._velocity) * _VELOCITY_ALPHA
-        self._speed += (min(abs(turn), STEP) - self._speed) * _SPEED_ALPHA
+        self._slow_velocity += (min(max(turn, -STEP), STEP) - self._slow_velocity) * _SLOW_ALPHA
         return yaw + _LEAD_HOPS * self._velocity
 
     def _turn(self, steps: int) -> None:
@@ -86,4 +87,6 @@ class RoomFrame:
         moving = (1 - unmoved) * (self._folding.T * weights) @ self._folding[sources]
         for values in self._spatial.maps:
             values[:] = moving @ values + unmoved * values
-        self._combiner.note_turn()
+        if abs(self._heading - self._settled_heading) > _SWAY_DEGREES:
+            self._settled_heading = self._heading
+            self._combiner.note_turn()
