@@ -21,7 +21,7 @@ from rtloc.scenes.rooms import Room, SimulatedRoom
 SECONDS = 10
 LENGTH = SECONDS * RATE
 Generator = np.random.Generator
-Fault = Callable[[Floats, Generator], Floats]
+type Fault = Callable[[Floats, Generator], Floats]
 """From sound audio (frames, 2) to what faulty wiring makes of it."""
 
 

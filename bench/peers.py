@@ -44,7 +44,7 @@ class Peer:
         raw = _strongest(new_finder(self.algorithm, GRID), np.fft.rfft(frames * _WINDOW).mT, self.band)
         return float(np.interp(raw, self.reported, AZIMUTHS))
 
-    def calibrated(self, anechoic: Protocol, sentences: int = 2) -> "Peer":
+    def calibrated(self, anechoic: Protocol, sentences: int = 2) -> Peer:
         """With a rising map from its angles to the true ones, from talkers alone on the head that it is tested on."""
         rng, *_, room = anechoic.setting(0)
         heard = [

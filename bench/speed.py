@@ -27,7 +27,7 @@ from rtloc.localization.methods import CAUSAL
 from scripts.support.baseline import Baseline
 from scripts.support.helpers import write_data_folder
 
-Rows = Iterator[list[str]]
+type Rows = Iterator[list[str]]
 RATES, BLOCKS = (16_000, 44_100, 48_000), (16, 160, 4096)
 _BASELINE = "plain baseline"
 

@@ -5,7 +5,7 @@ import threading
 from rtloc.errors import RtlocError
 
 
-def refuse_if_held(lock: "threading.Lock", owner: object) -> "threading.Lock":
+def refuse_if_held(lock: threading.Lock, owner: object) -> threading.Lock:
     """Raise if another caller holds the lock. Otherwise return it, for a `with` statement.
 
     Two threads in one kernel's state would corrupt memory. If two callers find the lock free at once, the second waits.

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-Floats = NDArray[np.floating[Any]]
-Records = NDArray[Any]
+type Floats = NDArray[np.floating[Any]]
+type Records = NDArray[Any]
 
 RATE = 16_000  # the engine's sample rate
 HOP = 160  # samples

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-Report = Callable[[str, float, float], None]
+type Report = Callable[[str, float, float], None]
 """Called with the name of a stage, the amount of work that is done, and the total amount."""
 
 

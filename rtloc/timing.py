@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-Stage = Callable[..., Any]
-StageTimer = Callable[[str, Stage], Stage]
+type Stage = Callable[..., Any]
+type StageTimer = Callable[[str, Stage], Stage]
 """Called once for each stage, with its name and its function. It returns the function to run in its place."""
 
 

@@ -15,7 +15,7 @@ from rtloc.jit.compile import new_state
 from rtloc.jit.simd import WIDTH
 from rtloc.localization.estimates import Estimates
 
-Function = Callable[[Floats, Estimates], ArrayLike]
+type Function = Callable[[Floats, Estimates], ArrayLike]
 """Takes a filtered block (frames, 2) and the estimates of the hop whose filters are in use.
 
 Returns a block of the same shape.

@@ -1,6 +1,6 @@
 """What the hearing aid is on arrays and live alike: its options, its controls and its audio path."""
 
-from __future__ import annotations
+from __future__ import annotations  # so that help() shows the types by their short names
 
 from abc import ABC, abstractmethod
 

@@ -11,8 +11,8 @@ from rtloc.aid.filter_design import AUDIOGRAM_HZ
 from rtloc.errors import RtlocError
 from rtloc.grid import Floats, Records
 
-Ear = Mapping[float, float] | Sequence[float] | Floats
-Audiogram = Ear | Sequence[Ear] | Mapping[str, Ear]
+type Ear = Mapping[float, float] | Sequence[float] | Floats
+type Audiogram = Ear | Sequence[Ear] | Mapping[str, Ear]
 """Hearing thresholds in dB HL. An `Ear` maps frequencies in Hz to thresholds, or lists six for 250 to 6000 Hz.
 
 One `Ear` applies to both ears. Give two as (left, right), or as a mapping with the keys "left" and "right".
@@ -53,7 +53,7 @@ def thresholds(audiogram: Any) -> Floats:
         return np.array([_ear_thresholds(ear) for ear in ears])
     except RtlocError:
         raise
-    except (KeyError, TypeError, ValueError):
+    except KeyError, TypeError, ValueError:
         raise RtlocError(
             f"that is not an audiogram. Give dB HL at {', '.join(map(str, AUDIOGRAM_HZ))} Hz, for both ears or for each"
         ) from None

@@ -1,6 +1,6 @@
 """The hearing aid on arrays, with the side chain and the audio path on the caller's thread."""
 
-from __future__ import annotations
+from __future__ import annotations  # so that help() shows the types by their short names
 
 import threading
 

@@ -14,7 +14,7 @@ from rtloc.io.writing import new_audio
 from rtloc.localization.advice import ConditionLog
 from rtloc.progress import Report, quiet
 
-Changes = Sequence[tuple[float, dict[str, Any]]]
+type Changes = Sequence[tuple[float, dict[str, Any]]]
 """Pairs of a time and the values of the controls. The time is the end of the first hop that uses them, in seconds."""
 _BLOCK_SECONDS = 1.6
 

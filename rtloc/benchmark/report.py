@@ -61,7 +61,7 @@ class Report:
         return json.dumps({"format": FORMAT} | asdict(self))
 
     @classmethod
-    def read(cls, path: Path) -> "Report":
+    def read(cls, path: Path) -> Report:
         """Read a file that `rtloc bench` wrote."""
         with path.open("rb") as file:
             content = file.read(_MAX_FILE_BYTES)

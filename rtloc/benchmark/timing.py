@@ -17,7 +17,7 @@ from rtloc.io.audio import read_audio
 PERIOD = 1 / HOPS_PER_SECOND  # seconds
 WARM_UP = 50  # hops
 
-Process = Callable[[Floats], object]
+type Process = Callable[[Floats], object]
 
 
 class Run(NamedTuple):
@@ -76,7 +76,7 @@ class Streams:
         self._stop = threading.Event()
         self._runs = [self._pool.submit(time_hops, process, blocks, hops, True, self._stop) for process in processes]
 
-    def __enter__(self) -> "Streams":
+    def __enter__(self) -> Streams:
         return self
 
     def __exit__(self, *_: object) -> None:

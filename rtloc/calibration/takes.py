@@ -18,6 +18,7 @@ from rtloc.io.audio import open_recording
 MAX_SECONDS = 20  # of each recording; the rest is not used
 MAX_TAKES = 72
 _MAX_SOFA_TAKES = 24
+_SOFA_NOISE = 0.03  # of the speech's RMS. Without noise, a symmetric device's channels would count as identical
 _NAMED_DIRECTIONS = {"ahead": 0.0, "front": 0.0, "left": 90.0, "right": -90.0, "behind": 180.0, "back": 180.0}
 _UNKNOWN_SPACING = 0.15  # metres. The fit finds the true spacing of two microphones from any start
 
@@ -81,10 +82,11 @@ def from_sofa(
     from rtloc.scenes.rooms import convolve
 
     nominal, room = read_measured_array(path, microphones, channels)
-    speech = synthesis.syllables(np.random.default_rng(0), 4 * RATE)
-    rows = np.unique(np.linspace(0, len(room.azimuths) - 1, _MAX_SOFA_TAKES).round().astype(int))
-    takes = [
-        Take(f"{path} at {azimuth:g} degrees", azimuth, convolve(speech, impulse).T, RATE)
-        for azimuth, impulse in zip(room.azimuths[rows].tolist(), room.impulses[rows], strict=True)
-    ]
+    rng = np.random.default_rng(0)
+    speech = synthesis.syllables(rng, 4 * RATE)
+    takes = []
+    for row in np.unique(np.linspace(0, len(room.azimuths) - 1, _MAX_SOFA_TAKES).round().astype(int)):
+        audio = convolve(speech, room.impulses[row]).T
+        audio = 0.05 * (audio / audio.std() + rng.normal(0, _SOFA_NOISE, audio.shape))
+        takes.append(Take(f"{path} at {room.azimuths[row]:g} degrees", float(room.azimuths[row]), audio, RATE))
     return nominal, takes

@@ -133,7 +133,7 @@ def _thresholds(text: str | None) -> list[Any] | None:
 
 
 def _aid_files(
-    source: str, output: Path, overwrite: bool, ears: tuple[int, int] | None, mend: "Mend", settings: dict[str, Any]
+    source: str, output: Path, overwrite: bool, ears: tuple[int, int] | None, mend: Mend, settings: dict[str, Any]
 ) -> None:
     """Run a recording, each recording of a folder, or a recorded session with its controls, through the aid."""
     from rtloc.aid import session

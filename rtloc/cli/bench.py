@@ -117,7 +117,7 @@ def _measure(
     host_api: str | None,
     ears: tuple[int, int],
     cable: tuple[str | None, tuple[int, int]] | None,
-) -> "Report":
+) -> Report:
     """Run the measurements. `cable` is the output device and its channels for the round trip, if there is one."""
     from rtloc.benchmark import harness, loopback
     from rtloc.benchmark.machine import describe_machine
@@ -155,17 +155,17 @@ def _measure(
     return report
 
 
-def _cell(figure: "Figure | None") -> str:
+def _cell(figure: Figure | None) -> str:
     return "" if figure is None else f"{figure.value:.{2 if figure.unit == 'ms' else 0}f} {figure.unit}"
 
 
-def _text(report: "Report") -> str:
+def _text(report: Report) -> str:
     figures = [[name, _cell(figure), figure.basis] for name, figure in report.figures.items()]
     about = [[name, str(value)] for name, value in (report.settings | report.machine).items() if value is not None]
     return f"{table([['figure', 'value', 'basis'], *figures])}\n\n{table(about)}"
 
 
-def _compare(first: "Report", second: "Report", paths: tuple[Path, Path]) -> None:
+def _compare(first: Report, second: Report, paths: tuple[Path, Path]) -> None:
     from rtloc.benchmark.report import differences
 
     rows = []

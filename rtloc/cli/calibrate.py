@@ -88,7 +88,7 @@ def calibrate(
         _train(base, _ears(head, radius, spacing), seed, effort, output)
 
 
-def _ears(head: Path | None, radius: float | None, spacing: float | None) -> "Head":
+def _ears(head: Path | None, radius: float | None, spacing: float | None) -> Head:
     from rtloc.geometry.microphones import checked_spacing
     from rtloc.scenes.heads import MAX_RADIUS, MIN_RADIUS, Head
 
@@ -101,7 +101,7 @@ def _ears(head: Path | None, radius: float | None, spacing: float | None) -> "He
     return Head.sphere(radius)
 
 
-def _fit(base: "Model", nominal: "Microphones", takes: "list[Take]", output: Path) -> None:
+def _fit(base: Model, nominal: Microphones, takes: list[Take], output: Path) -> None:
     from rtloc.calibration.fit import calibrate_microphones
 
     with progress() as report:
@@ -112,7 +112,7 @@ def _fit(base: "Model", nominal: "Microphones", takes: "list[Take]", output: Pat
     say(f"those figures are from the {len(takes)} fitted recordings. Wrote {output}; use it with --model {output}")
 
 
-def _train(base: "Model", ears: "Head", seed: int, effort: float, output: Path) -> None:
+def _train(base: Model, ears: Head, seed: int, effort: float, output: Path) -> None:
     from rtloc.training.bands import calibration
 
     with progress() as report:

@@ -33,7 +33,7 @@ def devices(host_api: HostApiOption = None) -> None:
         print("\n" * (kind == "output") + table([[f"{kind} device", "host API", "channels", "Hz", ""], *rows]))
 
 
-def _notes(device: "Device", kind: str) -> str:
+def _notes(device: Device, kind: str) -> str:
     from rtloc.geometry.known_devices import recognise
 
     names = recognise(device.name, device.channels) if kind == "input" else []

@@ -173,8 +173,8 @@ def evaluate(
 
 
 def _array_places(
-    microphones: "Microphones | None", rooms: Path | None, channels: str | None, elevation: float | None
-) -> "tuple[Microphones, dict[str, Place]]":
+    microphones: Microphones | None, rooms: Path | None, channels: str | None, elevation: float | None
+) -> tuple[Microphones, dict[str, Place]]:
     from rtloc.scenes.arrays import ArrayRooms
     from rtloc.scenes.measured_arrays import read_measured_array
 

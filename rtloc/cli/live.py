@@ -105,8 +105,7 @@ def live(
     if yaw and (osc_in or input is None):
         raise RtlocError("--yaw goes with --input. For a device, send the yaw to --osc-in PORT in its place")
     track = yaw_track(yaw)
-    with_yaw = bool(yaw or osc_in)
-    fields = fields_for(with_yaw)
+    fields = fields_for(bool(yaw or osc_in))
     sinks: list[Sink] = []
     if osc is not None:
         sinks.append(OscSink(osc, Table.parse(osc_table) if osc_table else None, fields))
@@ -115,7 +114,6 @@ def live(
     sys.setswitchinterval(0.001)  # drawing must not keep the audio callback waiting for Python's usual 5 ms
 
     engine: dict[str, Any] = {"model": model, "method": method, "mend": mend, "check_channels": check_channels}
-    engine |= {"microphones": microphones, "expect_yaw": with_yaw}
     with ExitStack() as stack:
         view = View()
         if web:  # start the server first, so that a port that is in use leaves no recording behind
@@ -123,7 +121,9 @@ def live(
 
             address = stack.enter_context(serve(view, port))
         set_handler = stack.enter_context(osc_server(osc_in)) if osc_in else None
-        stream = stack.enter_context(listen(**source, **engine, record=record, overwrite=overwrite))
+        stream = stack.enter_context(
+            listen(**source, **engine, microphones=microphones, record=record, overwrite=overwrite)
+        )
         stream.yaw_track = track
         if set_handler:
             set_handler(stream.take_osc_message)
@@ -139,7 +139,7 @@ def live(
         )
 
 
-def _check(source: "Source", model: str) -> None:
+def _check(source: Source, model: str) -> None:
     from rtloc.live.check import diagnose
     from rtloc.live.guided import record_parts
 

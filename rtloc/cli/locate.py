@@ -82,7 +82,7 @@ def locate(
     traces = []
     failed = False
 
-    def work(path: Path) -> Generator[tuple["Recording", "Estimates"], None, None]:
+    def work(path: Path) -> Generator[tuple[Recording, Estimates]]:
         with open_recording(path, chosen_channels, check_channels, microphones=chosen) as recording:
             for part in locate_recording(recording, loaded, method, mend, check_channels, track):
                 yield recording, part
@@ -115,12 +115,12 @@ def locate(
 
 
 def _show(
-    parts: Iterable[tuple["Recording", "Estimates"]],
+    parts: Iterable[tuple[Recording, Estimates]],
     path: Path,
     channels: tuple[int, ...],
     with_yaw: bool,
     format: Format,
-    trace: "Trace | None",
+    trace: Trace | None,
     report: Callable[[float, float], None],
 ) -> None:
     from rtloc.grid import HOPS_PER_SECOND

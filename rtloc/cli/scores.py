@@ -5,7 +5,7 @@ from typing import Any
 
 from rtloc.cli.terminal import table
 
-Rows = Sequence[dict[str, Any]]
+type Rows = Sequence[dict[str, Any]]
 
 
 def _interval(row: dict[str, Any], name: str, digits: int = 1) -> str:

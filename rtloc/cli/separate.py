@@ -67,7 +67,7 @@ def separate(
 
 
 def _separate_file(
-    plan: "Plan", ears: tuple[int, int] | None, mend: "Mend", plot: Path | None, file: Path, output: Path
+    plan: Plan, ears: tuple[int, int] | None, mend: Mend, plot: Path | None, file: Path, output: Path
 ) -> None:
     from rtloc.localization.summary import direction
     from rtloc.separation.recordings import separate_file, source_names

@@ -77,6 +77,5 @@ def table(rows: Sequence[Sequence[str]]) -> str:
     """Format rows as a table. The first column is aligned to the left, and the others to the right."""
     cells = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return "\n".join(
-        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip() for row in cells
-    )
+    lines = ([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:], strict=True)] for row in cells)
+    return "\n".join("  ".join(line).rstrip() for line in lines)

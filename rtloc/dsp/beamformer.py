@@ -11,7 +11,7 @@ from rtloc.dsp.covariance import CROSS_IMAGINARY, CROSS_REAL, ENTRIES, LEFT_POWE
 from rtloc.grid import Floats
 from rtloc.jit.compile import kernel, subkernel
 
-Matrix = tuple[complex, complex, complex, complex]
+type Matrix = tuple[complex, complex, complex, complex]
 """2 by 2, row by row."""
 
 

@@ -22,7 +22,7 @@ from rtloc.plots.results import plot_results
 from rtloc.scenes.protocol import Protocol, Scene
 from rtloc.scenes.rooms import MeasuredRoom
 
-Function = Callable[[Floats, int], float]
+type Function = Callable[[Floats, int], float]
 """A localizer: from audio (frames, 2) and its sample rate to the talker's azimuth, or NaN."""
 
 WITHOUT_NMF = "tracker-without-nmf"

@@ -10,8 +10,8 @@ from rtloc.grid import Floats
 
 _RESAMPLINGS = 200
 
-Columns = Mapping[str, Floats]
-Measure = tuple[str, str, Callable[[Columns], float]]
+type Columns = Mapping[str, Floats]
+type Measure = tuple[str, str, Callable[[Columns], float]]
 """A measure's name, the kind of trial that it comes from, and a function of that trial's columns that computes it."""
 
 

@@ -26,8 +26,8 @@ MAX_WORKERS = 1024
 BATCH = 10  # scenes that a worker takes at a time
 _CONNECT_SECONDS = 10
 
-Row = dict[str, Any]
-Job = Callable[[int], Row]
+type Row = dict[str, Any]
+type Job = Callable[[int], Row]
 """Computes a scene's row from the scene's number alone."""
 
 
@@ -108,7 +108,7 @@ def _work(numbers: list[int], job: bytes) -> list[str]:
     return [json.dumps({"scene": number} | _unpacked(job)(number)) + "\n" for number in numbers]
 
 
-def _on_cores(job: bytes, batches: list[list[int]], workers: Workers) -> Generator[list[str], None, None]:
+def _on_cores(job: bytes, batches: list[list[int]], workers: Workers) -> Generator[list[str]]:
     count = min(workers.count or joblib.cpu_count(), len(batches))
     parallel = joblib.Parallel(count, return_as="generator_unordered", batch_size=1, idle_worker_timeout=10)
     with warnings.catch_warnings():
@@ -117,7 +117,7 @@ def _on_cores(job: bytes, batches: list[list[int]], workers: Workers) -> Generat
         yield from parallel(joblib.delayed(_work)(batch, job) for batch in batches)
 
 
-def _on_cluster(job: bytes, batches: list[list[int]], workers: Workers) -> Generator[list[str], None, None]:
+def _on_cluster(job: bytes, batches: list[list[int]], workers: Workers) -> Generator[list[str]]:
     import distributed
 
     try:

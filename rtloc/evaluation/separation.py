@@ -23,7 +23,7 @@ from rtloc.scenes.shoebox import Shoebox
 from rtloc.separation.mixture import MODES
 from rtloc.separation.separator import METHODS, Plan, separate
 
-Function = Callable[[Floats, int, int], Floats]
+type Function = Callable[[Floats, int, int], Floats]
 """A separator: from audio (frames, 2), its sample rate and the number of talkers to sources (talkers, frames, 2)."""
 
 T60S = (0.16, 0.25, 0.35, 0.45, 0.55)

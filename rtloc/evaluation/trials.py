@@ -21,7 +21,7 @@ SETTLED = 50  # the estimate counts as settled this many hops after a talker's f
 CONFIDENCE_BINS = 10
 _SECONDS = 6
 
-Locate = Callable[[Floats], Estimates]
+type Locate = Callable[[Floats], Estimates]
 
 
 @dataclass(frozen=True)

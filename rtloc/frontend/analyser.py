@@ -18,7 +18,7 @@ from rtloc.timing import StageTimer, untimed
 
 CHUNK = 32  # hops in a pass: enough to share the loading of each weight, and few enough to stay in the cache
 
-Pass = tuple[Evidence, Callable[[int], int | None]]
+type Pass = tuple[Evidence, Callable[[int], int | None]]
 """The evidence of a number of hops, and the function that fills it, given how many frames the block holds.
 
 If the function stops early, it returns how many hops it has filled.

@@ -70,7 +70,8 @@ class ArrayFrontEnd(Analyser):
         for name, verdict in (("dead_channels", SILENT), ("inverted_channels", INVERTED)):
             self._array[name] = sum(1 << column for column in columns[verdicts == verdict].tolist())
         self._array["faulty_channel"] = next(iter(columns[verdicts != OK]), BOTH)
-        pairs = choose_pairs(self._microphones, np.flatnonzero(verdicts != OK).tolist()) or self._pairs
+        left_out = np.flatnonzero(verdicts != OK).tolist()
+        pairs = choose_pairs(self._microphones, left_out) or self._pairs
         if pairs != self._pairs:
             for pair in pairs:
                 band_network.spec_of(pair.network).require(self._model, "this set of microphones")
@@ -80,7 +81,7 @@ class ArrayFrontEnd(Analyser):
             self._pair_states[:] = 0
             self._reset_checks()
         self._array["ends"][0, : len(pairs)] = [(pair.first, pair.second) for pair in pairs]
-        self._array["has_mirror_image"] = has_mirror_image(self._microphones, pairs)
+        self._array["has_mirror_image"] = bool(left_out) and has_mirror_image(self._microphones, pairs)
 
     def _pair_array(self, memory: Floats, hops: int, rows: int) -> Floats:
         shape = len(self._pairs), hops, self._cue_sets, rows, BANDS

@@ -21,10 +21,10 @@ class Evidence:
     """(hops, cue sets, directions, bands): P(azimuth | band), on the half circle or the whole."""
 
     @classmethod
-    def empty(cls, hops: int, cue_sets: int, directions: int) -> "Evidence":
+    def empty(cls, hops: int, cue_sets: int, directions: int) -> Evidence:
         """Allocate the evidence of `hops` hops."""
         cues, posterior = (aligned((hops, cue_sets, rows, BANDS), np.float32) for rows in (CUES, directions))
         return cls(aligned(hops, HOP_RECORD), cues, posterior)
 
-    def __getitem__(self, hops: slice) -> "Evidence":
+    def __getitem__(self, hops: slice) -> Evidence:
         return Evidence(self.hops[hops], self.cues[hops], self.posterior[hops])

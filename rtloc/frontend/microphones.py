@@ -16,7 +16,7 @@ from rtloc.grid import CIRCLE_DIRECTIONS
 from rtloc.io.tables import read_columns
 from rtloc.model.model import Model
 
-MicrophonesLike = Microphones | float | str | os.PathLike[str] | ArrayLike | None
+type MicrophonesLike = Microphones | float | str | os.PathLike[str] | ArrayLike | None
 """A spacing in metres, a known device's name, a CSV file, or positions. None is two ears, or the model's own."""
 
 _SAME_POSITION = 1e-4  # metres

@@ -39,17 +39,17 @@ class Microphones:
     """From a calibration: the factors that give all microphones the same sensitivity."""
 
     @classmethod
-    def from_spacing(cls, spacing: float) -> "Microphones":
+    def from_spacing(cls, spacing: float) -> Microphones:
         """Describe two bare microphones, of which the left is the first channel."""
         return cls.from_positions([[0, checked_spacing(spacing) / 2], [0, -spacing / 2]], f"{100 * spacing:g} cm apart")
 
     @classmethod
-    def from_positions(cls, positions: ArrayLike, name: str = "") -> "Microphones":
+    def from_positions(cls, positions: ArrayLike, name: str = "") -> Microphones:
         """Describe microphones at `positions` (n, 2) or (n, 3), in the order of their channels."""
         subject = name or "microphones"
         try:
             points = np.array(positions, float)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             points = np.zeros(0)
         if points.ndim != 2 or points.shape[1] not in (2, 3) or not np.isfinite(points).all():
             raise RtlocError(f"{subject}: each position must be two or three numbers: x, y and maybe z")
@@ -76,13 +76,13 @@ class Microphones:
     def __len__(self) -> int:
         return len(self.positions)
 
-    def on_channels(self, channels: tuple[int, ...], channel_count: int | None = None) -> "Microphones":
+    def on_channels(self, channels: tuple[int, ...], channel_count: int | None = None) -> Microphones:
         """Return the same microphones on other channels of a stream."""
         if len(channels) != len(self):
             raise RtlocError(f"{len(channels)} channels were chosen for {len(self)} microphones. Choose one for each")
         return replace(self, channels=channels, channel_count=channel_count or max(channels))
 
-    def alone(self) -> "Microphones":
+    def alone(self) -> Microphones:
         """Return the same microphones in a stream that has no other channel."""
         return self.on_channels(tuple(range(1, len(self) + 1)))
 

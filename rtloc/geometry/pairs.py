@@ -73,6 +73,11 @@ def choose_pairs(microphones: Microphones, left_out: Collection[int] = ()) -> li
     candidates = [ends for ends in np.argwhere(np.triu(microphones.usable)).tolist() if set(ends).isdisjoint(left_out)]
     count = min(_PAIRS.get(len(microphones) - len(left_out), MAX_PAIRS), len(candidates))
     chosen = [bare_pair(microphones, *ends) for ends in _most_informative(microphones, candidates, count)]
+    if chosen and has_mirror_image(microphones, chosen):  # in a narrow array, the best pairs may all be parallel
+        along = microphones.baselines[chosen[0].first, chosen[0].second]
+        across = max(candidates, key=lambda ends: abs(np.cross(along, microphones.baselines[*ends])[2]))
+        others = [pair for pair in chosen[: MAX_PAIRS - 1] if [pair.first, pair.second] != across]
+        chosen = [*others, bare_pair(microphones, *across)]
     return sorted(chosen, key=lambda pair: -SPANS[pair.network])
 
 

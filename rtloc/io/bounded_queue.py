@@ -4,16 +4,14 @@ import threading
 from collections.abc import Iterator
 from contextlib import suppress
 from queue import Empty, SimpleQueue
-from typing import Generic, NamedTuple, TypeVar
-
-Item = TypeVar("Item")
+from typing import NamedTuple
 
 
 class _End(NamedTuple):
     error: BaseException | None
 
 
-class BoundedQueue(Generic[Item]):
+class BoundedQueue[Item]:
     """Holds at most `capacity` items, from one producer for one consumer. The consumer iterates over it."""
 
     def __init__(self, capacity: int) -> None:

@@ -124,7 +124,7 @@ def claim_folder(folder: Path, identity: Mapping[str, object]) -> None:
     try:
         before = dict(json.loads(note.read_bytes()))
         now = json.loads(text)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise RtlocError(f"{note} is damaged or not rtloc's. Choose a new folder") from None
     if changed := [key for key in before | now if before.get(key) != now.get(key)]:
         raise RtlocError(

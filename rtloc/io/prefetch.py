@@ -5,20 +5,18 @@ import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
-from typing import TypeVar
 
-from rtloc.io.bounded_queue import BoundedQueue, Item
+from rtloc.io.bounded_queue import BoundedQueue
 
-Job = TypeVar("Job")
 _ITEMS_AHEAD = 64  # how many items each job may produce before they are taken
 
 
 def cores(most: int) -> int:
     """How many workers to use, up to `most`."""
-    return max(min(os.cpu_count() or 1, most), 1)
+    return max(min(os.process_cpu_count() or 1, most), 1)
 
 
-def _produce(items: Generator[Item, None, None], queue: BoundedQueue[Item]) -> None:
+def _produce[Item](items: Generator[Item], queue: BoundedQueue[Item]) -> None:
     try:
         with closing(items):
             for item in items:
@@ -30,9 +28,9 @@ def _produce(items: Generator[Item, None, None], queue: BoundedQueue[Item]) -> N
         queue.end()
 
 
-def prefetch(
-    work: Callable[[Job], Generator[Item, None, None]], jobs: Iterable[Job], workers: int
-) -> Generator[Iterator[Item], None, None]:
+def prefetch[Job, Item](
+    work: Callable[[Job], Generator[Item]], jobs: Iterable[Job], workers: int
+) -> Generator[Iterator[Item]]:
     """For each job in order, yield the items of `work(job)`. Up to `workers` jobs run at once, in bounded memory."""
     if workers == 1:
         yield from map(work, jobs)

@@ -3,10 +3,10 @@
 import threading
 from collections.abc import Callable
 
-from rtloc.io.bounded_queue import BoundedQueue, Item
+from rtloc.io.bounded_queue import BoundedQueue
 
 
-class QueueWorker(BoundedQueue[Item]):
+class QueueWorker[Item](BoundedQueue[Item]):
     """Calls `consume` with each item that it is offered, in order, and `finish` at the end or after an error."""
 
     def __init__(self, consume: Callable[[Item], object], capacity: int, finish: Callable[[], object]) -> None:

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 import numpy as np
@@ -15,8 +15,6 @@ from numpy.typing import DTypeLike, NDArray
 
 from rtloc.grid import Records
 from rtloc.jit.cache import KernelCache
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 # numba renews a cached kernel when its own file changes, but not when a kernel or constant that it uses does.
 # With a digest of the source in its name, an edited checkout never runs stale code.
@@ -55,7 +53,7 @@ class _CompileNotice(event.Listener):
 event.register("numba:compile", _CompileNotice())
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function that Python calls, and keep the machine code on disk."""
     function.__qualname__ += _DIGEST
     compiled = numba.njit(no_cfunc_wrapper=True, **_OPTIONS)(function)
@@ -64,7 +62,7 @@ def kernel(function: Function) -> Function:
     return compiled
 
 
-def subkernel(function: Function) -> Function:
+def subkernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Mark a function that kernels call. It is compiled into them; called from Python, it stays Python."""
     return register_jitable(**_OPTIONS)(function)
 
@@ -75,7 +73,7 @@ def _as_plain_array(context: Any, builder: Any, source: Any, target: Any, array:
     return array
 
 
-def inlined(function: Function) -> Function:
+def inlined[Function: Callable[..., Any]](function: Function) -> Function:
     """Mark a subkernel that is copied into each call, so that its loops are optimised for that call's sizes.
 
     To numba, each shape of array in a record is a type of its own, for which it would compile the function again.

@@ -8,14 +8,14 @@ import numpy as np
 from rtloc.grid import Floats
 from rtloc.jit.compile import WIDTH
 
-Index = int | tuple[int, ...]
+type Index = int | tuple[int, ...]
 
 
 def _values(value: Any) -> Floats:
     return value.values if isinstance(value, Vector) else np.full(WIDTH, value, np.float32)
 
 
-def _elementwise(function: Callable[..., Any]) -> Callable[..., "Vector"]:
+def _elementwise(function: Callable[..., Any]) -> Callable[..., Vector]:
     return lambda *arguments: Vector(function(*map(_values, arguments)))
 
 

@@ -20,7 +20,7 @@ class Device:
     sample_rate: int
     default: bool
 
-    def shares_hardware(self, other: "Device") -> bool:
+    def shares_hardware(self, other: Device) -> bool:
         """Decide whether two devices are the input and the output of one piece of hardware.
 
         Windows names those "Microphone (X)" and "Speakers (X)", and its MME cuts names short.

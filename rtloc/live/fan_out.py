@@ -63,7 +63,7 @@ def fan_out(stream: Stream, view: View, sinks: Sequence[Sink], seconds: float | 
                 sink.offer(update, stream.health.seconds)
             if not (with_readers or keep_going) or (seconds is not None and stream.health.seconds >= seconds):
                 break
-    except (RtlocError, OSError):
+    except RtlocError, OSError:
         raise
     except Exception as error:
         raise RtlocError(f"the worker failed: {error!r}") from error

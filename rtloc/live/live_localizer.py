@@ -1,6 +1,6 @@
 """The live loop: blocks from a source, through the engine, to estimates with the right times."""
 
-from __future__ import annotations
+from __future__ import annotations  # so that help() shows the types by their short names
 
 import logging
 import os
@@ -83,7 +83,7 @@ class LiveLocalizer(Stream):
             if not dropping and len(estimates):
                 estimates.time[:] += (end - self._processed_frames) / rate
                 self.audio = audio
-                self.epoch = self._wall_clock.at(captured) - health.seconds
+                self._set_epoch(captured)
                 yield estimates
 
     def _timed_blocks(self) -> Iterator[Block]:
@@ -147,7 +147,6 @@ def listen(
     check_channels: bool = True,
     record: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
-    expect_yaw: bool = False,
 ) -> Iterator[LiveLocalizer]:
     """Listen to microphones: `with rtloc.listen() as live: for estimates in live: ...`
 
@@ -165,8 +164,6 @@ def listen(
         mend: the channel correction, which undoes faults of the wiring.
         record: a WAV file in which to record the raw input of those channels.
         overwrite: allow `record` to replace a file.
-        expect_yaw: prepare for `live.yaw` before the device starts. Otherwise the first yaw makes the loop wait for
-            some kernels, for a few seconds the first time on a machine.
     """
     if record is not None:
         check_recording(Path(record), overwrite, [] if input is None else [Path(input)])
@@ -178,8 +175,6 @@ def listen(
         stack.callback(source.close)
         chosen = source.microphones and source.microphones.alone()
         localizer = Localizer(source.sample_rate, model, method, microphones=chosen, check_channels=check_channels)
-        if expect_yaw:
-            localizer.warm_up(with_yaw=True)
         stream = LiveLocalizer(source, localizer, mend or Mend())
         source.start()
         if record is not None:  # only now, so that a device that does not open leaves no file behind

@@ -12,7 +12,7 @@ from rtloc.errors import RtlocError
 from rtloc.extras import require
 from rtloc.sinks.osc import host_and_port
 
-Handler = Callable[..., None]
+type Handler = Callable[..., None]
 """Takes a message's address and its values. It raises `RtlocError` for a message that it ignores."""
 
 

@@ -1,6 +1,6 @@
 """What the live localizer and the live hearing aid share: iteration, time stamps, health and warnings."""
 
-from __future__ import annotations
+from __future__ import annotations  # so that help() shows the types by their short names
 
 import logging
 import time
@@ -11,7 +11,6 @@ import numpy as np
 
 from rtloc.grid import Floats
 from rtloc.io.checks import LevelCheck
-from rtloc.io.wall_clock import WallClock
 from rtloc.live.clock import Clock
 from rtloc.live.sources import Source
 from rtloc.localization.advice import ConditionLog
@@ -50,10 +49,13 @@ class Stream:
         self.audio: Floats = np.zeros((0, len(source.channels)), np.float32)
         """The raw block of audio that gave the latest estimates."""
         self._clock = Clock(source.sample_rate)
-        self._wall_clock = WallClock()
         self._levels = LevelCheck(source.sample_rate, source.channels)
         self._conditions = ConditionLog(source.channels)
         self._logged: set[str] = set()  # each fault is logged once
+
+    def _set_epoch(self, counter: float) -> None:
+        """Take note that the audio so far ended when `time.perf_counter` read `counter`."""
+        self.epoch = time.time() - (time.perf_counter() - counter) - self.health.seconds
 
     def stop(self) -> None:
         """End the iteration. Safe from any thread and from a signal handler."""

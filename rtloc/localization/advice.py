@@ -78,7 +78,7 @@ class ConditionLog:
         self._hops: Counter[str] = Counter()
         self._active_hops = 0
 
-    def add(self, estimates: "Estimates") -> None:
+    def add(self, estimates: Estimates) -> None:
         """Count the conditions of the next hops."""
         self._active_hops += int(np.count_nonzero(estimates.active))
         if advice := estimates.advice(self._channels):

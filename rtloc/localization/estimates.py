@@ -1,6 +1,6 @@
 """The engine's result."""
 
-from __future__ import annotations
+from __future__ import annotations  # so that help() shows the types by their short names
 
 from collections.abc import Iterable, Sequence
 

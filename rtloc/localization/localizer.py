@@ -1,6 +1,6 @@
 """The engine: a front end and a combiner."""
 
-from __future__ import annotations
+from __future__ import annotations  # so that help() shows the types by their short names
 
 import os
 import threading
@@ -135,15 +135,8 @@ class Localizer(Engine):
         if method in OFFLINE:
             raise RtlocError(f"method {method!r} needs the whole recording. Use it with rtloc.locate, or use 'nmf'")
         super().__init__(sample_rate, model, method, check_channels, microphones=microphones)
-        self.warm_up()
-
-    def warm_up(self, with_yaw: bool = False) -> None:
-        """Compile or load the kernels now, so that no block has to wait for them, and then `reset`.
-
-        A new localizer has done this, except for the kernels that yaw needs.
-        """
-        block = np.eye(self.sample_rate // HOPS_PER_SECOND + 1, self._channel_count)
-        _ = self.process(block, yaw=0.0 if with_yaw else None).overall_azimuth
+        # One hop compiles or loads every kernel now, so that no block has to wait for that.
+        _ = self.process(np.eye(self.sample_rate // HOPS_PER_SECOND + 1, self._channel_count), yaw=0.0).overall_azimuth
         self.reset()
 
     def __repr__(self) -> str:

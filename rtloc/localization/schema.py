@@ -48,7 +48,7 @@ FIELDS = (
 )
 FIELDS_WITH_YAW = (*FIELDS, Field("bearing", np.float64, decimals=1))
 
-Fields = tuple[Field, ...]
+type Fields = tuple[Field, ...]
 
 
 def fields_for(with_yaw: bool) -> Fields:

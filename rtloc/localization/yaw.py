@@ -29,7 +29,7 @@ class YawTrack:
         return np.interp(times, self.times, self.degrees)
 
 
-YawLike = YawTrack | tuple[ArrayLike, ArrayLike] | str | os.PathLike[str] | None
+type YawLike = YawTrack | tuple[ArrayLike, ArrayLike] | str | os.PathLike[str] | None
 """Times and degrees, or a CSV file with the columns `time` and `yaw`."""
 
 

@@ -1,6 +1,6 @@
 """A model: the stored weights and fitted settings that any number of streams share."""
 
-from __future__ import annotations
+from __future__ import annotations  # so that help() shows the types by their short names
 
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -25,8 +25,7 @@ _PACKAGE = Path(__file__).parents[1]
 SHIPPED = _PACKAGE / "models" if (_PACKAGE / "models").is_dir() else _PACKAGE.parent / "models"
 _PARTS = ("graphs", "tensors", "networks", "settings", "training")
 
-Value = TypeVar("Value")
-Shape = Sequence[int | None]
+type Shape = Sequence[int | None]
 """The length of each axis; None allows any."""
 
 
@@ -84,7 +83,7 @@ class Model:
         """Whether this is one of the models that come with rtloc, unchanged."""
         return self.name in shipped_names() and self is _load_shipped(self.name)
 
-    def cached(self, key: str, compute: Callable[[], Value]) -> Value:
+    def cached[Value](self, key: str, compute: Callable[[], Value]) -> Value:
         """Compute something from this model once, for all the streams that share it."""
         if key not in self._cache:
             self._cache[key] = compute()
@@ -139,7 +138,7 @@ class Model:
         write_folder(Path(folder), Contents(**changed, base=self.base))
 
 
-ModelLike = Model | str | os.PathLike[str] | None
+type ModelLike = Model | str | os.PathLike[str] | None
 
 
 def _has_shape(actual: Sequence[Any], shape: Shape) -> bool:

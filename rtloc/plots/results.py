@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from rtloc.plots.figure import label, new_figure, save
 
-Summary = Sequence[Mapping[str, Any]]
+type Summary = Sequence[Mapping[str, Any]]
 _EXPERIMENT_1 = ("nmf-offline", "nmf-rev", "nmf-sdr")  # the NMF variants that Figure 2 compares
 
 

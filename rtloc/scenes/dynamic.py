@@ -13,8 +13,8 @@ from rtloc.scenes.heads import RESOLUTION
 from rtloc.scenes.mixing import at_level
 from rtloc.scenes.rooms import SimulatedRoom, convolve
 
-Utterance = Callable[[np.random.Generator], Floats]
-Masker = Callable[[np.random.Generator, int], Floats]
+type Utterance = Callable[[np.random.Generator], Floats]
+type Masker = Callable[[np.random.Generator, int], Floats]
 LEVEL = -30.0  # dBA of a talker
 
 

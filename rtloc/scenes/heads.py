@@ -33,12 +33,12 @@ class Head:
     """(144, 2, taps) from azimuth 0, turning left."""
 
     @classmethod
-    def read(cls, path: Path) -> "Head":
+    def read(cls, path: Path) -> Head:
         """The head in a SOFA file. Of a room's responses, only the direct sound is kept."""
         return cls.interpolate(read_sofa(path), str(path))
 
     @classmethod
-    def interpolate(cls, measured: Responses, label: str) -> "Head":
+    def interpolate(cls, measured: Responses, label: str) -> Head:
         """Fill the circle from measured directions. Where the back was not measured, the front stands in for it."""
         gaps = np.abs(wrap(CIRCLE[:, None] - measured.azimuths)).min(axis=1)
         lacking = [f"{azimuth:g}" for azimuth in AZIMUTHS if gaps[round(azimuth / RESOLUTION)] > MAX_GAP]
@@ -65,7 +65,7 @@ class Head:
         return cls(measured.name, (impulses / np.sqrt(np.square(impulses).sum(axis=2).mean())).astype(np.float32))
 
     @classmethod
-    def bare(cls, spacing: float) -> "Head":
+    def bare(cls, spacing: float) -> Head:
         """Two omnidirectional microphones `spacing` metres apart, with nothing between them."""
         lead = np.sin(np.radians(CIRCLE))[:, None, None] * np.array([[0.5], [-0.5]]) * spacing / SPEED_OF_SOUND * RATE
         offset = np.arange(TAPS) - ONSET + lead
@@ -73,7 +73,7 @@ class Head:
         return cls(f"microphones {100 * spacing:g} cm apart", impulses.astype(np.float32))
 
     @classmethod
-    def sphere(cls, radius: float = 0.09, microphones: tuple[float, float] = (90, -90)) -> "Head":
+    def sphere(cls, radius: float = 0.09, microphones: tuple[float, float] = (90, -90)) -> Head:
         """Make a rigid sphere's responses, from a delay and a one-pole head shadow (Brown and Duda 1998).
 
         `microphones` are the azimuths at which the two microphones sit on the sphere.
@@ -89,7 +89,7 @@ class Head:
         """The response (2, taps) nearest to an azimuth."""
         return self.impulses[round(azimuth / RESOLUTION) % len(CIRCLE)]
 
-    def mirrored(self) -> "Head":
+    def mirrored(self) -> Head:
         """The same head with left and right exchanged."""
         return Head(f"{self.name} mirrored", self.impulses[-np.arange(len(CIRCLE)), ::-1])
 

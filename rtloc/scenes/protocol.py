@@ -23,10 +23,10 @@ LONGEST_SENTENCE = 20 * RATE
 # Categories of maskers/train that training leaves out, to measure how the tracker handles sounds that are new to it.
 LEFT_OUT = ("chainsaw", "clock_alarm", "coughing", "rain", "sheep", "solo_brass")
 
-Speech = Sequence[Path] | Callable[[np.random.Generator, int], Floats]
-MaskerKind = Speech
+type Speech = Sequence[Path] | Callable[[np.random.Generator, int], Floats]
+type MaskerKind = Speech
 """Files, or a function that makes a sound of a given length."""
-Place = MeasuredRoom | ArrayRooms | Sequence[Head]
+type Place = MeasuredRoom | ArrayRooms | Sequence[Head]
 """A measured room; rooms around an array; or heads, of which each scene draws one, with a new room around it."""
 
 MADE_MASKERS: dict[str, MaskerKind] = {"steady": synthesis.coloured_noise, "modulated": synthesis.modulated_noise}

@@ -30,7 +30,7 @@ class MeasuredRoom:
     impulses: Floats
 
     @classmethod
-    def read(cls, path: Path) -> "MeasuredRoom":
+    def read(cls, path: Path) -> MeasuredRoom:
         """Read a room that has at least two grid directions 10 degrees apart."""
         measured = read_sofa(path)
         distance = np.abs(AZIMUTHS[:, None] - measured.azimuths)
@@ -66,7 +66,7 @@ class SimulatedRoom:
     azimuths = AZIMUTHS
 
     @classmethod
-    def draw(cls, head: Head, rng: np.random.Generator, anechoic: float = 0.2) -> "SimulatedRoom":
+    def draw(cls, head: Head, rng: np.random.Generator, anechoic: float = 0.2) -> SimulatedRoom:
         """Draw a room between a booth and a hall. With probability `anechoic`, it has no reverberation."""
         decay = np.exp(rng.uniform(np.log(0.15), np.log(1.1))) if rng.random() >= anechoic else 0.0
         return cls(head, decay, rng.uniform(-2, 12))
@@ -114,4 +114,4 @@ class SimulatedRoom:
         return self.head.diffuse((low * slow + (noise - low) * fast * rng.uniform(0.4, 1)) * swell)
 
 
-Room = MeasuredRoom | SimulatedRoom | ArrayRoom
+type Room = MeasuredRoom | SimulatedRoom | ArrayRoom

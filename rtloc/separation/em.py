@@ -21,7 +21,7 @@ OFFSET, CURVATURE, MEAN = range(3)
 # The residual is the phase minus SHIFT, wrapped to the range from -pi to pi.
 SHIFT = 3
 
-Counts = NDArray[np.int64]
+type Counts = NDArray[np.int64]
 
 
 @subkernel

@@ -1,6 +1,6 @@
 """Separating a recording of any length: detect the sources, fit the model to a sample, then go block by block."""
 
-from __future__ import annotations
+from __future__ import annotations  # so that help() shows the types by their short names
 
 import logging
 from collections import deque
@@ -126,7 +126,7 @@ class Separator:
         Blocks do not depend on each other, so the result is the same with any number of `workers`.
         """
 
-        def work(block: tuple[Spectra, slice]) -> Generator[tuple[Spectra, Floats], None, None]:
+        def work(block: tuple[Spectra, slice]) -> Generator[tuple[Spectra, Floats]]:
             spectra, new = block
             yield self._split(spectra, self._adapted_masks(spectra), new)
 

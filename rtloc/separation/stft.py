@@ -8,7 +8,7 @@ from scipy import fft
 
 from rtloc.grid import RATE, Floats
 
-Spectra = NDArray[np.complex64]
+type Spectra = NDArray[np.complex64]
 """(..., 2 ears, bins, frames)."""
 OVERLAP = 4
 

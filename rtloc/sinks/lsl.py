@@ -6,7 +6,6 @@ import time
 from rtloc.errors import RtlocError
 from rtloc.extras import require
 from rtloc.grid import HOPS_PER_SECOND
-from rtloc.io.wall_clock import WallClock
 from rtloc.localization.schema import Fields, as_numbers, columns_of
 from rtloc.sinks.sink import Sink, Update
 
@@ -31,12 +30,11 @@ class LslSink(Sink):
         info.set_channel_labels(columns)
         self._outlet = pylsl.StreamOutlet(info, max_buffered=10)
         self._lsl_clock = pylsl.local_clock
-        self._wall_clock = WallClock()
         message = "the LSL stream %s listens on every network interface, open to anyone there"
         logging.getLogger("rtloc").warning(message, stream_name)
 
     def write(self, update: Update) -> None:
-        epoch = update.epoch - self._wall_clock.at(time.perf_counter()) + self._lsl_clock()
+        epoch = update.epoch - time.time() + self._lsl_clock()
         samples = as_numbers(update.estimates.records, self._fields).tolist()
         for sample, seconds in zip(samples, update.estimates.time, strict=True):
             self._outlet.push_sample(sample, epoch + seconds)

@@ -25,7 +25,7 @@ class Table:
     count: int
 
     @classmethod
-    def parse(cls, text: str) -> "Table":
+    def parse(cls, text: str) -> Table:
         """Parse "FIRST,STEP,COUNT"."""
         try:
             first, step, count = text.split(",")

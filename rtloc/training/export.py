@@ -17,7 +17,7 @@ from onnx import helper, numpy_helper
 from rtloc.grid import Floats
 
 TOLERANCE = 1e-3
-Shapes = Mapping[str, Sequence[int | str]]
+type Shapes = Mapping[str, Sequence[int | str]]
 
 
 class Graph:

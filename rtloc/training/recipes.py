@@ -39,7 +39,7 @@ TRACKER_STEPS = 10_500
 SEPARATOR_STEPS = 5_600
 AID_STEPS = 12_000
 
-Stage = tuple[str, Callable[[Model], Model]]
+type Stage = tuple[str, Callable[[Model], Model]]
 
 
 def _without_rooms(protocol: Protocol, names: tuple[str, ...]) -> Protocol:

@@ -11,14 +11,12 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import joblib
 from joblib.externals import loky
 
 from rtloc.processes import end_after
-
-Scene = TypeVar("Scene")
 
 _IDLE_SECONDS = 30  # after which a worker ends
 _POLL_SECONDS = 0.5
@@ -53,7 +51,7 @@ def _make(path: Path, number: int) -> Any:
     return _load(path)(number)
 
 
-class SceneWorkers(Generic[Scene]):
+class SceneWorkers[Scene]:
     """`workers[n]` is `make(n)`, computed in another process. Call `close` at the end.
 
     `make` must be picklable, and must depend on the number alone. Results then do not depend on the number of cores.

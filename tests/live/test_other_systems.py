@@ -4,16 +4,13 @@ import errno
 import sys
 from types import SimpleNamespace
 
-import numpy as np
 import pytest
 
 from rtloc import RtlocError
 from rtloc.io import os_errors
-from rtloc.io.wall_clock import WallClock
 from rtloc.live import devices
 from rtloc.live.aid import remote
 from rtloc.live.aid.duplex import choose_output
-from scripts.run import unsupported
 
 HOST_APIS = ["MME", "Windows DirectSound", "Windows WASAPI", "Windows WDM-KS"]
 ENDPOINTS = [
@@ -89,33 +86,3 @@ def test_closed_pipe_is_einval_on_windows(monkeypatch, system, left):
     assert os_errors.reader_left(OSError(errno.EINVAL, "Invalid argument")) == left
     assert not os_errors.reader_left(OSError(errno.EINVAL, "Invalid argument", "a?.wav"))
     assert os_errors.reader_left(BrokenPipeError())
-
-
-def test_wall_clock_is_smooth_where_the_systems_steps_and_follows_when_it_is_set(monkeypatch):
-    step, now, offset = 0.015625, [0.0], [1e9]
-    fake = SimpleNamespace(
-        time=lambda: (now[0] + offset[0]) // step * step,
-        perf_counter=lambda: now[0],
-        get_clock_info=lambda _: SimpleNamespace(resolution=step),
-    )
-    monkeypatch.setattr("rtloc.io.wall_clock.time", fake)
-    clock, errors = WallClock(), []
-    for hop in range(600):
-        now[0], offset[0] = 0.01003 * hop, 1e9 - 3600 * (hop >= 300)
-        errors.append(clock.at(now[0]) - now[0] - offset[0])
-    assert np.abs(errors[100:300] + errors[400:]).max() < 0.001
-
-
-@pytest.mark.parametrize(
-    ("version", "system", "machine", "words"),
-    [
-        ((3, 14), "darwin", "arm64", None),
-        ((3, 11), "darwin", "x86_64", None),
-        ((3, 15), "linux", "x86_64", "Python 3.11 to 3.14, and this is 3.15"),
-        ((3, 14), "darwin", "x86_64", "Python 3.11 to 3.13 on an Intel Mac"),
-        ((3, 9), "win32", "AMD64", "and this is 3.9"),
-    ],
-)
-def test_python_without_wheels_is_refused_in_one_line(version, system, machine, words):
-    reason = unsupported(version, system, machine)
-    assert words in reason if words else reason is None

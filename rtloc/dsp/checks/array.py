@@ -1,6 +1,6 @@
 """Which microphones of an array are dead or inverted.
 
-Below a frequency at which the array is a quarter of a wavelength across, all working microphones are nearly in phase,
+Below a frequency at which the array is a seventh of a wavelength across, all working microphones are nearly in phase,
 wherever the sound comes from. So the real part of their coherence is near 1. It is near -1 for an inverted microphone,
 and near 0 for one that is silent or only hisses. A verdict changes only while some pair is coherent, so it holds
 through pauses.
@@ -18,7 +18,8 @@ from rtloc.jit.compile import record, subkernel
 from rtloc.jit.simd import WIDTH, broadcast, load, reduce_sum, sqrt, store
 
 _LOWEST_HZ = 90.0
-_BODY_FACTOR = 1.3  # by which a device's body may lengthen the delays
+_SHORTEST_WAVELENGTH = 7.0  # in distances between the two farthest microphones that are compared
+_LEAKAGE = 0.01  # of a hop's energy. A weaker bin may hold only what the window leaks from higher frequencies
 _ALPHA = 0.025  # per hop, for the running coherence
 _WARM_UP_HOPS = 20
 _DEAD_POWER = 1e-5  # of the loudest microphone's, in one hop
@@ -48,7 +49,7 @@ def setup(distances: Floats, widest: float) -> dict[str, Any]:
     """Return the state's first values, for microphones at `distances` (n, n). Pairs up to `widest` are compared."""
     near = (distances > 0) & (distances <= widest)
     frequencies = np.arange(1, WIDTH + 1) * RATE / FFT_SIZE
-    used = (frequencies > _LOWEST_HZ) & (frequencies < SPEED_OF_SOUND / (4 * _BODY_FACTOR * distances[near].max()))
+    used = (frequencies > _LOWEST_HZ) & (frequencies < SPEED_OF_SOUND / (_SHORTEST_WAVELENGTH * distances[near].max()))
     return {
         "bin_weights": used / used.sum(),
         "near": np.pad(near, (0, MAX_MICROPHONES - len(near))),
@@ -74,10 +75,10 @@ def is_copy(first: Floats, second: Floats) -> bool:
 def observe(s: Any, microphone: int, audio: Floats, spectrum: Floats) -> None:
     """Take one microphone's hop (160,) and its spectrum (real or imaginary, bins)."""
     real, imaginary = load(spectrum, (0, 0)), load(spectrum, (1, 0))
-    scale = 1.0 / sqrt(real * real + imaginary * imaginary + TINY)
+    s.power[microphone] = _product(audio, audio)
+    scale = 1.0 / sqrt(real * real + imaginary * imaginary + (_LEAKAGE * s.power[microphone] + TINY))
     store(s.phasors, (microphone, 0), real * scale)
     store(s.phasors, (microphone, 1), imaginary * scale)
-    s.power[microphone] = _product(audio, audio)
 
 
 @subkernel

@@ -1,6 +1,6 @@
 """The hearing aid, live: the audio path in the device's callback, and the side chain in another process."""
 
-from __future__ import annotations
+from __future__ import annotations  # so that help() shows the types by their short names
 
 import gc
 import logging
@@ -98,7 +98,7 @@ class LiveAid(Stream, Aid):
                 self.session.add_controls(estimates.time, exchange.applied[hops % HISTORY])
                 self.session.add_estimates(estimates, self.late)
             self.audio = input_and_output[:, :2]
-            self.epoch = self._wall_clock.at(arrival) - health.seconds
+            self._set_epoch(arrival)
             yield estimates
 
 

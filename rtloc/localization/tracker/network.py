@@ -72,7 +72,7 @@ def _sizes_of(model: Model) -> Sizes:
         sizes = model.networks["tracker"]["sizes"]
         if all(type(size) is int and size > 0 for size in sizes.values()):
             return Sizes(**sizes)
-    except (AttributeError, KeyError, TypeError):
+    except AttributeError, KeyError, TypeError:
         pass
     raise model.damaged("its manifest does not give the tracker's sizes")
 

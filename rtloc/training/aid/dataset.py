@@ -35,8 +35,8 @@ _TAPS = 2 * filter_design.delay_at(RATE) + 1
 _CENTRE = filter_design.centre_at(RATE)
 _TAPER = np.roll(np.pad(filter_design.window(_TAPS, _CENTRE), (0, FFT_SIZE - _TAPS)), -_CENTRE).astype(np.float32)
 
-Spectra = NDArray[np.complex64]
-Example = tuple[Floats, Floats]
+type Spectra = NDArray[np.complex64]
+type Example = tuple[Floats, Floats]
 """Features (hops, bands, features), and labels (hops, 10, bands).
 
 With 1 and 2 for the beams and t for the target, the ten labels are:

@@ -47,7 +47,7 @@ class Examples:
     """(bands, examples)."""
 
 
-DrawParts = Callable[[Head, Sounds, np.random.Generator], Parts]
+type DrawParts = Callable[[Head, Sounds, np.random.Generator], Parts]
 
 
 def anechoic_parts(head: Head, sounds: Sounds, rng: np.random.Generator) -> Parts:

@@ -34,7 +34,7 @@ _PRESENT_HOPS = 45  # a talker counts as present for this long after a word
 _NEWCOMER_HOPS = 20  # a new main talker counts as a newcomer for this long
 _NEWCOMER_WEIGHT = 3.0  # the extra weight of those hops in the loss
 
-Example = dict[str, np.ndarray]
+type Example = dict[str, np.ndarray]
 
 
 @dataclass(frozen=True)

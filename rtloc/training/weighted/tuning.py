@@ -29,9 +29,9 @@ MASKER_RANKS = (2, 4, 8, 16)
 LOG2_BETAS = [step / 2 for step in range(-6, 23)]
 _BAND_OF_BIN = BIN_WEIGHTS.argmax(axis=1)
 
-Score = Callable[[Model, str, Floats], float]
+type Score = Callable[[Model, str, Floats], float]
 """How well a method's settings do in one scene, given its ratio masks there."""
-Metric = Callable[[Scene, Evidence], Score]
+type Metric = Callable[[Scene, Evidence], Score]
 
 
 def percent_correct(scene: Scene, evidence: Evidence) -> Score:
