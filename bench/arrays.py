@@ -1,6 +1,6 @@
 """Any microphones: accuracy beside pyroomacoustics, measured devices before and after calibration, and a hop's time.
 
-Run `python -m bench.arrays DATA OUTPUT [simulated] [measured] [speed]`. It needs the `dev` extra.
+Run `python -m bench.arrays DATA OUTPUT [simulated] [pairs] [measured] [speed]`. It needs the `dev` extra.
 """
 
 import argparse
@@ -23,12 +23,15 @@ from rtloc.evaluation.runner import Row
 from rtloc.geometry.microphones import Microphones
 from rtloc.grid import RATE, Floats, wrap
 from rtloc.io.sofa import read_sofa
+from rtloc.progress import quiet
 from rtloc.scenes import protocol as protocols
 from rtloc.scenes.arrays import ArrayRooms
 from rtloc.scenes.corpus import read_sound
+from rtloc.scenes.heads import Head
 from rtloc.scenes.measured_arrays import read_measured_array
 from rtloc.scenes.protocol import Protocol
 from rtloc.scenes.rooms import MeasuredRoom, convolve
+from rtloc.training.bands.calibration import calibrate
 from scripts.support.helpers import at_array, ring, sentence
 
 ARRAYS = {
@@ -36,6 +39,7 @@ ARRAYS = {
     "ring of 6": ring(6, 0.064),
     "three uneven": np.array([[0.04, 0.005], [-0.025, 0.045], [-0.02, -0.035]]),
 }
+SPACINGS = (0.04, 0.058, 0.15)
 MEASURED = ("microcone", "kinect", "line4_office", "ring8_small_room", "ring8_large_room")
 MEASURED_RATIOS = (-5, 0, 5, 10, 15)
 FFT_SIZE = 512
@@ -69,6 +73,19 @@ def simulated(protocol: Protocol, output: Path, scenes: int) -> None:
         rooms = replace(protocol, places={"image sources": ArrayRooms(microphones)})
         methods = ["tracker", "nmf"]
         report(name, evaluation.evaluate_array(rooms, output / name, microphones, scenes, None, methods, peers))
+        rooms = replace(protocol, places={"image sources": ArrayRooms(microphones, elevation=45)})
+        report(f"{name}, raised", evaluation.evaluate_array(rooms, output / f"{name}-raised", microphones, scenes))
+
+
+def pairs(protocol: Protocol, output: Path, scenes: int) -> None:
+    """Score the shipped pair networks beside a network that is trained for each spacing, as `calibrate` does."""
+    for spacing in SPACINGS:
+        microphones = Microphones.from_spacing(spacing)
+        name = microphones.name
+        rooms = replace(protocol, places={"image sources": ArrayRooms(microphones)})
+        report(name, evaluation.evaluate_array(rooms, output / name, microphones, scenes))
+        model = calibrate(rtloc.Model.load(), Head.bare(spacing), 0, 1.0, quiet)
+        report(f"{name}, trained", evaluation.evaluate_array(rooms, output / f"{name}-trained", None, scenes, model))
 
 
 def eight_takes(room: MeasuredRoom, data: Path) -> list[Take]:
@@ -138,14 +155,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("output", type=Path)
-    parser.add_argument("parts", nargs="*", default=["simulated", "measured", "speed"])
+    parser.add_argument("parts", nargs="*", default=["simulated", "pairs", "measured", "speed"])
     parser.add_argument("--scenes", type=int, default=420)
     parser.add_argument("--set", default="test")
     options = parser.parse_args()
-    speech = protocols.sounds_in(options.data / "speech" / options.set)
-    protocol = Protocol(speech, protocols.standard_maskers(options.data, options.set), {"to be replaced": []})
+    protocol = protocols.standard(options.data, options.set)  # each part puts its own places in
     if "simulated" in options.parts:
         simulated(protocol, options.output, options.scenes)
+    if "pairs" in options.parts:
+        pairs(protocol, options.output, options.scenes)
     if "measured" in options.parts:
         measured(protocol, options.output, options.scenes, options.data)
     if "speed" in options.parts:

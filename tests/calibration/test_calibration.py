@@ -1,6 +1,7 @@
 """Calibrating a device from recordings. The devices are spheres, whose delays are not those of free field."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -53,9 +54,8 @@ def test_eight_recordings_fix_skew_gains_and_a_body(tmp_path):
     assert errors(device, BETWEEN, model=tmp_path / "mine").max() < 4
     assert errors(device, [20], model=tmp_path / "mine", microphones="respeaker-usb").max() < 4
     assert {path.name for path in (tmp_path / "mine").iterdir()} == {"manifest.json", "arrays.npz"}
-    assert "+90° (left)" in run("locate", tmp_path / "90.wav", "--model", tmp_path / "mine").stdout.replace(
-        "+89", "+90"
-    ).replace("+91", "+90")
+    summary = run("locate", tmp_path / "90.wav", "--model", tmp_path / "mine").stdout
+    assert int(re.search(r"overall (\S+)° \(left\)", summary)[1]) == pytest.approx(90, abs=2)
     with pytest.raises(RtlocError, match="calibrated for other microphones"):
         Localizer(model=tmp_path / "mine", microphones=0.058)
     with pytest.raises(RtlocError, match="only localization can use"):

@@ -10,11 +10,13 @@ from contextlib import ExitStack
 
 import numpy as np
 import pytest
+import soundfile
 from scipy import signal as scipy_signal
 
 from rtloc import locate
+from rtloc.geometry.known_devices import known_microphones
 from scripts.support import rig
-from scripts.support.helpers import RATE, assert_refused, run, talker
+from scripts.support.helpers import RATE, assert_refused, at_array, run, sentence, talker
 
 KINDS = [
     pytest.param(kind, marks=pytest.mark.skipif(bool(rig.missing(kind)), reason=f"needs {rig.missing(kind)}"))
@@ -191,3 +193,37 @@ def test_without_portaudio_the_package_is_named_and_files_still_work():
     for command in ("live", "devices"):
         assert_refused(subprocess.run([*patched(hidden), command], capture_output=True, text=True), "libportaudio2")
     assert subprocess.run([*patched(hidden), "demo"], capture_output=True).returncode == 0
+
+
+def loopback_is(*names):
+    """The command, for which JACK's loopback has the card of these known devices."""
+    return patched(
+        "from dataclasses import replace; from rtloc.geometry.known_devices import DEVICES\n"
+        f"DEVICES.update({{name: replace(DEVICES[name], card='loopback') for name in {names}}})"
+    )
+
+
+@needs_jack
+def test_known_device_is_named_and_live_uses_its_raw_microphones(tmp_path):
+    raw = at_array(sentence(), -130, known_microphones("respeaker-usb").positions)
+    command = loopback_is("respeaker-usb")
+    with rig.server("jack", RATE, channels=6) as server:
+        listing = subprocess.run([*command, "devices"], env=server.env, capture_output=True, text=True).stdout
+        assert re.search(r"loopback +JACK.* 6 +16000 .*respeaker-usb", listing)
+        live = server.live("--record", tmp_path / "kept.wav", command=command).wait_for(0.1)
+        assert server.play(np.column_stack([raw.mean(axis=1), raw, np.zeros(len(raw))])).wait(60) == 0
+        status, messages = live.end(signal.SIGINT)
+    assert status == 0
+    assert "has the microphones of respeaker-usb" in messages
+    assert np.median(column([row for row in live.rows if row["active"]], "azimuth")) == pytest.approx(-130, abs=4)
+    assert soundfile.info(tmp_path / "kept.wav").channels == 4
+    assert locate(tmp_path / "kept.wav", microphones="respeaker-usb").overall_azimuth == pytest.approx(-130, abs=4)
+
+
+@needs_jack
+def test_card_that_two_devices_share_needs_a_choice():
+    command = [*loopback_is("matrix-creator", "matrix-voice"), "live", "--device", "loopback", "--seconds", "0.2"]
+    with rig.server("jack", RATE, channels=8) as server:
+        options = {"env": server.env, "capture_output": True, "text": True, "timeout": 60}
+        assert_refused(subprocess.run(command, **options), "matrix-creator or matrix-voice", "--microphones")
+        assert subprocess.run([*command, "--microphones", "matrix-voice"], **options).returncode == 0

@@ -7,7 +7,7 @@ import shutil
 import signal
 import socket
 import subprocess
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from urllib.parse import urlsplit
 
 import numpy as np
@@ -15,8 +15,9 @@ import pytest
 import soundfile
 from playwright.sync_api import expect, sync_playwright
 
+from rtloc.geometry.known_devices import known_microphones
 from scripts.support import rig
-from scripts.support.helpers import COMMAND, RATE, assert_refused, run, sentence, talker
+from scripts.support.helpers import COMMAND, RATE, assert_refused, at_array, run, sentence, talker
 
 NAME = "<img src=x onerror=alert(1)>[red].wav" if os.name == "posix" else "[red].wav"
 
@@ -28,6 +29,15 @@ def talk(tmp_path_factory):
     audio = [np.resize(talker(30), (20 * RATE, 2)), np.resize(sentence(), 40 * RATE)[:, None] * [1, 1]]
     soundfile.write(path, np.concatenate(audio), RATE)
     return path
+
+
+@pytest.fixture(scope="module")
+def behind(tmp_path_factory):
+    """The arguments for a talker behind and to the right of four microphones."""
+    path = tmp_path_factory.mktemp("d") / "behind.wav"
+    positions = known_microphones("respeaker-4-hat").positions
+    soundfile.write(path, at_array(np.resize(sentence(), 60 * RATE), -135, positions), RATE)
+    return "--input", path, "--microphones", "respeaker-4-hat"
 
 
 @pytest.fixture
@@ -76,6 +86,19 @@ def test_page_shows_the_talker_the_fault_and_the_end_without_the_internet(served
     assert all(url.startswith(address) for url in requests)
 
 
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
+def test_page_shows_a_talker_behind_an_array(behind):
+    with ExitStack() as stack, sync_playwright() as playwright:
+        live = rig.Live(stack, *behind, "--web", "--port", 0)
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-quic"])
+        page = browser.new_page()
+        page.goto(re.search(r"http://\S+", live.process.stderr.readline())[0])
+        expect(page.locator("#talker")).to_have_text(re.compile(r"-13\d°"), timeout=15_000)
+        assert min(green_centre(page, "dial")) > 0.53
+        assert green_centre(page, "map")[1] > 0.8
+        browser.close()
+
+
 def test_server_refuses_other_sites_and_a_page_that_never_reads_stalls_nothing(served, talk):
     live, address = served
     port = urlsplit(address).port
@@ -99,25 +122,43 @@ def test_server_refuses_other_sites_and_a_page_that_never_reads_stalls_nothing(s
         assert live.wait_for(live.rows[-1]["time"] + 1).end(signal.SIGTERM, seconds=10)[0] == (os.name != "posix")
 
 
-@pytest.mark.skipif(not shutil.which("tmux"), reason="needs tmux")
-def test_terminal_shows_the_dial_and_ctrl_c_ends_it_cleanly(talk, tmp_path):
+@contextmanager
+def terminal(folder, socket_path, *arguments):
+    """`rtloc live` in tmux. Gives the first screen with a talker, and the function that commands tmux."""
+    if not shutil.which("tmux"):
+        pytest.skip("needs tmux")
+
     def tmux(*arguments):
-        command = ["tmux", "-u", "-f", os.devnull, "-S", tmp_path / "s", *map(str, arguments)]
-        return subprocess.run(command, cwd=talk.parent, capture_output=True, encoding="utf-8", check=True).stdout
+        command = ["tmux", "-u", "-f", os.devnull, "-S", socket_path, *map(str, arguments)]
+        return subprocess.run(command, cwd=folder, capture_output=True, encoding="utf-8", check=True).stdout
 
     script = 'trap : INT; "$@"; echo "status $?"; sleep 60'
-    tmux("new", "-d", "-x", 80, "-y", 24, "sh", "-c", script, "sh", *COMMAND, "live", "--input", talk.name)
+    tmux("new", "-d", "-x", 80, "-y", 24, "sh", "-c", script, "sh", *COMMAND, "live", *arguments)
     try:
         screens = []
         rig.wait_until(
-            lambda: screens.append(tmux("capture-pane", "-p")) or re.search(r"(?s)\(1\).*\(left\)", screens[-1])
+            lambda: screens.append(tmux("capture-pane", "-p")) or re.search(r"(?s)\(1\).*\d° \(.*stops", screens[-1])
         )
-        lines = screens[-1].splitlines()
-        assert lines[0].startswith(NAME)
-        assert max(line.find("(1)") for line in lines) < max(line.find("(^)") for line in lines) - 5
-        assert all(word in screens[-1] for word in ("●", "confidence", "right peak", "load", "dropped"))
+        yield screens[-1], tmux
+    finally:
+        tmux("kill-server")
+
+
+def place_of(text, screen):
+    return next((row, line.index(text)) for row, line in enumerate(screen.splitlines()) if text in line)
+
+
+def test_terminal_shows_the_dial_and_ctrl_c_ends_it_cleanly(talk, tmp_path):
+    with terminal(talk.parent, tmp_path / "s", "--input", talk.name) as (screen, tmux):
+        assert screen.startswith(NAME)
+        assert place_of("(1)", screen)[1] < place_of("(^)", screen)[1] - 5
+        assert all(word in screen for word in ("●", "(left)", "confidence", "right peak", "load", "dropped"))
         tmux("send-keys", "C-c")
         rig.wait_until(lambda: "status 0" in tmux("capture-pane", "-p"))
         assert tmux("display", "-p", "#{cursor_flag}").strip() == "1"
-    finally:
-        tmux("kill-server")
+
+
+def test_terminal_shows_a_talker_behind_an_array_on_one_screen(behind, tmp_path):
+    with terminal(tmp_path, tmp_path / "s", *behind) as (screen, _):
+        assert screen.startswith(str(behind[1])[:70])
+        assert np.subtract(place_of("(1)", screen), place_of("(^)", screen)).tolist() == [4, 9]

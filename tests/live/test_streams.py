@@ -167,6 +167,24 @@ def test_osc_sends_finite_floats_and_outlives_the_reader_of_the_lines(talk, stac
     assert all(f"`{re.sub(r'talker[123]', 'talkerN', address)}`" in page for address in latest)
 
 
+def test_yaw_that_comes_by_osc_goes_out_in_the_bearing(talk, stack):
+    receiver = stack.enter_context(socket.socket(type=socket.SOCK_DGRAM))
+    receiver.bind(("127.0.0.1", 0))
+    receiver.settimeout(60)
+    with socket.socket(type=socket.SOCK_DGRAM) as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    live = rig.Live(stack, "--input", talk, "--osc", receiver.getsockname()[1], "--osc-in", port)
+    client, latest = SimpleUDPClient("127.0.0.1", port), {}
+    while latest.get("/rtloc/time", 0) < 2:
+        client.send_message("/rtloc/yaw", 170)
+        message = OscMessage(receiver.recv(100))
+        latest[message.address] = message.params[0]
+    assert latest["/rtloc/bearing"] == pytest.approx(latest["/rtloc/azimuth"] + 170 - 360, abs=1)
+    assert latest["/rtloc/azimuth"] == pytest.approx(30, abs=7)
+    assert live.rows[-1]["bearing"] == pytest.approx(-160, abs=7)
+
+
 def test_beamformer_is_pointed_ahead_before_the_first_talker(stack):
     receiver = stack.enter_context(socket.socket(type=socket.SOCK_DGRAM))
     receiver.bind(("127.0.0.1", 0))
@@ -222,11 +240,14 @@ sys.exit(live.wait())
 """
 
 
-def test_lsl_stream_reaches_a_real_inlet(talk, tmp_path):
+@pytest.mark.parametrize("with_yaw", [False, True])
+def test_lsl_stream_reaches_a_real_inlet(talk, tmp_path, with_yaw):
     # An LSL outlet listens on every interface, so it gets a network of its own.
     settings = "[multicast]\nResolveScope = machine\nListenAddress = 127.0.0.1\n[ports]\nIPv6 = disable\n"
     (tmp_path / "lsl.cfg").write_text(settings)
     command = [*rig.isolated(), sys.executable, "-c", INLET, *COMMAND, "live", "--input", talk]
+    (tmp_path / "yaw.csv").write_text("time,yaw\n0,100\n")
+    command += ["--yaw", tmp_path / "yaw.csv"] * with_yaw
     environment = os.environ | {"LSLAPICFG": str(tmp_path / "lsl.cfg")}
     result = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120)
     assert result.returncode == 0, result.stderr
@@ -234,13 +255,14 @@ def test_lsl_stream_reaches_a_real_inlet(talk, tmp_path):
     labels, sample, age = json.loads(result.stdout)
     named = dict(zip(labels, sample, strict=True))
     assert (named["azimuth"], named["active"], named["condition"]) == (pytest.approx(30, abs=7), 1, 0)
+    assert named.get("bearing") == (pytest.approx(130, abs=7) if with_yaw else None)
     assert 0 < age < 1
 
 
 def test_machine_too_slow_for_real_time_is_told_so_and_does_not_fall_behind(talk, caplog):
     with rtloc.listen(input=talk) as live:
         process = live.localizer.process
-        live.localizer.process = lambda block: time.sleep(0.025) or process(block)
+        live.localizer.process = lambda block, yaw: time.sleep(0.025) or process(block, yaw=yaw)
         for _ in live:
             if "too slow" in caplog.text:
                 break

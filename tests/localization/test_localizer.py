@@ -12,7 +12,7 @@ from scipy import signal
 
 import rtloc
 from rtloc import Estimates, Localizer, RtlocError, locate
-from scripts.support.helpers import RATE, at_ears, clip, quiet, sentence, talker
+from scripts.support.helpers import RATE, at_array, at_ears, clip, quiet, ring, sentence, talker
 
 CAUSAL = ["tracker", "nmf", "apab", "unweighted"]
 ALL = [*CAUSAL, "nmf-offline"]
@@ -273,6 +273,15 @@ def compiles_nothing_after_construction():
             for block in (clip()[:9000], clip()[:9000:2], clip()[:441].astype(float), np.ones((30_000, 2), np.int16)):
                 _ = localizer.process(block).overall_azimuth  # reading it runs a kernel too
         assert not recorder.buffer
+        for microphones in (None, 0.1, "respeaker-usb", "behind-the-ear"):
+            localizer = Localizer(44100, method=method, microphones=microphones)
+            channels = localizer.microphones.channel_count if microphones else 2
+            audio = at_array(sentence(), 40, ring(channels, 0.06))
+            one_dead = audio * (np.arange(channels) != 1)
+            with event.install_recorder("numba:compiler_lock") as recorder:
+                for block, yaw in ((audio, None), (audio[:441], 0), (audio, 60), (one_dead, 90.5)):
+                    _ = localizer.process(block, yaw=yaw).overall_bearing
+            assert not recorder.buffer, (method, microphones)
 
 
 def test_no_kernel_is_compiled_or_loaded_in_mid_stream(pytestconfig):

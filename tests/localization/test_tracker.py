@@ -5,7 +5,10 @@ import pytest
 import soundfile
 from scipy import signal
 
-from rtloc import Localizer, locate
+from rtloc import Localizer, Model, locate
+from rtloc.frontend.frontend import FrontEnd
+from rtloc.grid import AZIMUTHS
+from rtloc.localization.tracker.tracker import Tracker
 from rtloc.scenes.heads import Head
 from rtloc.scenes.protocol import place
 from rtloc.scenes.rooms import SimulatedRoom
@@ -121,10 +124,21 @@ def test_bare_microphones_do_not_fit_the_model(gains, tmp_path):
     assert set(result.condition) == {"mismatch"}
     assert result.confidence.max() <= 0.2
     soundfile.write(tmp_path / "robot.wav", audio, RATE)
-    assert "rtloc calibrate" in run("locate", tmp_path / "robot.wav").stderr
+    assert "--microphones METRES" in run("locate", tmp_path / "robot.wav").stderr
 
 
 @pytest.mark.parametrize("gains", [(1, 1), (1, 0.5), (0.5, 1)])
 @pytest.mark.parametrize("azimuth", [5, 30, -60])
 def test_a_head_fits_the_model_even_with_unequal_gains(azimuth, gains):
     assert set(locate(at_ears(speech(0), azimuth) * gains, RATE).condition) == {"ok"}
+
+
+def test_tracker_returns_masks_and_presence_that_later_hops_leave_alone():
+    model = Model.load()
+    front_end, tracker = FrontEnd(model, RATE, cue_sets=Tracker.cue_sets), Tracker(model)
+    noise = tracker.track(front_end.process(at_ears(rumble(2 * RATE), -40)))
+    voice = tracker.track(front_end.process(talker(30)))
+    assert noise.masks.shape == (200, 32)
+    assert noise.masks[50:].mean() < 0.1 < 0.5 < voice.masks[100:].mean()
+    assert noise.presence[50:].mean(axis=0).max() < 0.1
+    assert AZIMUTHS[voice.presence.mean(axis=0).argmax()] == pytest.approx(30, abs=5)
