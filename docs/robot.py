@@ -2,11 +2,11 @@
 
 import sys
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 
 import rtloc
+from rtloc.demo import SPEECH
 from rtloc.scenes.corpus import read_sound
 from rtloc.scenes.heads import Head
 
@@ -24,7 +24,7 @@ class SimulatedRobot:
         self._head = Head.sphere()
 
     def blocks(self) -> Iterator[np.ndarray]:
-        speech = np.tile(read_sound(Path(__file__).parents[1] / "scripts" / "support" / "speech" / "0.flac"), 2)
+        speech = np.tile(read_sound(SPEECH / "0.flac"), 2)
         noise = np.random.default_rng(0)
         for end in range(2 * BLOCK, len(speech), BLOCK):
             self.yaw += self.speed * BLOCK / RATE

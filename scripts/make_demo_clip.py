@@ -16,7 +16,7 @@ from huggingface_hub import hf_hub_download
 from piper import PiperVoice, SynthesisConfig
 from scipy import signal
 
-from rtloc.demo import CLIP, TRUTH
+from rtloc.demo import CLIP, SPEECH, TRUTH
 from rtloc.grid import HOPS_PER_SECOND, RATE, Floats
 from rtloc.scenes import synthesis
 from rtloc.scenes.corpus import speaking
@@ -33,7 +33,6 @@ SENTENCES = [
 ]
 MASKER_AZIMUTH, MASKER_LEVEL = -25, 5  # degrees; dBA above the talker
 PAUSE = 0.7
-TEST_SPEECH = Path(__file__).parent / "support" / "speech"
 TEST_SENTENCES = [
     "Please bring the yellow basket from the kitchen table.",
     "Seven quiet sailors were watching the harbour lights.",
@@ -52,7 +51,7 @@ def main() -> None:
     weights, settings = (hf_hub_download("rhasspy/piper-voices", VOICE + ending) for ending in ("", ".json"))
     voice = PiperVoice.load(weights, settings)
     for number, text in enumerate(TEST_SENTENCES):
-        soundfile.write(TEST_SPEECH / f"{number}.flac", 0.5 * speak(voice, text), RATE)
+        soundfile.write(SPEECH / f"{number}.flac", 0.5 * speak(voice, text), RATE)
     rng = np.random.default_rng(1)
     room = SimulatedRoom(Head.read(HEAD), decay=0.4, direct_to_reverberant=6)
     gap = np.zeros(int(PAUSE * RATE), np.float32)

@@ -9,9 +9,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import soundfile
 
 from rtloc.demo import CLIP
-from scripts.support.helpers import clip
+from scripts.support.helpers import RATE, at_array, clip, ring, sentence
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")), *sorted(ROOT.glob("models/*/README.md"))]
@@ -43,6 +44,7 @@ CHECKS = {
     "files.md-0": lambda text: finds_each_place(degrees(r"-?\d+\.\d*", text)),
     "hearing-aid.md-0": lambda text: text.startswith("0.00475 ") and is_at_a_place(degrees(r"\[(.+)\]", text)),
     "live.md-0": lambda text: is_at_a_place(degrees(r"(\S+) at \d{10}\.", text)) and "Health(seconds=" in text,
+    "microphones.md-0": lambda text: list(map(float, text.split())) == pytest.approx([-150, 72], abs=4),
     "separation.md-0": lambda text: (
         text.count(f"({len(clip())}, 2) from") == 2 and is_at_a_place(degrees(r"from (\S+)", text)[:1])
     ),
@@ -52,6 +54,7 @@ CHECKS = {
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_example_prints_the_right_result(name, own_data, tmp_path):
     shutil.copy(CLIP, tmp_path / "talk.flac")
+    soundfile.write(tmp_path / "array.wav", at_array(sentence(), -150, ring(4, 0.08)), RATE)
     shutil.copytree(own_data, tmp_path / "data")
     result = subprocess.run([sys.executable, "-c", EXAMPLES[name]], cwd=tmp_path, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr

@@ -121,7 +121,7 @@ DAMAGE = {
 @pytest.mark.parametrize("damage", DAMAGE)
 def test_damaged_kernel_cache_is_made_again(tmp_path, pattern, damage):
     code = (
-        "import numpy; import rtloc.localization.result as r; "
+        "import numpy; import rtloc.localization.directions as r; "
         "print(r.best_azimuth(numpy.eye(37)[24]), sum(r._best_azimuth.stats.cache_hits.values()))"
     )
 

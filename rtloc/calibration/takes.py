@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rtloc.demo import SPEECH
 from rtloc.errors import RtlocError
 from rtloc.extras import require
 from rtloc.geometry.microphones import Microphones
@@ -75,15 +76,15 @@ def is_array(path: Path) -> bool:
 def from_sofa(
     path: Path, microphones: Microphones | None, channels: tuple[int, ...] | None
 ) -> tuple[Microphones, list[Take]]:
-    """Make takes of synthesized speech from an array's responses. The file's own positions are the default."""
+    """Make takes of a packaged sentence from an array's responses. The file's own positions are the default."""
     require("sofa")
-    from rtloc.scenes import synthesis
+    from rtloc.scenes.corpus import read_sound
     from rtloc.scenes.measured_arrays import read_measured_array
     from rtloc.scenes.rooms import convolve
 
     nominal, room = read_measured_array(path, microphones, channels)
     rng = np.random.default_rng(0)
-    speech = synthesis.syllables(rng, 4 * RATE)
+    speech = read_sound(SPEECH / "1.flac")
     takes = []
     for row in np.unique(np.linspace(0, len(room.azimuths) - 1, _MAX_SOFA_TAKES).round().astype(int)):
         audio = convolve(speech, room.impulses[row]).T

@@ -10,7 +10,9 @@ if TYPE_CHECKING:
 
 
 def devices(host_api: HostApiOption = None) -> None:
-    """List the input devices, then the output devices, and name the microphones that rtloc knows.
+    """List the input and output devices.
+
+    A device whose microphones rtloc knows is named as for --microphones.
 
     Example: rtloc devices --host-api jack
     """

@@ -10,8 +10,8 @@ def channel_advice(available: int, microphones: Microphones | None) -> str:
     if microphones is None:
         example = next((name for name, device in DEVICES.items() if device.channel_count == available), "FILE.csv")
         return (
-            f". Say which microphones they are, for example --microphones {example}. If two of them are ears, choose "
-            "those with --channels"
+            f". To locate with an array, say which microphones they are, for example --microphones {example}. "
+            "If two of them are ears, choose those with --channels"
         )
     remedy = "Choose theirs with --channels" if available >= len(microphones) else "Check --microphones"
     return f", but the microphones ({microphones.name}) come in {microphones.channel_count}. {remedy}"

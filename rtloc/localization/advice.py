@@ -32,7 +32,7 @@ def advice_for(result: Any, channels: Sequence[int]) -> str:
     condition, faulty = CONDITIONS[result["condition"]], result["faulty_channel"]
     both = "the array's channels" if result["in_array"] else _listed(channels[:2])
     if faulty != BOTH and condition in ("silent", "unrelated"):
-        ear = "" if result["in_array"] else f" (the {('left', 'right')[faulty > 0]} ear)"
+        ear = "" if result["in_array"] else f" (the {'right' if faulty else 'left'} ear)"
         fault = "is silent" if condition == "silent" else "hears nothing but its own noise"
         return (
             f"channel {channels[faulty]}{ear} {fault}, which gives no direction. Check its microphone, cable and "
@@ -52,10 +52,10 @@ def advice_for(result: Any, channels: Sequence[int]) -> str:
             "of one device with --channels; rtloc live --check measures a fixed delay, which --delay undoes"
         )
     spacing = result["spacing"]
-    remedy = "the default model or rtloc calibrate" if spacing > _HEAD_SPACING else "--microphones METRES"
+    remedy = "Use the default model" if spacing > _HEAD_SPACING else "Locate with --microphones METRES"
     return (
         f"the microphones of {both} sound about {100 * spacing:.0f} cm apart, which does not fit the model, so angles "
-        f"may be far off. Use {remedy}"
+        f"may be far off. {remedy}, or make a model with rtloc calibrate"
     )
 
 

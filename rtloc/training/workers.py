@@ -9,7 +9,7 @@ import time
 import warnings
 from collections.abc import Callable
 from concurrent.futures import Future
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +41,14 @@ def _prepare_worker(parent: int) -> None:
         end_after(lambda: _wait_for_end_of(parent))
 
 
+@cache
+def _pool() -> loky.ProcessPoolExecutor:
+    """Start this process's workers. loky's reusable pool will not do, since joblib takes that one for its own."""
+    return loky.ProcessPoolExecutor(
+        joblib.cpu_count(), timeout=_IDLE_SECONDS, initializer=_prepare_worker, initargs=(os.getpid(),), env=_ONE_THREAD
+    )
+
+
 @lru_cache(maxsize=1)
 def _load(path: Path) -> Callable[[int], Any]:
     """Load a maker, with its heads and models, once in each worker."""
@@ -64,20 +72,13 @@ class SceneWorkers[Scene]:
         self._folder = tempfile.TemporaryDirectory(prefix="rtloc-", ignore_cleanup_errors=True)
         self._path = Path(self._folder.name) / "maker"
         self._path.write_bytes(pickle.dumps(make))
-        self._pool = loky.get_reusable_executor(
-            joblib.cpu_count(),
-            timeout=_IDLE_SECONDS,
-            initializer=_prepare_worker,
-            initargs=(os.getpid(),),
-            env=_ONE_THREAD,
-        )
         self._scenes: dict[int, Future[Scene]] = {}
 
     def __getitem__(self, number: int) -> Scene:
         end = number + 1 + self._ahead
         for later in range(number, end if self._count is None else min(end, self._count)):
             if later not in self._scenes:
-                self._scenes[later] = self._pool.submit(_make, self._path, later)
+                self._scenes[later] = _pool().submit(_make, self._path, later)
         return self._scenes[number].result()
 
     def discard_before(self, number: int) -> None:

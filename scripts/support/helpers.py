@@ -4,14 +4,13 @@ import os
 import subprocess
 import sys
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 import sofar
 import soundfile
 from scipy import signal
 
-from rtloc.demo import CLIP
+from rtloc.demo import CLIP, SPEECH
 from rtloc.scenes.heads import Head
 
 RATE = 16000
@@ -43,7 +42,7 @@ def clip():
 @cache
 def sentence(number=0):
     """Dry speech at 16 kHz, from scripts/make_demo_clip.py's voice."""
-    return soundfile.read(Path(__file__).parent / "speech" / f"{number}.flac", dtype="float32")[0]
+    return soundfile.read(SPEECH / f"{number}.flac", dtype="float32")[0]
 
 
 def sphere(azimuth, rate=RATE):

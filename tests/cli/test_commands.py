@@ -61,7 +61,7 @@ def test_one_bad_file_does_not_stop_the_others(tmp_path):
     [
         (["locate"], "Missing argument"),
         (["locate", CLIP, "--format", "xml"], "xml"),
-        (["locate", CLIP, "--channels", "left"], "two numbers"),
+        (["locate", CLIP, "--channels", "left"], "list of numbers"),
         (["locate", CLIP, "--method", "best"], "Choose one of"),
         (["locate", CLIP, "--model", "nowhere"], "default, paper"),
         (["locate", CLIP, "--model", "paper"], "no method 'tracker'"),
@@ -183,9 +183,9 @@ def test_kernels_start_from_an_install_that_cannot_be_written(tmp_path, user_cac
     (tmp_path / "rtloc" / "localization" / "__pycache__").touch()
     (tmp_path / "cache").mkdir() if user_cache else (tmp_path / "cache").touch()
     environment = os.environ | {"XDG_CACHE_HOME": str(tmp_path / "cache"), "NUMBA_CACHE_DIR": ""}
-    code = "import numpy, rtloc.localization.result as r; print(r.__file__, r.best_azimuth(numpy.eye(37)[24]))"
+    code = "import numpy, rtloc.localization.directions as r; print(r.__file__, r.best_azimuth(numpy.eye(37)[24]))"
     assert python(code, cwd=tmp_path, env=environment).stdout.split() == [
-        str(tmp_path / "rtloc/localization/result.py"),
+        str(tmp_path / "rtloc/localization/directions.py"),
         "30.0",
     ]
     assert bool(list(tmp_path.glob("cache/**/*.nbc"))) == user_cache

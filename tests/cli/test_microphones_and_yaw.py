@@ -53,9 +53,9 @@ def test_channels_put_microphones_in_order(folder, tmp_path):
     [
         ([], "--microphones"),
         (["--microphones", "millimetres.csv"], "not millimetres"),
-        (["--microphones", "respeaker-usb"], "has 4 channels"),
+        (["--microphones", "respeaker-6-hat"], "has 4 channels"),
         (["--microphones", "respeker"], "respeaker-4-hat"),
-        (["--microphones", "ring.csv", "--channels", "1,2"], "4 microphones"),
+        (["--microphones", "ring.csv", "--channels", "3,4"], "Choose 4 different"),
         (["--microphones", "ring.csv", "--yaw", "ring.csv"], "time and yaw"),
     ],
 )

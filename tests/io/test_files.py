@@ -265,7 +265,7 @@ def dithered(audio):
     ("audio", "words"),
     [
         (sentence(), "only one channel"),
-        (np.tile(talker(30), 3), "has 6 channels. Choose the left and right ear"),
+        (np.tile(talker(30), 3), "has 6 channels.*--microphones respeaker-usb"),
         (sentence()[:, None] * [1, 1], "identical channels"),
         (dithered(sentence()[:, None] * [1, 0.4]), "identical channels"),
         (talker(30) * [1, 0], r"silent channel, number 2 \(the right ear\)"),

@@ -93,7 +93,7 @@ def test_page_shows_a_talker_behind_an_array(behind):
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-quic"])
         page = browser.new_page()
         page.goto(re.search(r"http://\S+", live.process.stderr.readline())[0])
-        expect(page.locator("#talker")).to_have_text(re.compile(r"-13\d°"), timeout=15_000)
+        expect(page.locator("#talker")).to_have_text(re.compile("\N{MINUS SIGN}13[0-9]°"), timeout=15_000)
         assert min(green_centre(page, "dial")) > 0.53
         assert green_centre(page, "map")[1] > 0.8
         browser.close()

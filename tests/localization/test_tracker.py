@@ -6,7 +6,7 @@ import soundfile
 from scipy import signal
 
 from rtloc import Localizer, Model, locate
-from rtloc.frontend.frontend import FrontEnd
+from rtloc.frontend.frontend import evidence_of
 from rtloc.grid import AZIMUTHS
 from rtloc.localization.tracker.tracker import Tracker
 from rtloc.scenes.heads import Head
@@ -135,9 +135,9 @@ def test_a_head_fits_the_model_even_with_unequal_gains(azimuth, gains):
 
 def test_tracker_returns_masks_and_presence_that_later_hops_leave_alone():
     model = Model.load()
-    front_end, tracker = FrontEnd(model, RATE, cue_sets=Tracker.cue_sets), Tracker(model)
-    noise = tracker.track(front_end.process(at_ears(rumble(2 * RATE), -40)))
-    voice = tracker.track(front_end.process(talker(30)))
+    tracker = Tracker(model)
+    noise = tracker.track(evidence_of(model, at_ears(rumble(2 * RATE), -40)))
+    voice = tracker.track(evidence_of(model, talker(30)))
     assert noise.masks.shape == (200, 32)
     assert noise.masks[50:].mean() < 0.1 < 0.5 < voice.masks[100:].mean()
     assert noise.presence[50:].mean(axis=0).max() < 0.1

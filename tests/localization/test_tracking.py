@@ -7,6 +7,7 @@ from scipy.special import logit
 from rtloc import AZIMUTHS, Estimates
 from rtloc.dsp.checks.conditions import INVERTED, MISMATCH
 from rtloc.frontend.analysis import HOP_RECORD
+from rtloc.grid import DIRECTIONS
 from rtloc.jit.compile import new_state
 from rtloc.localization.result import RESULT
 from rtloc.localization.tracker import features, network, tracking
@@ -37,7 +38,7 @@ def talk(hops, *azimuths, bands_say=None, condition=0):
 def track(*parts):
     analysed, inputs, outputs = (np.concatenate(each, dtype=each[0].dtype) for each in zip(*parts, strict=True))
     results = np.zeros(len(analysed), RESULT)
-    state = new_state(tracking.STATE, **tracking.FRESH, **Settings(activity_floor=0.5).decision)
+    state = new_state(tracking.state_layout(DIRECTIONS), **tracking.FRESH, **Settings(activity_floor=0.5).decision)
     tracking.decide(state, analysed, inputs, outputs, results)
     return Estimates(results)
 

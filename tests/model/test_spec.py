@@ -32,8 +32,9 @@ def refusal(spec, **changes):
 def test_shipped_model_fits_the_features_of_this_code(name):
     model = Model.load(name).updated()
     for network, entry in model.networks.items():
-        SPECS[network].require(model, "this test")
-        assert set(entry["test_vector"]) > set(SPECS[network].features)
+        spec = SPECS.get(network) or band_network.spec_of(network)
+        spec.require(model, "this test")
+        assert set(entry["test_vector"]) > set(spec.features)
 
 
 @pytest.mark.parametrize("spec", SPECS.values(), ids=SPECS)
@@ -64,8 +65,8 @@ def test_edit_that_swaps_one_pair_of_features_and_zeroes_another_is_named(tmp_pa
     package = shutil.copytree(Path(rtloc.__file__).parent, tmp_path / "rtloc", ignore=shutil.ignore_patterns("__py*"))
     shutil.copytree(SHIPPED, tmp_path / "models")
     path = package / "localization" / "tracker" / "features.py"
-    source = path.read_text().replace("_agreement(persistent)", "_agreement(SWAPPED)")
-    source = source.replace("_agreement(familiar)", "_agreement(persistent)").replace("SWAPPED", "familiar")
+    source = path.read_text().replace("_agreement(persistent,", "_agreement(SWAPPED,")
+    source = source.replace("_agreement(familiar,", "_agreement(persistent,").replace("SWAPPED", "familiar")
     path.write_text(source.replace("1.5 * entropy - 1.2", "0.0"))
     # Interpreted kernels spare the copy from compiling.
     command = [

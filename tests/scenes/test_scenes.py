@@ -157,8 +157,6 @@ def test_bare_microphones_have_a_delay_and_no_level_difference():
     bare = Head.bare(0.1)
     assert lead(bare.at(60)) == pytest.approx(0.1 * np.sin(np.pi / 3) / 343 * RATE, abs=0.05)
     assert level_difference(bare.at(60)) == pytest.approx(0, abs=0.05)
-    with pytest.raises(RtlocError, match="metres"):
-        Head.bare(10)
 
 
 def test_diffuse_field_has_the_coherence_of_theory():

@@ -175,7 +175,7 @@ def test_command_says_when_it_finds_fewer(tmp_path):
 def test_command_leaves_nothing_behind_when_it_refuses(tmp_path):
     soundfile.write(tmp_path / "silent.wav", np.zeros((RATE, 2)), RATE)
     soundfile.write(tmp_path / "six.wav", np.tile(talker(0), 3), RATE)
-    for name, words in (("silent", "is silent"), ("six", "--channels 1,2"), ("none", "not exist")):
+    for name, words in (("silent", "is silent"), ("six", "choose those with --channels"), ("none", "not exist")):
         assert_refused(run("separate", tmp_path / f"{name}.wav", "--output", tmp_path / "deep" / "out"), words)
     assert len(list(tmp_path.iterdir())) == 2
 

@@ -3,6 +3,7 @@ import os
 import re
 import signal
 import subprocess
+import sys
 from contextlib import closing
 from functools import partial
 
@@ -189,6 +190,14 @@ def test_scenes_are_made_on_all_cores_at_once(tmp_path):
     with closing(SceneWorkers(partial(wait_for_all_workers, tmp_path))) as scenes:
         assert [scenes[number] for number in (0, 1, 7, 3)] == [0, 1, 49, 9]
     assert not (tmp_path / str(os.getpid())).exists()
+
+
+def test_an_evaluation_can_follow_training_in_one_process():
+    code = (
+        "import joblib; from rtloc.training.workers import SceneWorkers; print(SceneWorkers(abs, 1)[0]); "
+        "print(joblib.Parallel(2)([joblib.delayed(abs)(-1)]))"
+    )
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "0\n[1]\n"
 
 
 def test_export_that_differs_from_pytorch_is_caught(monkeypatch):
