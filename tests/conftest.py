@@ -19,6 +19,7 @@ def compiled():
     audio = talker(40)[: 2 * RATE] + talker(-20, 1)[: 2 * RATE]
     for method in methods_of(rtloc.Model.load()):
         repr(rtloc.locate(audio, RATE, method=method))
+    rtloc.Localizer(RATE, microphones=0.1)
     rtloc.separate(audio, RATE)
     rtloc.HearingAid(RATE)
 

@@ -7,7 +7,10 @@ from scipy import signal
 
 from rtloc import Estimates, Localizer, Model, RtlocError, locate
 from rtloc.grid import wrap
+from rtloc.scenes.corpus import read_sound
 from rtloc.scenes.heads import Head
+from rtloc.scenes.measured_arrays import read_measured_array
+from rtloc.scenes.protocol import sounds_in
 from rtloc.scenes.rooms import convolve
 from scripts.support.helpers import RATE, at_array, ring, sentence
 
@@ -152,6 +155,12 @@ def test_sound_without_bass_leaves_no_microphone_out(cutoff):
     positions = np.column_stack([np.zeros(4), [-0.113, 0.036, 0.076, 0.113]])
     for azimuth in (-90, 50):
         assert not locate(at_array(speech, azimuth, positions, noise=0), RATE, microphones=positions).advice()
+
+
+def test_a_measured_kinect_whose_bass_is_weak_and_out_of_phase_leaves_no_microphone_out(data):
+    microphones, room = read_measured_array(data / "arrays" / "kinect.sofa")
+    for impulse, path in zip(room.impulses, sounds_in(data / "speech" / "val"), strict=False):
+        assert not locate(convolve(read_sound(path), impulse).T, RATE, microphones=microphones).has_left_out.any()
 
 
 @pytest.mark.parametrize("rate", [16000, 44100])

@@ -1,9 +1,10 @@
 """Which microphones of an array are dead or inverted.
 
 Below a frequency at which the array is a seventh of a wavelength across, all working microphones are nearly in phase,
-wherever the sound comes from. So the real part of their coherence is near 1. It is near -1 for an inverted microphone,
-and near 0 for one that is silent or only hisses. A verdict changes only while some pair is coherent, so it holds
-through pauses.
+wherever the sound comes from. So the real part of their coherence is near 1. It is near -1 for an inverted microphone.
+For one that is silent or only hisses, the coherence's magnitude is near 0. Any other phase is no fault, since the
+microphones' high-pass filters may differ. A verdict changes only while some pair is coherent, so it holds through
+pauses.
 """
 
 from typing import Any
@@ -19,12 +20,15 @@ from rtloc.jit.simd import WIDTH, broadcast, load, reduce_sum, sqrt, store
 
 _LOWEST_HZ = 90.0
 _SHORTEST_WAVELENGTH = 7.0  # in distances between the two farthest microphones that are compared
-_LEAKAGE = 0.01  # of a hop's energy. A weaker bin may hold only what the window leaks from higher frequencies
+# A bin with less power than this times the hop's energy counts less. In speech, the bass has over ten times as much.
+# Behind a high-pass filter it holds only what the window leaks from higher frequencies, and its phase means nothing.
+_WEAK_BIN = 0.4
 _ALPHA = 0.025  # per hop, for the running coherence
 _WARM_UP_HOPS = 20
 _DEAD_POWER = 1e-5  # of the loudest microphone's, in one hop
 _CLEAR_COHERENCE = 0.5  # some pair must reach this for any verdict on coherence
-_FAULTY_SHARE = 0.25  # of that pair's coherence. A microphone with less is left out
+_DEAD_SHARE = 0.35  # of that pair's coherence, as are the next two
+_INVERTED_SHARE = -0.5
 _RECOVERED_SHARE = 0.6
 _JUDGING_HOPS = 4  # between two judgements
 _AGREEING_JUDGEMENTS = 3
@@ -33,7 +37,8 @@ _EACH = (MAX_MICROPHONES,)
 STATE = record(
     bin_weights=(WIDTH,),
     phasors=(MAX_MICROPHONES, 2, WIDTH),  # each microphone's lowest bins at unit magnitude, real and imaginary
-    coherence=(MAX_MICROPHONES, MAX_MICROPHONES),
+    coherence=(MAX_MICROPHONES, MAX_MICROPHONES),  # its real part
+    quadrature=(MAX_MICROPHONES, MAX_MICROPHONES),  # its imaginary part, of the later microphone against the earlier
     near=np.dtype((np.uint8, (MAX_MICROPHONES, MAX_MICROPHONES))),  # the pairs that are near enough to compare
     power=_EACH,  # in the latest hop
     verdicts=np.dtype((np.uint8, _EACH)),  # OK, SILENT or INVERTED
@@ -76,23 +81,28 @@ def observe(s: Any, microphone: int, audio: Floats, spectrum: Floats) -> None:
     """Take one microphone's hop (160,) and its spectrum (real or imaginary, bins)."""
     real, imaginary = load(spectrum, (0, 0)), load(spectrum, (1, 0))
     s.power[microphone] = _product(audio, audio)
-    scale = 1.0 / sqrt(real * real + imaginary * imaginary + (_LEAKAGE * s.power[microphone] + TINY))
+    scale = 1.0 / sqrt(real * real + imaginary * imaginary + (_WEAK_BIN * s.power[microphone] + TINY))
     store(s.phasors, (microphone, 0), real * scale)
     store(s.phasors, (microphone, 1), imaginary * scale)
 
 
 @subkernel
-def _agreement(s: Any, microphone: int) -> tuple[float, float]:
-    """Return a microphone's mean coherence with the working ones near it, and the best coherence among the others."""
-    total = partners = best = 0.0
+def _agreement(s: Any, microphone: int) -> tuple[float, float, float]:
+    """Return a microphone's mean coherence with the working ones near it, as real part and as magnitude.
+
+    The third value is the best real part among the others.
+    """
+    total = magnitude = partners = best = 0.0
     for other in range(s.count):
         if other != microphone and s.found[other] == OK:
-            total += s.near[microphone, other] * s.coherence[microphone, other]
+            real = s.near[microphone, other] * s.coherence[microphone, other]
+            total += real
+            magnitude += np.hypot(real, s.near[microphone, other] * s.quadrature[microphone, other])
             partners += s.near[microphone, other]
             for third in range(other):
                 if third != microphone and s.found[third] == OK and s.near[other, third]:
                     best = max(best, s.coherence[other, third])
-    return total / partners if partners else best, best
+    return (total / partners, magnitude / partners, best) if partners else (best, best, best)
 
 
 @subkernel
@@ -104,18 +114,25 @@ def _judge(s: Any) -> None:
     for microphone in range(s.count):
         s.found[microphone] = SILENT if s.power[microphone] < _DEAD_POWER * loudest else s.verdicts[microphone]
     worst = -1
-    worst_share = _FAULTY_SHARE
+    worst_share = _DEAD_SHARE
     for microphone in range(s.count if s.hops >= _WARM_UP_HOPS else 0):
-        own, best = _agreement(s, microphone)
+        own, magnitude, best = _agreement(s, microphone)
         if best < _CLEAR_COHERENCE or s.power[microphone] < _DEAD_POWER * loudest:
             continue
-        if s.found[microphone] == OK and own < worst_share * best:
+        is_faulty = magnitude < _DEAD_SHARE * best or own < _INVERTED_SHARE * best
+        if s.found[microphone] == OK and is_faulty and own < worst_share * best:
             worst = microphone
             worst_share = own / best
         elif s.found[microphone] != OK and abs(own) > _RECOVERED_SHARE * best:
             s.found[microphone] = OK if own > 0 else INVERTED
     if worst >= 0:
-        s.found[worst] = INVERTED if worst_share < -_FAULTY_SHARE else SILENT
+        s.found[worst] = INVERTED if worst_share < _INVERTED_SHARE else SILENT
+
+
+@subkernel
+def _smooth(means: Floats, first: int, second: int, latest: float, alpha: float) -> None:
+    means[first, second] += (latest + 1e-12 - means[first, second]) * alpha  # subnormal numbers are slow
+    means[second, first] = means[first, second]
 
 
 @subkernel
@@ -126,10 +143,11 @@ def update(s: Any) -> bool:
     for first in range(s.count):
         real, imaginary = load(s.phasors, (first, 0)), load(s.phasors, (first, 1))
         for second in range(first):
-            in_phase = real * load(s.phasors, (second, 0)) + imaginary * load(s.phasors, (second, 1))
-            latest = reduce_sum(in_phase * load(s.bin_weights, 0)) + 1e-12  # subnormal numbers are slow
-            s.coherence[first, second] += (latest - s.coherence[first, second]) * alpha
-            s.coherence[second, first] = s.coherence[first, second]
+            other_real, other_imaginary = load(s.phasors, (second, 0)), load(s.phasors, (second, 1))
+            in_phase = real * other_real + imaginary * other_imaginary
+            crossed = imaginary * other_real - real * other_imaginary
+            _smooth(s.coherence, first, second, reduce_sum(in_phase * load(s.bin_weights, 0)), alpha)
+            _smooth(s.quadrature, first, second, reduce_sum(crossed * load(s.bin_weights, 0)), alpha)
     if s.hops % _JUDGING_HOPS:
         return False
     _judge(s)
