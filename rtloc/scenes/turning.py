@@ -31,6 +31,7 @@ class TurningScene:
     """(frames, 2) at 16 kHz."""
     bearing: float
     """The talker's direction in the room."""
+    masker_bearing: float
     yaw: Floats
     """The head's unwrapped heading at each sample."""
 
@@ -87,4 +88,5 @@ def draw_turning_scene(head: Head, speech: Speech, maskers: MaskerKind, rng: np.
     talker = _in_room(head, dry[:length], bearing, yaw, rng)
     masker_bearing = bearing + rng.uniform(_SEPARATION, 360 - _SEPARATION)
     masker = _in_room(head, draw_sound(maskers, length, rng)[0], masker_bearing, yaw, rng)
-    return TurningScene((at_level(talker, LEVEL) + at_level(masker, LEVEL + _MASKER_DB)).T, bearing, yaw)
+    mixture = at_level(talker, LEVEL) + at_level(masker, LEVEL + _MASKER_DB)
+    return TurningScene(mixture.T, bearing, masker_bearing, yaw)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from rtloc.evaluation import Workers, evaluate_array
+from rtloc.evaluation.turning import _extra_tracks
 from rtloc.geometry.microphones import Microphones
 from rtloc.scenes.arrays import ArrayRooms
 from rtloc.scenes.protocol import MADE_MASKERS, Protocol, sounds_in
@@ -56,3 +57,9 @@ def test_yaw_removes_the_extra_tracks_of_a_turning_head(own_data, tmp_path):
 )
 def test_options_of_another_measure_are_refused(own_data, tmp_path, arguments, words):
     assert_refused(run("evaluate", "--data", own_data, "--output", tmp_path / "run", *arguments), words)
+
+
+def test_extra_tracks_are_all_but_the_nearest_to_the_talker():
+    talkers = np.array([[np.nan, 170, np.nan], [20, -175, np.nan], [np.nan] * 3, [0, 90, 179]])
+    extra = _extra_tracks(talkers, np.full(4, 178.0))
+    np.testing.assert_array_equal(extra, [[np.nan, np.nan], [20, np.nan], [np.nan, np.nan], [90, 0]])

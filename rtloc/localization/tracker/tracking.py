@@ -49,9 +49,7 @@ def state_layout(directions: int) -> np.dtype[Any]:
     """Lay out one stream's tracks, on the half circle or the whole circle. `FRESH` gives their first values."""
     return record(
         presence=(directions,),
-        nearby=(
-            directions,
-        ),  # the probability of a talker within the gate; to the side, presence itself is spread thin
+        nearby=(directions,),  # the probability of a talker within the gate. At the sides, presence is spread thin
         favoured=(directions,),
         mean_presence=(directions,),
         mean_posterior=(directions,),
@@ -88,9 +86,8 @@ def _index(s: Any, azimuth: float) -> int:
 @subkernel
 def _main_azimuth(s: Any, posterior: Floats, activity: float) -> float:
     """Return the posterior's peak, unless the main talker would then flicker between two who both talk."""
-    for d in range(
-        len(s.presence)
-    ):  # a direction whose presence is rising counts for more, so a newcomer is found sooner
+    # A direction whose presence is rising counts for more, so that a newcomer is found sooner.
+    for d in range(len(s.presence)):
         s.favoured[d] = posterior[d] * (1 + _NEWCOMER_BOOST * max(s.nearby[d] - s.mean_presence[d], 0.0))
     best = peak(s.favoured, 0, len(s.presence) - 1)
     best = peak(posterior, best - 1, best + 1)
