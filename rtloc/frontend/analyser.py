@@ -13,7 +13,7 @@ from rtloc.dsp.samples import as_float, check_layout, checked_rate
 from rtloc.frontend import analysis
 from rtloc.frontend.evidence import Evidence
 from rtloc.grid import DIRECTIONS, HOPS_PER_SECOND, RATE, Floats
-from rtloc.jit.compile import new_state
+from rtloc.jit.compile import new_state, specialised
 from rtloc.timing import StageTimer, untimed
 
 CHUNK = 32  # hops in a pass: enough to share the loading of each weight, and few enough to stay in the cache
@@ -99,8 +99,8 @@ class Analyser:
 
     def _prepare(self, evidence: Evidence) -> Callable[[int], int | None]:
         """Return the function that fills `evidence`. It is called again for each pass of that many hops."""
-        analyse = self._timer("filters, cues and NMF", analysis.analyse)
-        return partial(analyse, self._state, self._nmf, self._resampler, self._block, evidence.hops, evidence.cues)
+        arrays = self._state, self._nmf, self._resampler, self._block, evidence.hops, evidence.cues
+        return self._timer("filters, cues and NMF", partial(specialised(analysis.analyse, *arrays, 0), *arrays))
 
     def push(self, block: ArrayLike) -> Iterator[Evidence]:
         """Take audio of any length, and yield the evidence of the hops that it completes."""

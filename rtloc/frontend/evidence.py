@@ -11,7 +11,7 @@ from rtloc.jit.compile import aligned
 
 @dataclass(frozen=True, slots=True)
 class Evidence:
-    """What the front end found in some hops."""
+    """What the front end found in some hops. The arrays are contiguous, which the kernels rely on."""
 
     hops: Records
     """(hops,) of `HOP_RECORD`: spectra, band magnitudes, NMF's target and masker, and the condition."""

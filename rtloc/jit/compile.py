@@ -62,6 +62,15 @@ def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     return compiled
 
 
+def specialised(compiled: Any, *examples: object) -> Callable[..., Any]:
+    """Return a kernel's machine code for arguments of the same types as the `examples`.
+
+    That saves the microsecond in which numba finds it at each call. Nothing then checks the arguments' types, so its
+    arrays must have the examples' layouts, and be contiguous.
+    """
+    return compiled if INTERPRETED else compiled.compile(tuple(map(numba.typeof, examples)))
+
+
 def subkernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Mark a function that kernels call. It is compiled into them; called from Python, it stays Python."""
     return register_jitable(**_OPTIONS)(function)

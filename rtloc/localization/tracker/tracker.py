@@ -8,7 +8,7 @@ from rtloc.frontend.analyser import CHUNK
 from rtloc.frontend.evidence import Evidence
 from rtloc.frontend.probe import probe_evidence
 from rtloc.grid import DIRECTIONS, RATE, Floats, Records
-from rtloc.jit.compile import aligned, new_state
+from rtloc.jit.compile import aligned, new_state, specialised
 from rtloc.localization.combiner import Combiner, SpatialState
 from rtloc.localization.result import result_layout
 from rtloc.localization.tracker import features, network, tracking
@@ -88,10 +88,22 @@ class Tracker(Combiner):
         self._directions = directions
         self._result_layout = result_layout(directions)
         self._scratch = self.new_buffers(CHUNK)
-        self._compute_features = timer("tracker's features", features.compute_features)
-        self._run_network = timer("tracker's network", network.run)
-        self._decide = timer("tracks and confidence", tracking.decide)
         self.reset()
+        evidence = Evidence.empty(1, self.cue_sets, directions)
+        results = np.empty(1, self._result_layout)
+        compute_features = specialised(
+            features.compute_features,
+            self._features,
+            evidence.hops,
+            evidence.cues,
+            evidence.posterior,
+            self._scratch[0],
+        )
+        run = specialised(network.run, self._weights, self._network, *self._scratch, 1)
+        decide = specialised(tracking.decide, self._tracks, evidence.hops, *self._scratch, results)
+        self._compute_features = timer("tracker's features", compute_features)
+        self._run_network = timer("tracker's network", run)
+        self._decide = timer("tracks and confidence", decide)
 
     def reset(self) -> None:
         self._features = new_state(features.state_layout(self._directions))
