@@ -49,6 +49,15 @@ def _pool() -> loky.ProcessPoolExecutor:
     )
 
 
+def _submit(path: Path, number: int) -> Future[Any]:
+    """Ask for a scene. A pool whose worker was killed refuses all later work, so such a pool is replaced."""
+    try:
+        return _pool().submit(_make, path, number)
+    except loky.BrokenProcessPool:
+        _pool.cache_clear()
+        return _pool().submit(_make, path, number)
+
+
 @lru_cache(maxsize=1)
 def _load(path: Path) -> Callable[[int], Any]:
     """Load a maker, with its heads and models, once in each worker."""
@@ -78,7 +87,7 @@ class SceneWorkers[Scene]:
         end = number + 1 + self._ahead
         for later in range(number, end if self._count is None else min(end, self._count)):
             if later not in self._scenes:
-                self._scenes[later] = _pool().submit(_make, self._path, later)
+                self._scenes[later] = _submit(self._path, later)
         return self._scenes[number].result()
 
     def discard_before(self, number: int) -> None:

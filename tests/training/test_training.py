@@ -4,6 +4,7 @@ import re
 import signal
 import subprocess
 import sys
+from concurrent.futures.process import BrokenProcessPool
 from contextlib import closing
 from functools import partial
 
@@ -190,6 +191,13 @@ def test_scenes_are_made_on_all_cores_at_once(tmp_path):
     with closing(SceneWorkers(partial(wait_for_all_workers, tmp_path))) as scenes:
         assert [scenes[number] for number in (0, 1, 7, 3)] == [0, 1, 49, 9]
     assert not (tmp_path / str(os.getpid())).exists()
+
+
+def test_scenes_are_made_again_after_a_worker_has_died():
+    with closing(SceneWorkers(os._exit, 1)) as scenes, pytest.raises(BrokenProcessPool):
+        scenes[0]
+    with closing(SceneWorkers(abs, 4)) as scenes:
+        assert scenes[3] == 3
 
 
 def test_an_evaluation_can_follow_training_in_one_process():
