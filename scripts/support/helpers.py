@@ -1,6 +1,8 @@
 """Sounds, heads and files for the tests, made without the shared data."""
 
+import csv
 import os
+import socket
 import subprocess
 import sys
 from functools import cache
@@ -22,6 +24,17 @@ def run(*arguments, env=None, **options):
     environment = os.environ | {"PYTHONUTF8": "1"} | (env or {})
     command = [*COMMAND, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, encoding="utf-8", env=environment, **{"timeout": 900} | options)
+
+
+def read_csv(path):
+    with path.open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def free_udp_port():
+    with socket.socket(type=socket.SOCK_DGRAM) as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
 
 
 def assert_refused(result, *words):

@@ -70,6 +70,8 @@ def test_one_bad_file_does_not_stop_the_others(tmp_path):
         (["locate", CLIP, "--plot", "nowhere/picture.png"], "does not exist"),
         (["bench", "--sample-rate", "100"], "8000 to 192000"),
         (["calibrate", "--output", "new"], "--spacing"),
+        (["calibrate", "--spacing", 10, "--output", "new"], "Give metres, 0.02 to 0.3"),
+        (["evaluate", "--spacing", 10, "--output", "new"], "Give metres, 0.02 to 0.3"),
         (["train", "--output", "new"], "RTLOC_DATA"),
         (["listen"], "No such command"),
     ],

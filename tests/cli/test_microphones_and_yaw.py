@@ -28,7 +28,8 @@ def folder(tmp_path_factory):
 def test_summary_and_plot_show_the_whole_circle(folder):
     result = run("locate", "talk.wav", "--microphones", "ring.csv", "--plot", "talk.svg", cwd=folder)
     assert int(re.search(r"overall (\S+)°", result.stdout)[1]) == pytest.approx(140, abs=4)
-    assert "180" in (folder / "talk.svg").read_text(encoding="utf-8")
+    texts = re.findall(r"<!-- (.*) -->", (folder / "talk.svg").read_text(encoding="utf-8"))  # as Matplotlib notes them
+    assert {"\N{MINUS SIGN}180", "120", "180"} <= set(texts)
 
 
 @pytest.mark.parametrize("command", [["locate"], ["live", "--seconds", 1.5, "--input"]])

@@ -120,7 +120,7 @@ def test_bare_microphones_are_a_mismatch_that_gives_their_spacing(spacing, metho
     result = locate(talk(60, spacing), RATE, method=method)[SETTLED:]
     assert set(result.condition) == {"mismatch"}
     assert result.confidence.max() <= 0.2
-    said = re.search(r"about (\d+) cm apart.*--microphones", result.advice()["mismatch"])
+    said = re.search(r"about (\d+) cm apart.*--microphones.*rtloc calibrate", result.advice()["mismatch"])
     assert int(said[1]) == pytest.approx(100 * spacing, abs=3.5)
 
 

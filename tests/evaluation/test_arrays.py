@@ -1,7 +1,5 @@
 """`rtloc evaluate` on arrays and on a turning head."""
 
-import csv
-
 import numpy as np
 import pytest
 
@@ -10,12 +8,7 @@ from rtloc.evaluation.turning import _extra_tracks
 from rtloc.geometry.microphones import Microphones
 from rtloc.scenes.arrays import ArrayRooms
 from rtloc.scenes.protocol import MADE_MASKERS, Protocol, sounds_in
-from scripts.support.helpers import assert_refused, ring, run
-
-
-def read(path):
-    with path.open(newline="", encoding="utf-8") as file:
-        return list(csv.DictReader(file))
+from scripts.support.helpers import assert_refused, read_csv, ring, run
 
 
 def test_array_scenes_go_round_the_circle_and_are_scored_across_the_wrap(own_data, tmp_path):
@@ -34,14 +27,14 @@ def test_command_scores_a_known_device_with_raised_talkers(own_data, tmp_path):
     options = ["--microphones", "respeaker-usb", "--elevation", 45, "--ratio", 15, "--scenes", 4, "--workers", 1]
     result = run("evaluate", "--measure", "array", "--data", own_data, "--output", tmp_path / "run", *options)
     assert result.returncode == 0, result.stderr
-    assert float(read(tmp_path / "run" / "summary.csv")[0]["within_15"]) == 100
+    assert float(read_csv(tmp_path / "run" / "summary.csv")[0]["within_15"]) == 100
 
 
 def test_yaw_removes_the_extra_tracks_of_a_turning_head(own_data, tmp_path):
     options = ["--scenes", 4, "--workers", 1]
     result = run("evaluate", "--measure", "turning", "--data", own_data, "--output", tmp_path / "run", *options)
     assert result.returncode == 0, result.stderr
-    scores = {row["measure"]: float(row["value"]) for row in read(tmp_path / "run" / "summary.csv")}
+    scores = {row["measure"]: float(row["value"]) for row in read_csv(tmp_path / "run" / "summary.csv")}
     assert scores["exact yaw: within 10 degrees (%)"] > 85
     assert scores["exact yaw: an extra track (%)"] < scores["no yaw, folded to the front: an extra track (%)"] / 3
 

@@ -1,4 +1,3 @@
-import csv
 import json
 import os
 import shutil
@@ -18,16 +17,11 @@ from rtloc.evaluation.trials import Trials
 from rtloc.localization.estimates import Estimates
 from rtloc.scenes.corpus import read_sound
 from rtloc.scenes.protocol import sounds_in
-from scripts.support.helpers import COMMAND, assert_refused, run, write_sofa
+from scripts.support.helpers import COMMAND, assert_refused, read_csv, run, write_sofa
 from scripts.support.rig import wait_until
 
 SCENES = 240
 QUICK = ["--method", "nmf", "--method", "oracle", "--scenes", SCENES]
-
-
-def read(path):
-    with path.open(newline="", encoding="utf-8") as file:
-        return list(csv.DictReader(file))
 
 
 def journal(folder):
@@ -45,7 +39,7 @@ def unbroken(own_data, tmp_path_factory):
 
 
 def test_rows_summary_and_plots_are_written(unbroken):
-    rows, summary = read(unbroken / "scenes.csv"), read(unbroken / "summary.csv")
+    rows, summary = read_csv(unbroken / "scenes.csv"), read_csv(unbroken / "summary.csv")
     assert [int(row["scene"]) for row in rows] == list(range(SCENES))
     right = [abs(5 * round(float(row["nmf"]) / 5) - float(row["azimuth"])) <= 5 for row in rows]
     assert float(summary[0]["within_5"]) == pytest.approx(100 * np.mean(right), abs=1e-3)
@@ -55,7 +49,7 @@ def test_rows_summary_and_plots_are_written(unbroken):
 
 def test_results_do_not_depend_on_the_number_of_workers(own_data, unbroken, tmp_path):
     run("evaluate", "--data", own_data, "--output", tmp_path, "--workers", 3, *QUICK)
-    assert read(tmp_path / "scenes.csv") == read(unbroken / "scenes.csv")
+    assert read_csv(tmp_path / "scenes.csv") == read_csv(unbroken / "scenes.csv")
 
 
 def test_killed_run_resumes_with_no_scene_lost_or_repeated(own_data, unbroken, tmp_path):
@@ -71,7 +65,7 @@ def test_killed_run_resumes_with_no_scene_lost_or_repeated(own_data, unbroken, t
     assert run(*arguments).returncode == 0
     assert journal(tmp_path)[: len(before)] == before
     assert sorted(json.loads(line)["scene"] for line in journal(tmp_path)) == list(range(SCENES))
-    assert read(tmp_path / "scenes.csv") == read(unbroken / "scenes.csv")
+    assert read_csv(tmp_path / "scenes.csv") == read_csv(unbroken / "scenes.csv")
 
 
 @pytest.mark.parametrize("victim", ["worker", "scheduler"])
@@ -106,7 +100,7 @@ def test_dask_cluster_survives_a_dead_worker_and_names_a_dead_scheduler(own_data
         assert "has stopped. The finished scenes are kept" in messages[-1]
         assert run(*arguments).returncode == 0
     assert len(journal(output)) == SCENES
-    assert read(output / "scenes.csv") == read(unbroken / "scenes.csv")
+    assert read_csv(output / "scenes.csv") == read_csv(unbroken / "scenes.csv")
 
 
 def test_sound_that_was_replaced_by_one_of_the_same_size_is_noticed(own_data, tmp_path):
@@ -164,7 +158,7 @@ def test_any_function_can_be_scored_and_runs_in_the_workers(own_data, tmp_path):
         "elsewhere": lambda audio, rate: float(os.getpid() != caller),
     }
     summary = evaluate(standard(own_data, "test"), tmp_path, 14, None, ["apab"], localizers, Workers(2))
-    rows = read(tmp_path / "scenes.csv")
+    rows = read_csv(tmp_path / "scenes.csv")
     assert [row["same"] for row in rows] == [row["apab"] for row in rows]
     assert {row["elsewhere"] for row in rows} == {"1.0"}
     mute = next(row for row in summary if row["system"] == "mute")
@@ -203,7 +197,7 @@ def test_tracking_measures_tell_the_tracker_from_a_plain_method(own_data, tmp_pa
         options = ["--measure", "tracking", "--scenes", 36, "--method", method]
         options += ["--rooms", own_data / "rooms" / "test", "--heads", own_data / "heads" / "test"]  # one to move in
         assert run("evaluate", "--data", own_data, "--output", tmp_path / method, *options).returncode == 0
-        values[method] = {row["measure"]: float(row["value"]) for row in read(tmp_path / method / "summary.csv")}
+        values[method] = {row["measure"]: float(row["value"]) for row in read_csv(tmp_path / method / "summary.csv")}
     ours, plain = values["tracker"], values["unweighted"]
     assert ours["masker alone called a talker (%)"] < 10 < 80 < plain["masker alone called a talker (%)"]
     assert ours["two talkers: both tracked (%)"] > 30 > plain["two talkers: both tracked (%)"] == 0

@@ -5,7 +5,6 @@ import os
 import pty
 import select
 import signal
-import socket
 import subprocess
 import sys
 import termios
@@ -21,7 +20,7 @@ from rtloc.aid.session import SessionWriter, describe_setup
 from rtloc.benchmark.loopback import delay_of
 from rtloc.evaluation.quality import sdr
 from scripts.support import rig
-from scripts.support.helpers import COMMAND, RATE, assert_refused, run
+from scripts.support.helpers import COMMAND, RATE, assert_refused, free_udp_port, run
 from tests.aid.test_hearing_aid import LOSS, scene
 from tests.live.test_devices import at_rate, needs_jack
 
@@ -52,9 +51,7 @@ def test_sound_comes_back_after_the_stated_latency(server):
 
 
 def test_session_is_kept_with_its_controls_and_can_be_repeated(server, tmp_path):
-    with socket.socket(type=socket.SOCK_DGRAM) as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
+    port = free_udp_port()
     kept, client = tmp_path / "kept", SimpleUDPClient("127.0.0.1", port)
     aid = server.aid("--block-size", 128, "--record", kept, "--osc-in", port, "--ceiling", -15).wait_for(0.1)
     assert [tuple(each.laddr) for each in psutil.Process(aid.process.pid).net_connections("udp")] == [

@@ -62,41 +62,43 @@ def green_centre(page, canvas):
     return page.evaluate(script, canvas)
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
-def test_page_shows_the_talker_the_fault_and_the_end_without_the_internet(served):
-    live, address = served
+@pytest.fixture
+def page():
+    if not shutil.which("chromium"):
+        pytest.skip("needs chromium")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-quic"])
-        page, requests, errors = browser.new_page(), [], []
-        page.on("request", lambda request: requests.append(request.url))
-        page.on("pageerror", lambda error: errors.append(error))
-        page.goto(address)
-        expect(page.locator("#talker")).to_have_text(re.compile(r"\+(2[5-9]|3[0-7])° left"), timeout=15_000)
-        assert green_centre(page, "dial")[0] < 0.45
-        assert green_centre(page, "map")[1] == pytest.approx(0.5 - 30 / 196, abs=0.04)
-        expect(page.locator("#source")).to_contain_text(NAME)
-        assert page.locator("img").count() == 0
-        expect(page.locator("#left")).to_have_text(re.compile(r"-\d+ dBFS"))
-        expect(page.locator("#trouble")).to_contain_text("identical", timeout=40_000)
-        expect(page.locator("#talker")).to_have_text("nobody")
-        live.end(signal.SIGTERM)
-        expect(page.locator("#talker")).to_have_text("stopped")
+        yield browser.new_page()
         browser.close()
+
+
+def test_page_shows_the_talker_the_fault_and_the_end_without_the_internet(page, served):
+    live, address = served
+    requests, errors = [], []
+    page.on("request", lambda request: requests.append(request.url))
+    page.on("pageerror", lambda error: errors.append(error))
+    page.goto(address)
+    expect(page.locator("#talker")).to_have_text(re.compile(r"\+(2[5-9]|3[0-7])° left"), timeout=15_000)
+    assert green_centre(page, "dial")[0] < 0.45
+    assert green_centre(page, "map")[1] == pytest.approx(0.5 - 30 / 196, abs=0.04)
+    expect(page.locator("#source")).to_contain_text(NAME)
+    assert page.locator("img").count() == 0
+    expect(page.locator("#left")).to_have_text(re.compile(r"-\d+ dBFS"))
+    expect(page.locator("#trouble")).to_contain_text("identical", timeout=40_000)
+    expect(page.locator("#talker")).to_have_text("nobody")
+    live.end(signal.SIGTERM)
+    expect(page.locator("#talker")).to_have_text("stopped")
     assert not errors
     assert all(url.startswith(address) for url in requests)
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
-def test_page_shows_a_talker_behind_an_array(behind):
-    with ExitStack() as stack, sync_playwright() as playwright:
+def test_page_shows_a_talker_behind_an_array(page, behind):
+    with ExitStack() as stack:
         live = rig.Live(stack, *behind, "--web", "--port", 0)
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-quic"])
-        page = browser.new_page()
         page.goto(re.search(r"http://\S+", live.process.stderr.readline())[0])
         expect(page.locator("#talker")).to_have_text(re.compile("\N{MINUS SIGN}13[0-9]°"), timeout=15_000)
         assert min(green_centre(page, "dial")) > 0.53
         assert green_centre(page, "map")[1] > 0.8
-        browser.close()
 
 
 def test_server_refuses_other_sites_and_a_page_that_never_reads_stalls_nothing(served, talk):

@@ -38,7 +38,7 @@ from rtloc.scenes.rooms import SimulatedRoom
 from rtloc.sinks.osc import OscSink, Table
 from rtloc.sinks.sink import Update
 from scripts.support import rig
-from scripts.support.helpers import COMMAND, RATE, assert_refused, at_ears, quiet, run, sentence, talker
+from scripts.support.helpers import COMMAND, RATE, assert_refused, at_ears, free_udp_port, quiet, run, sentence, talker
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and limits")
 
@@ -171,9 +171,7 @@ def test_yaw_that_comes_by_osc_goes_out_in_the_bearing(talk, stack):
     receiver = stack.enter_context(socket.socket(type=socket.SOCK_DGRAM))
     receiver.bind(("127.0.0.1", 0))
     receiver.settimeout(60)
-    with socket.socket(type=socket.SOCK_DGRAM) as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
+    port = free_udp_port()
     live = rig.Live(stack, "--input", talk, "--osc", receiver.getsockname()[1], "--osc-in", port)
     client, latest = SimpleUDPClient("127.0.0.1", port), {}
     while latest.get("/rtloc/time", 0) < 2:
@@ -200,9 +198,7 @@ def test_beamformer_is_pointed_ahead_before_the_first_talker(stack):
 
 
 def test_bundle_stamped_for_the_future_blocks_no_control():
-    with socket.socket(type=socket.SOCK_DGRAM) as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
+    port = free_udp_port()
     aid, client, bundle = rtloc.HearingAid(RATE), SimpleUDPClient("127.0.0.1", port), OscBundleBuilder(time.time() + 30)
     message = OscMessageBuilder("/rtloc/hold")
     message.add_arg(20.0)
@@ -215,9 +211,7 @@ def test_bundle_stamped_for_the_future_blocks_no_control():
 
 
 def test_osc_with_nobody_listening_stalls_nothing(talk):
-    with socket.socket(type=socket.SOCK_DGRAM) as closed:
-        closed.bind(("127.0.0.1", 0))
-        port = closed.getsockname()[1]
+    port = free_udp_port()
     result = run("live", "--input", talk, "--osc", f"127.0.0.1:{port}", "--seconds", 0.5)
     assert result.returncode == 0
     assert json.loads(result.stdout.splitlines()[-1])["time"] >= 0.5

@@ -124,7 +124,9 @@ def test_bare_microphones_do_not_fit_the_model(gains, tmp_path):
     assert set(result.condition) == {"mismatch"}
     assert result.confidence.max() <= 0.2
     soundfile.write(tmp_path / "robot.wav", audio, RATE)
-    assert "--microphones METRES" in run("locate", tmp_path / "robot.wav").stderr
+    advice = run("locate", tmp_path / "robot.wav").stderr
+    assert "--microphones METRES" in advice
+    assert "rtloc calibrate" in advice
 
 
 @pytest.mark.parametrize("gains", [(1, 1), (1, 0.5), (0.5, 1)])
