@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 def devices(host_api: HostApiOption = None) -> None:
     """List the input and output devices.
 
-    A device whose microphones rtloc knows is named as for --microphones.
+    If rtloc knows a device's microphones, the last column shows the name to give to --microphones.
 
     Example: rtloc devices --host-api jack
     """

@@ -20,16 +20,17 @@ from rtloc.jit.simd import WIDTH, broadcast, load, reduce_sum, sqrt, store
 
 _LOWEST_HZ = 90.0
 _SHORTEST_WAVELENGTH = 7.0  # in distances between the two farthest microphones that are compared
-# A bin with less power than this times the hop's energy counts less. In speech, the bass has over ten times as much.
-# Behind a high-pass filter it holds only what the window leaks from higher frequencies, and its phase means nothing.
+# Behind a high-pass filter, a low bin holds only what the window leaks from higher frequencies, and its phase means
+# nothing. So a bin counts for less when its power is under this multiple of the hop's energy.
 _WEAK_BIN = 0.4
 _ALPHA = 0.025  # per hop, for the running coherence
 _WARM_UP_HOPS = 20
 _DEAD_POWER = 1e-5  # of the loudest microphone's, in one hop
 _CLEAR_COHERENCE = 0.5  # some pair must reach this for any verdict on coherence
-_DEAD_SHARE = 0.35  # of that pair's coherence, as are the next two
-_INVERTED_SHARE = -0.5
-_RECOVERED_SHARE = 0.6
+# The next three are a microphone's coherence with the others, as a share of that pair's coherence.
+_DEAD_SHARE = 0.35  # a magnitude under this means a dead microphone
+_INVERTED_SHARE = -0.5  # a real part under this means an inverted one
+_RECOVERED_SHARE = 0.6  # a microphone that was left out is judged again once its real part is this far from zero
 _JUDGING_HOPS = 4  # between two judgements
 _AGREEING_JUDGEMENTS = 3
 
@@ -38,7 +39,7 @@ STATE = record(
     bin_weights=(WIDTH,),
     phasors=(MAX_MICROPHONES, 2, WIDTH),  # each microphone's lowest bins at unit magnitude, real and imaginary
     coherence=(MAX_MICROPHONES, MAX_MICROPHONES),  # its real part
-    quadrature=(MAX_MICROPHONES, MAX_MICROPHONES),  # its imaginary part, of the later microphone against the earlier
+    quadrature=(MAX_MICROPHONES, MAX_MICROPHONES),  # its imaginary part, up to a sign: only the magnitude is used
     near=np.dtype((np.uint8, (MAX_MICROPHONES, MAX_MICROPHONES))),  # the pairs that are near enough to compare
     power=_EACH,  # in the latest hop
     verdicts=np.dtype((np.uint8, _EACH)),  # OK, SILENT or INVERTED
@@ -95,10 +96,10 @@ def _agreement(s: Any, microphone: int) -> tuple[float, float, float]:
     total = magnitude = partners = best = 0.0
     for other in range(s.count):
         if other != microphone and s.found[other] == OK:
-            real = s.near[microphone, other] * s.coherence[microphone, other]
-            total += real
-            magnitude += np.hypot(real, s.near[microphone, other] * s.quadrature[microphone, other])
-            partners += s.near[microphone, other]
+            if s.near[microphone, other]:
+                total += s.coherence[microphone, other]
+                magnitude += np.hypot(s.coherence[microphone, other], s.quadrature[microphone, other])
+                partners += 1
             for third in range(other):
                 if third != microphone and s.found[third] == OK and s.near[other, third]:
                     best = max(best, s.coherence[other, third])
