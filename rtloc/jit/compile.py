@@ -30,6 +30,7 @@ INTERPRETED = bool(numba.config.DISABLE_JIT)
 WIDTH = 32  # float32 values in a SIMD vector
 _CACHE_LINE_BYTES = 64
 _LAYOUTS: dict[np.dtype[Any], np.dtype[Any]] = {}
+_MACHINE_CODE: dict[tuple[object, ...], Callable[..., Any]] = {}
 
 # Everything in fastmath but "nnan" and "ninf": kernels test for NaN and write it.
 # Kernels allocate nothing, so they do without numba's runtime and its counting of references.
@@ -68,7 +69,12 @@ def specialised(compiled: Any, *examples: object) -> Callable[..., Any]:
     That saves the microsecond in which numba finds it at each call. Nothing then checks the arguments' types, so its
     arrays must have the examples' layouts, and be contiguous.
     """
-    return compiled if INTERPRETED else compiled.compile(tuple(map(numba.typeof, examples)))
+    if INTERPRETED:
+        return compiled
+    key = compiled, *((each.dtype, each.ndim) if isinstance(each, np.ndarray) else type(each) for each in examples)
+    if key not in _MACHINE_CODE:  # numba takes milliseconds to work out the type of a record
+        _MACHINE_CODE[key] = compiled.compile(tuple(map(numba.typeof, examples)))
+    return _MACHINE_CODE[key]
 
 
 def subkernel[Function: Callable[..., Any]](function: Function) -> Function:
