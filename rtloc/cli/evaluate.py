@@ -26,6 +26,29 @@ class Measure(StrEnum):
     aid = "aid"
     array = "array"
     turning = "turning"
+    crowd = "crowd"
+    places = "places"
+    voices = "voices"
+    recordings = "recordings"
+
+
+_TWO_EARS = {"scenes", "method", "speech", "rooms", "heads", "spacing"}
+_PROTOCOL = _TWO_EARS | {"maskers", "ratio"}
+_OPTIONS = {
+    Measure.localization: _PROTOCOL,
+    Measure.tracking: _PROTOCOL,
+    Measure.endurance: _PROTOCOL,
+    Measure.separation: _TWO_EARS | {"talkers", "shoebox"},
+    Measure.aid: _PROTOCOL - {"method"},
+    Measure.array: _PROTOCOL - {"heads", "spacing"} | {"microphones", "channels", "elevation"},
+    Measure.turning: {"scenes", "method", "speech", "maskers", "heads"},
+    Measure.crowd: _TWO_EARS | {"ratio"},
+    Measure.places: {"scenes", "method"},
+    Measure.voices: _TWO_EARS - {"speech"},
+    Measure.recordings: {"method", "recordings", "microphones"},
+}
+"""Of the options that only some measures take, those that each takes."""
+_COMPARING = (Measure.localization, Measure.separation, Measure.array)  # these score several methods in one run
 
 
 class Split(StrEnum):
@@ -50,7 +73,7 @@ def evaluate(
         typer.Option(
             help="What to score: one direction for each scene (localization), every hop (tracking), "
             "an hour-long stream (endurance), separation, the hearing aid, any microphones (array), "
-            "or a turning head."
+            "a turning head, a crowd, a real talker in real places, the kinds of voices, or your own recordings."
         ),
     ] = Measure.localization,
     model: ModelOption = "default",
@@ -69,6 +92,9 @@ def evaluate(
     maskers: Annotated[list[Path] | None, _folder("Sounds of one kind of masker. Repeat it for several kinds.")] = None,
     rooms: Annotated[Path | None, _folder("SOFA files of measured rooms, or one such file.")] = None,
     heads: Annotated[Path | None, _folder("SOFA files of heads to put in simulated rooms, or one such file.")] = None,
+    recordings: Annotated[
+        Path | None, _folder("Recordings for --measure recordings, each with a table of its truth beside it.")
+    ] = None,
     spacing: Annotated[
         float | None, typer.Option(metavar="METRES", help="Simulate two bare microphones this far apart.")
     ] = None,
@@ -81,7 +107,7 @@ def evaluate(
         list[float] | None,
         typer.Option(
             metavar="DB",
-            help="Target-to-masker ratio. Repeat it for several. [default: -15 to 15, or -5 to 5 for the aid]",
+            help="Target-to-masker ratio. Repeat it for several. [default: -15 to 15, or -5 to 5 for aid and crowd]",
         ),
     ] = None,
     talkers: Annotated[
@@ -108,68 +134,87 @@ def evaluate(
     from rtloc.frontend.microphones import resolve_microphones
     from rtloc.geometry.microphones import checked_spacing
     from rtloc.model.model import Model
+    from rtloc.scenes import crowd
     from rtloc.scenes import protocol as protocols
     from rtloc.scenes.heads import Head
 
     loaded = Model.load(model)
-    if measure is not Measure.separation and (shoebox or talkers != 2):
-        raise RtlocError("--talkers and --shoebox are for --measure separation")
-    if measure is Measure.separation and (maskers or ratio):
-        raise RtlocError("--measure separation mixes equally loud talkers. It takes no --maskers or --ratio")
-    if measure is Measure.aid and method:
-        raise RtlocError("--measure aid takes no --method: the aid always runs the tracker")
-    if measure in (Measure.tracking, Measure.endurance, Measure.turning) and len(method or []) > 1:
+    given: dict[str, object] = {"speech": speech, "maskers": maskers, "rooms": rooms, "heads": heads}
+    given |= {"spacing": spacing, "ratio": ratio}
+    given |= {"microphones": microphones, "channels": channels, "elevation": elevation, "recordings": recordings}
+    given |= {"scenes": scenes, "method": method, "talkers": talkers != 2 or None, "shoebox": shoebox or None}
+    _check_options(measure, {name for name, value in given.items() if value not in (None, [])})
+    if measure not in _COMPARING and len(method or []) > 1:
         raise RtlocError(f"--measure {measure} takes one --method at a time")
-    if measure is not Measure.array and (microphones or channels or elevation is not None):
-        raise RtlocError("--microphones, --channels and --elevation are for --measure array")
-    if measure is Measure.turning and (rooms or ratio or spacing is not None):
-        raise RtlocError("--measure turning has its own rooms and ratio, around heads. Give only --heads")
-    kinds: dict[str, protocols.MaskerKind] = {f.resolve().name: protocols.sounds_in(f) for f in maskers or []}
-    if len(kinds) < len(maskers or []):
-        raise RtlocError("two --maskers folders have the same name, which labels their scores. Rename one")
-    if measure is Measure.separation:  # it uses no maskers, so give the protocol those that need no data folder
-        kinds = protocols.MADE_MASKERS
-    if measure is Measure.array:
-        if heads or spacing is not None:
-            raise RtlocError("--measure array takes --microphones or --rooms, not --heads or --spacing")
-        chosen, places = _array_places(resolve_microphones(microphones, loaded), rooms, channels, elevation)
-    else:
-        heads = heads or (needed_data(data) / "heads" / split if measure is Measure.turning else None)
-        places = protocols.rooms_in(rooms) if rooms else {}
-        places |= {"simulated": protocols.heads_in(heads)} if heads else {}
-        places |= {"bare microphones": [Head.bare(checked_spacing(spacing))]} if spacing is not None else {}
-    protocol = protocols.Protocol(
-        protocols.sounds_in(speech or needed_data(data) / "speech" / split),
-        kinds or protocols.standard_maskers(needed_data(data), split),
-        places or protocols.standard_places(needed_data(data), split),
-        sorted(set(ratio or (evaluation.AID_RATIOS if measure is Measure.aid else protocols.RATIOS))),
-        seed,
-    )
-    count = {} if scenes is None else {"scenes": scenes}
-    single_method = method[0] if method else "tracker"
+    chosen = resolve_microphones(microphones, loaded) if measure is Measure.array else None
+
+    def protocol() -> protocols.Protocol:
+        nonlocal chosen
+        kinds: dict[str, protocols.MaskerKind] = {f.resolve().name: protocols.sounds_in(f) for f in maskers or []}
+        if len(kinds) < len(maskers or []):
+            raise RtlocError("two --maskers folders have the same name, which labels their scores. Rename one")
+        if "maskers" not in _OPTIONS[measure]:  # it uses none, so give the protocol those that need no data folder
+            kinds = protocols.MADE_MASKERS
+        if measure is Measure.array:
+            chosen, places = _array_places(chosen, rooms, channels, elevation)
+        else:
+            folder = heads or (needed_data(data) / "heads" / split if measure is Measure.turning else None)
+            places = protocols.rooms_in(rooms) if rooms else {}
+            places |= {"simulated": protocols.heads_in(folder)} if folder else {}
+            places |= {"bare microphones": [Head.bare(checked_spacing(spacing))]} if spacing is not None else {}
+        usual_ratios = {Measure.aid: evaluation.AID_RATIOS, Measure.crowd: crowd.RATIOS}.get(measure, protocols.RATIOS)
+        return protocols.Protocol(
+            protocols.sounds_in(speech or needed_data(data) / "speech" / split),
+            kinds or protocols.standard_maskers(needed_data(data), split),
+            places or protocols.standard_places(needed_data(data), split),
+            sorted(set(ratio or usual_ratios)),
+            seed,
+        )
+
     start = time.monotonic()
     with progress() as report:
-        common: dict[str, Any] = {"model": loaded, "workers": evaluation.Workers(workers, cluster, report), **count}
-        if measure is Measure.localization:
-            text = score_tables(evaluation.evaluate(protocol, output, methods=method, **common))
-        elif measure is Measure.separation:
-            mixtures = evaluation.Mixtures(protocol, talkers, shoebox)
-            text = separation_tables(*evaluation.evaluate_separation(mixtures, output, methods=method, **common))
-        elif measure is Measure.aid:
-            text = aid_tables(evaluation.evaluate_aid(protocol, output, **common))
-        elif measure is Measure.array:
-            text = array_table(evaluation.evaluate_array(protocol, output, chosen, methods=method, **common))
-        elif measure is Measure.turning:
-            text = measures_table(evaluation.evaluate_turning(protocol, output, method=single_method, **common))
-        elif measure is Measure.tracking:
-            unheard = protocols.left_out_maskers(data) if data and not maskers else {}
-            text = measures_table(
-                evaluation.evaluate_tracking(protocol, output, method=single_method, unheard=unheard, **common)
-            )
-        else:
-            text = measures_table(evaluation.evaluate_endurance(protocol, output, method=single_method, **common))
+        common: dict[str, Any] = {"output": output, "model": loaded}
+        common |= {"workers": evaluation.Workers(workers, cluster, report)} | (
+            {} if scenes is None else {"scenes": scenes}
+        )
+        one: dict[str, Any] = common | {"method": method[0] if method else "tracker"}
+        match measure:
+            case Measure.localization:
+                text = score_tables(evaluation.evaluate(protocol(), methods=method, **common))
+            case Measure.separation:
+                mixtures = evaluation.Mixtures(protocol(), talkers, shoebox)
+                text = separation_tables(*evaluation.evaluate_separation(mixtures, methods=method, **common))
+            case Measure.aid:
+                text = aid_tables(evaluation.evaluate_aid(protocol(), **common))
+            case Measure.array:
+                text = array_table(evaluation.evaluate_array(protocol(), microphones=chosen, methods=method, **common))
+            case Measure.turning:
+                text = measures_table(evaluation.evaluate_turning(protocol(), **one))
+            case Measure.tracking:
+                unheard = protocols.left_out_maskers(data) if data and not maskers else {}
+                text = measures_table(evaluation.evaluate_tracking(protocol(), unheard=unheard, **one))
+            case Measure.endurance:
+                text = measures_table(evaluation.evaluate_endurance(protocol(), **one))
+            case Measure.crowd:
+                text = measures_table(evaluation.evaluate_crowd(protocol(), **one))
+            case Measure.voices:
+                voices = evaluation.standard_voices(needed_data(data), split)
+                text = measures_table(evaluation.evaluate_voices(protocol(), voices, **one))
+            case Measure.places:
+                real_places = evaluation.Places.standard(needed_data(data), split, seed)
+                text = measures_table(evaluation.evaluate_places(real_places, **one))
+            case Measure.recordings:
+                own = recordings or needed_data(data) / "recordings"
+                text = measures_table(evaluation.evaluate_recordings(own, microphones=microphones, **one))
     print(text)
     say(f"wrote {output} in {time.monotonic() - start:.0f} s")
+
+
+def _check_options(measure: Measure, given: set[str]) -> None:
+    """Refuse an option that the measure would ignore."""
+    for name in sorted(given - _OPTIONS[measure]):
+        takers = ", ".join(each for each in Measure if name in _OPTIONS[each])
+        raise RtlocError(f"--measure {measure} takes no --{name}. Leave it out, or use one of these measures: {takers}")
 
 
 def _array_places(

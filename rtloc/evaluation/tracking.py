@@ -4,12 +4,11 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
-from rtloc.evaluation.measures import Columns, Measure, ratio_of, summarise_measures
-from rtloc.evaluation.runner import Row, Workers, run, write_csv
+from rtloc.evaluation.measures import Columns, Measure, ratio_of, run_measures
+from rtloc.evaluation.runner import Row, Workers
 from rtloc.evaluation.trials import CONFIDENCE_BINS, SETTLED, Trials
 from rtloc.grid import HOP, HOPS_PER_SECOND, RATE, grid_error
 from rtloc.localization.localizer import Localizer, locate
@@ -17,7 +16,7 @@ from rtloc.localization.methods import check_method
 from rtloc.model.model import Model, ModelLike
 from rtloc.scenes.protocol import MaskerKind, Protocol, describe_sounds
 
-_KINDS = ("one", "turn", "moving", "two", "nobody", "unheard", "starts")
+_KINDS = ("one", "turn", "moving", "two", "nobody", "unheard", "starts", "unequal")
 
 
 def _reached(percentile: float) -> Callable[[Columns], float]:
@@ -48,6 +47,7 @@ MEASURES: Sequence[Measure] = [
     ("two talkers: both tracked (%)", "two", ratio_of("two_both", "two")),
     ("two talkers: main is one of them (%)", "two", ratio_of("two_main", "two")),
     ("two talkers: main changes a second", "two", ratio_of("two_switches", "two", HOPS_PER_SECOND)),
+    ("one ahead, one aside and 5 dB weaker: both tracked (%)", "unequal", ratio_of("two_both", "two")),
 ]
 
 
@@ -71,23 +71,20 @@ class _Job:
 def evaluate_tracking(
     protocol: Protocol,
     output: str | os.PathLike[str],
-    scenes: int = 2940,
+    scenes: int = 3360,
     model: ModelLike = None,
     method: str = "tracker",
     unheard: Mapping[str, MaskerKind] | None = None,
     workers: Workers | None = None,
 ) -> list[Row]:
-    """Run seven kinds of trial in turn; return the rows of summary.csv. `unheard` are maskers left out of training."""
+    """Run eight kinds of trial in turn; return the rows of summary.csv. `unheard` are maskers left out of training."""
     loaded = Model.load(model)
     unheard = unheard or {}
     check_method(loaded, method)
     trials = Trials(protocol, partial(locate, sample_rate=RATE, model=loaded, method=method))
     sounds = {kind: describe_sounds(source) for kind, source in unheard.items()}
     identity = {"measure": "tracking", "model": loaded.identity, "systems": [method], "unheard": sounds}
-    rows = run(_Job(trials, unheard), protocol.identity | identity, scenes, Path(output), workers or Workers())
-    summary = summarise_measures(rows, MEASURES)
-    write_csv(summary, Path(output) / "summary.csv")
-    return summary
+    return run_measures(_Job(trials, unheard), protocol.identity | identity, MEASURES, scenes, output, workers)
 
 
 @dataclass(frozen=True)
@@ -133,10 +130,7 @@ def evaluate_endurance(
     job = _Stream(protocol, Model.load(model), method, max(minutes, 2))
     check_method(job.model, method)
     identity = {"measure": "endurance", "model": job.model.identity, "systems": [method], "minutes": job.minutes}
-    rows = run(job, protocol.identity | identity, scenes, Path(output), workers or Workers())
     ends = [
         (f"{end} minute within 5 degrees (%)", "stream", ratio_of(f"{end}_right", end)) for end in ("first", "last")
     ]
-    summary = summarise_measures(rows, ends)
-    write_csv(summary, Path(output) / "summary.csv")
-    return summary
+    return run_measures(job, protocol.identity | identity, ends, scenes, output, workers)

@@ -2,13 +2,12 @@
 
 import os
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
 from rtloc.errors import RtlocError
-from rtloc.evaluation.measures import Measure, ratio_of, summarise_measures
-from rtloc.evaluation.runner import Row, Workers, run, write_csv
+from rtloc.evaluation.measures import Measure, ratio_of, run_measures
+from rtloc.evaluation.runner import Row, Workers
 from rtloc.grid import HOPS_PER_SECOND, RATE, Floats, frontal, wrap
 from rtloc.localization.localizer import locate
 from rtloc.localization.methods import check_method
@@ -32,7 +31,8 @@ MEASURES: list[Measure] = [
     (f"{title}: {measure}", "turning", ratio_of(f"{kind}_{column}", "hops"))
     for kind, title in _YAWS.items()
     for column, measure in _COLUMNS.items()
-] + [
+]
+MEASURES += [
     ("exact yaw: mean confidence before the first turn", "turning", ratio_of("early_confidence", "early_hops", 1)),
     ("exact yaw: mean confidence after 3 s", "turning", ratio_of("confidence", "hops", 1)),
 ]
@@ -88,7 +88,4 @@ def evaluate_turning(
     job = _Job(protocol, Model.load(model), method)
     check_method(job.model, method)
     identity = {"measure": "turning", "model": job.model.identity, "systems": [method]}
-    rows = run(job, protocol.identity | identity, scenes, Path(output), workers or Workers())
-    summary = summarise_measures(rows, MEASURES)
-    write_csv(summary, Path(output) / "summary.csv")
-    return summary
+    return run_measures(job, protocol.identity | identity, MEASURES, scenes, output, workers)

@@ -1,5 +1,7 @@
 """Finding and reading the sounds, heads and rooms of a data folder. docs/data.md gives the layout."""
 
+import re
+import zlib
 from functools import lru_cache
 from pathlib import Path
 
@@ -37,6 +39,15 @@ def by_subfolder(folder: Path) -> dict[str, list[Path]]:
         parts = path.relative_to(folder).parts
         groups.setdefault(parts[0] if len(parts) > 1 else folder.name, []).append(path)
     return groups
+
+
+def is_held_out(path: Path) -> bool:
+    """Whether a file of `voices/train/children` or `ambience/train` is kept for validation, as about a sixth are.
+
+    The files of one talker, or of one recording, share the start of their names, and so stay together.
+    """
+    origin = re.sub(r"_.*|-\d+$", "", path.stem)
+    return zlib.crc32(origin.encode()) % 6 == 0
 
 
 def fingerprint(data: Path) -> dict[str, str]:

@@ -30,7 +30,7 @@ class Head:
 
     name: str
     impulses: Floats
-    """(144, 2, taps) from azimuth 0, turning left."""
+    """(144, 2, taps) from azimuth 0, turning left. A simulated array has more than two channels."""
 
     @classmethod
     def read(cls, path: Path) -> Head:
@@ -67,16 +67,21 @@ class Head:
     @classmethod
     def bare(cls, spacing: float) -> Head:
         """Two omnidirectional microphones `spacing` metres apart, with nothing between them."""
-        lead = np.sin(np.radians(CIRCLE))[:, None, None] * np.array([[0.5], [-0.5]]) * spacing / SPEED_OF_SOUND * RATE
-        offset = np.arange(TAPS) - ONSET + lead
-        impulses = np.sinc(offset) * np.cos(np.pi / 2 * np.clip(offset / 16, -1, 1)) ** 2
-        return cls(f"microphones {100 * spacing:g} cm apart", impulses.astype(np.float32))
+        return cls.free_field(np.array([[0, 0.5], [0, -0.5]]) * spacing, f"microphones {100 * spacing:g} cm apart")
 
     @classmethod
-    def sphere(cls, radius: float = 0.09, microphones: tuple[float, float] = (90, -90)) -> Head:
+    def free_field(cls, positions: Floats, name: str = "array") -> Head:
+        """Omnidirectional microphones at `positions` (n, 2), in metres from their middle, with nothing between them."""
+        towards = np.column_stack([np.cos(np.radians(CIRCLE)), np.sin(np.radians(CIRCLE))])
+        offset = np.arange(TAPS) - ONSET + (towards @ positions.T)[..., None] / SPEED_OF_SOUND * RATE
+        impulses = np.sinc(offset) * np.cos(np.pi / 2 * np.clip(offset / 16, -1, 1)) ** 2
+        return cls(name, impulses.astype(np.float32))
+
+    @classmethod
+    def sphere(cls, radius: float = 0.09, microphones: tuple[float, ...] = (90, -90)) -> Head:
         """Make a rigid sphere's responses, from a delay and a one-pole head shadow (Brown and Duda 1998).
 
-        `microphones` are the azimuths at which the two microphones sit on the sphere.
+        `microphones` are the azimuths at which the microphones sit on the sphere.
         """
         angle = np.abs(np.radians(wrap(CIRCLE[:, None] - microphones)))[..., None]
         crossing = radius / SPEED_OF_SOUND * RATE
@@ -84,6 +89,22 @@ class Head:
         corner = 0.5j * _OMEGA * crossing
         spectra = (1 + (1.05 + 0.95 * np.cos(1.2 * angle)) * corner) / (1 + corner) * np.exp(-1j * _OMEGA * delay)
         return cls("sphere", fft.irfft(spectra, _FFT_SIZE)[..., :TAPS].astype(np.float32))
+
+    @classmethod
+    def with_aids(cls, rng: np.random.Generator) -> Head:
+        """Draw a spherical head with two hearing aids: front left, front right, rear left and rear right.
+
+        An aid is tilted, so its microphones may be under 1 cm apart as seen from above.
+        """
+        radius = rng.uniform(0.078, 0.1)
+        middle = rng.uniform(90, 108)
+        half = np.degrees(rng.uniform(0.007, 0.017) / radius) / 2
+        return cls.sphere(radius, (middle - half, half - middle, middle + half, -middle - half))
+
+    @property
+    def channels(self) -> int:
+        """The number of microphones."""
+        return self.impulses.shape[1]
 
     def at(self, azimuth: float) -> Floats:
         """The response (2, taps) nearest to an azimuth."""
@@ -98,6 +119,7 @@ class Head:
         """The filters (2 ears, 2 noises, taps) that turn two white noises into what the ears hear from all around."""
         spectra = fft.rfft(self.impulses, _FFT_SIZE)
         weights = np.abs(np.cos(np.radians(CIRCLE)))  # each direction stands for its whole cone around the ears' axis
+        weights = weights if self.channels == 2 else np.ones(len(CIRCLE))
         covariance = np.einsum("d,daf,dbf->fab", weights / weights.sum(), spectra, spectra.conj())
         values, vectors = np.linalg.eigh(covariance)
         root = (vectors * np.sqrt(np.maximum(values, 0))[:, None]) @ vectors.conj().transpose(0, 2, 1)
@@ -122,10 +144,12 @@ class Head:
         share = (position % 1).astype(np.float32)[:, None, None]
         spectra = fft.rfft(self.impulses, 3 * _PIECE_LENGTH // 2)
         between = (1 - share) * spectra[below % len(CIRCLE)] + share * spectra[(below + 1) % len(CIRCLE)]
-        thirds = fft.irfft(between * fft.rfft(pieces, 3 * _PIECE_LENGTH // 2)[:, None]).reshape(len(pieces), 2, 3, -1)
+        thirds = fft.irfft(between * fft.rfft(pieces, 3 * _PIECE_LENGTH // 2)[:, None]).reshape(
+            len(pieces), self.channels, 3, -1
+        )
         binaural = thirds[1:, :, 0] + thirds[:-1, :, 1]
         binaural[1:] += thirds[:-2, :, 2]
-        return binaural.transpose(1, 0, 2).reshape(2, -1)[:, : len(sound)]
+        return binaural.transpose(1, 0, 2).reshape(self.channels, -1)[:, : len(sound)]
 
 
 def _around(azimuths: Floats, whole_circle: bool) -> tuple[Floats, Floats]:

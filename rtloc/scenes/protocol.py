@@ -73,6 +73,14 @@ def draw_sound(source: Speech, length: int | None, rng: np.random.Generator) -> 
     return excerpt(sound, length, rng) if length else sound[:LONGEST_SENTENCE], path.name
 
 
+def draw_talk(speech: Speech, length: int, rng: np.random.Generator) -> Floats:
+    """Draw `length` samples of one sentence after another, each at a talker's level."""
+    dry = np.zeros(0, np.float32)
+    while len(dry) < length:
+        dry = np.r_[dry, at_level(draw_sound(speech, None, rng)[0], LEVEL)]
+    return dry[:length]
+
+
 def draw_apart(azimuths: Floats, others: Sequence[float], apart: float, rng: np.random.Generator) -> float:
     """One of `azimuths` at least `apart` degrees from the `others`, or else the farthest from them."""
     distance = np.abs(wrap(azimuths[:, None] - np.asarray(others))).min(axis=1, initial=np.inf)

@@ -13,7 +13,7 @@ from rtloc.scenes.arrays import ArrayRoom
 from rtloc.scenes.heads import TAPS, Head
 
 MIN_SEPARATION = 10.0  # degrees between a talker and a masker
-_LONGEST_TAIL = 0.8  # seconds; even at a T60 of 1.2 s the rest is 40 dB down
+_LONGEST_TAIL = 0.8  # seconds, or in a hall two thirds of the T60. The rest is 40 dB down
 
 
 def convolve(sound: Floats, impulse: Floats) -> Floats:
@@ -71,6 +71,11 @@ class SimulatedRoom:
         decay = np.exp(rng.uniform(np.log(0.15), np.log(1.1))) if rng.random() >= anechoic else 0.0
         return cls(head, decay, rng.uniform(-2, 12))
 
+    @classmethod
+    def draw_harsh(cls, head: Head, rng: np.random.Generator) -> SimulatedRoom:
+        """Draw a room or a hall, with a T60 of up to 2 s, whose sources are so far that reverberation dominates."""
+        return cls(head, np.exp(rng.uniform(np.log(0.3), np.log(2.0))), rng.uniform(-10, 1))
+
     def impulse(self, azimuth: float, rng: np.random.Generator) -> Floats:
         """The whole response (2, taps) of a source at `azimuth`."""
         impulse = self.reverberation(azimuth, rng)
@@ -80,8 +85,9 @@ class SimulatedRoom:
     def reverberation(self, azimuth: float, rng: np.random.Generator) -> Floats:
         """The response without the direct sound. Each call draws a new place in the room."""
         if not self.decay:
-            return np.zeros((2, TAPS), np.float32)
-        length = fft.next_fast_len(int(RATE * min(0.05 + 0.8 * self.decay, _LONGEST_TAIL)), real=True)
+            return np.zeros((self.head.channels, TAPS), np.float32)
+        seconds = min(0.05 + 0.8 * self.decay, max(_LONGEST_TAIL, 2 / 3 * self.decay))
+        length = fft.next_fast_len(int(RATE * seconds), real=True)
         early = self._reflections(azimuth, length, rng)
         share = rng.uniform(0.2, 0.7)
         tail = self.tail(length, rng)
@@ -95,7 +101,7 @@ class SimulatedRoom:
         raised = np.degrees(np.arcsin(np.sin(np.radians(azimuth)) * np.cos(np.radians(rng.uniform(25, 70, 2)))))
         directions = np.r_[raised, rng.uniform(-180, 180, walls)]
         delays = np.r_[rng.uniform(0.0015, 0.012, 2), rng.uniform(0.003, 0.04, walls)]
-        early = np.zeros((2, length))
+        early = np.zeros((self.head.channels, length))
         for direction, delay in zip(directions, delays, strict=True):
             gain = rng.uniform(0.2, 1) / (1 + delay / 0.008)
             dull = rng.uniform(-0.1, 0.5)
@@ -107,7 +113,7 @@ class SimulatedRoom:
     def tail(self, length: int, rng: np.random.Generator) -> Floats:
         """Draw the diffuse part of a response (2, length), at no particular level."""
         time = np.arange(length, dtype=np.float32) / RATE
-        noise = rng.standard_normal((2, length), np.float32)
+        noise = rng.standard_normal((self.head.channels, length), np.float32)
         low = signal.lfilter([0.4], [1, -0.6], noise).astype(np.float32)
         slow, fast = (np.exp(np.float32(-6.91 / t60) * time) for t60 in (self.decay, self.decay * rng.uniform(0.5, 1)))
         swell = np.clip((time - 0.004) / rng.uniform(0.005, 0.03), 0, 1)

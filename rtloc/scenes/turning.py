@@ -7,7 +7,7 @@ import numpy as np
 from rtloc.grid import HOP, RATE, Floats, wrap
 from rtloc.scenes.heads import Head
 from rtloc.scenes.mixing import at_level
-from rtloc.scenes.protocol import LEVEL, MaskerKind, Speech, draw_sound
+from rtloc.scenes.protocol import LEVEL, MaskerKind, Speech, draw_sound, draw_talk
 from rtloc.scenes.rooms import SimulatedRoom, convolve
 
 SECONDS = 8
@@ -54,12 +54,12 @@ class TurningScene:
         return times[kept], (degrees + rng.normal(0, _SENSOR_NOISE, len(times)))[kept] % 360
 
 
-def _turns(rng: np.random.Generator) -> Floats:
+def quick_turns(length: int, rng: np.random.Generator) -> Floats:
     """Draw the yaw of a head that rests for 0.5 to 2 s, then turns by 15 to 60 degrees in 0.3 to 0.6 s, and so on."""
-    times = np.arange(SECONDS * RATE) / RATE
+    times = np.arange(length) / RATE
     yaw = np.full(len(times), rng.uniform(-180, 180))
     start = 0.0
-    while (start := start + rng.uniform(0.5, 2)) < SECONDS:
+    while (start := start + rng.uniform(0.5, 2)) < length / RATE:
         duration = rng.uniform(0.3, 0.6)
         progress = 0.5 - 0.5 * np.cos(np.pi * np.clip((times - start) / duration, 0, 1))
         yaw += rng.choice([-1, 1]) * rng.uniform(15, 60) * progress
@@ -80,12 +80,10 @@ def _in_room(head: Head, sound: Floats, bearing: float, yaw: Floats, rng: np.ran
 def draw_turning_scene(head: Head, speech: Speech, maskers: MaskerKind, rng: np.random.Generator) -> TurningScene:
     """Draw a scene in which one sentence follows another from anywhere around the head."""
     length = SECONDS * RATE
-    dry = np.zeros(0, np.float32)
-    while len(dry) < length:
-        dry = np.r_[dry, at_level(draw_sound(speech, None, rng)[0], LEVEL)]
-    yaw = _turns(rng)
+    dry = draw_talk(speech, length, rng)
+    yaw = quick_turns(length, rng)
     bearing = rng.uniform(-180, 180)
-    talker = _in_room(head, dry[:length], bearing, yaw, rng)
+    talker = _in_room(head, dry, bearing, yaw, rng)
     masker_bearing = bearing + rng.uniform(_SEPARATION, 360 - _SEPARATION)
     masker = _in_room(head, draw_sound(maskers, length, rng)[0], masker_bearing, yaw, rng)
     mixture = at_level(talker, LEVEL) + at_level(masker, LEVEL + _MASKER_DB)

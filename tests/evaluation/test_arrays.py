@@ -44,8 +44,8 @@ def test_yaw_removes_the_extra_tracks_of_a_turning_head(own_data, tmp_path):
     [
         (["--measure", "array"], "--rooms FILE.sofa"),
         (["--measure", "array", "--microphones", "behind-the-ear"], "bare --microphones"),
-        (["--microphones", "0.1"], "for --measure array"),
-        (["--measure", "turning", "--ratio", "0"], "Give only --heads"),
+        (["--microphones", "0.1"], "measures: array, recordings"),
+        (["--measure", "turning", "--ratio", "0"], "takes no --ratio"),
     ],
 )
 def test_options_of_another_measure_are_refused(own_data, tmp_path, arguments, words):
