@@ -13,6 +13,7 @@ from rtloc.extras import require
 
 class Recipe(StrEnum):
     default = "default"
+    tracker = "tracker"
     paper = "paper"
 
 
@@ -20,7 +21,7 @@ def train(
     output: Annotated[Path, typer.Option(metavar="FOLDER", help="The new model folder.")],
     data: DataOption = None,
     recipe: Annotated[
-        Recipe, typer.Option(help="Train the default model, or the model that reproduces the paper.")
+        Recipe, typer.Option(help="Train the default model, train its tracker further, or train the paper's model.")
     ] = Recipe.default,
     seed: SeedOption = 0,
     effort: Annotated[

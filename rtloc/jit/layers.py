@@ -99,6 +99,26 @@ def add(x: Floats, other: Floats) -> None:
 
 
 @inlined
+def copy(x: Floats, out: Floats) -> None:
+    """Write x to the start of out."""
+    for k in range(0, len(x), WIDTH):
+        store(out, k, load(x, k))
+
+
+@inlined
+def clip(x: Floats, limit: float) -> None:
+    """x = min(max(x, -limit), limit)."""
+    for k in range(0, len(x), WIDTH):
+        store(x, k, minimum(maximum(load(x, k), -limit), limit))
+
+
+@inlined
+def logistic(x: float) -> float:
+    """Return 1 / (1 + exp(-x)) for a single value."""
+    return 1 / (1 + np.exp(np.float32(min(max(-x, -25.0), 25.0))))
+
+
+@inlined
 def relu(x: Floats) -> None:
     """x = max(x, 0)."""
     for k in range(0, len(x), WIDTH):

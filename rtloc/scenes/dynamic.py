@@ -1,21 +1,39 @@
-"""Dynamic scenes for training: turns, overlap, movement, silence, and poor microphones."""
+"""Dynamic scenes for training: turns, overlap, movement and silence, in crowds and other backgrounds."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+import typing
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import signal
 
-from rtloc.grid import HOP, HOPS_PER_SECOND, RATE, Floats, frontal
-from rtloc.scenes import synthesis
+from rtloc.grid import HOP, HOPS_PER_SECOND, RATE, Floats, frontal, wrap
+from rtloc.scenes import ambience, synthesis
 from rtloc.scenes.corpus import speaking
-from rtloc.scenes.heads import RESOLUTION
+from rtloc.scenes.devices import record
+from rtloc.scenes.heads import RESOLUTION, TAPS
 from rtloc.scenes.mixing import at_level
 from rtloc.scenes.rooms import SimulatedRoom, convolve
+from rtloc.scenes.turning import quick_turns
 
-type Utterance = Callable[[np.random.Generator], Floats]
-type Masker = Callable[[np.random.Generator, int], Floats]
 LEVEL = -30.0  # dBA of a talker
+_STANDS_OUT_DB = 5.0  # a talker is at least this much louder than any one voice of a crowd
+_HARSH_DB = -2.0  # with a lower direct-to-reverberant ratio, the worst maskers would leave nothing to learn from
+
+
+class Sources(typing.Protocol):
+    """Where a scene gets its dry sounds."""
+
+    def utterance(self, rng: np.random.Generator) -> Floats:
+        """Draw a sentence in any kind of voice."""
+
+    def chatter(self, rng: np.random.Generator, length: int) -> Floats:
+        """Draw `length` samples of one voice in a crowd."""
+
+    def masker(self, rng: np.random.Generator, length: int) -> Floats:
+        """Draw `length` samples of a sound that is not a voice."""
+
+    def ambience(self, rng: np.random.Generator) -> Floats:
+        """Draw the sound of a place."""
 
 
 @dataclass(frozen=True)
@@ -23,58 +41,157 @@ class DynamicScene:
     """A scene, and the truth about each talker in it."""
 
     audio: Floats
-    """(samples, 2) at the sample rate `rate`."""
+    """(samples, channels) at the sample rate `rate`."""
     rate: int
     voices: Floats
-    """(talkers, 2, samples) at 16 kHz, as the ears hear them."""
+    """(talkers, channels, samples) at 16 kHz, as the microphones hear them."""
     background: Floats
-    """(2, samples) at 16 kHz: everything else."""
+    """(channels, samples) at 16 kHz: everything else."""
     azimuths: Floats
-    """(talkers, hops), folded to the front."""
+    """(talkers, hops), folded to the front for two microphones."""
     speaking: np.ndarray
     """(talkers, hops)."""
     dry: Floats
     """(talkers, samples)."""
 
 
-def draw_dynamic_scene(
-    room: SimulatedRoom, hops: int, utterance: Utterance, masker: Masker, rng: np.random.Generator
-) -> DynamicScene:
-    """A random scene of `hops` hops."""
+def draw_dynamic_scene(room: SimulatedRoom, hops: int, sources: Sources, rng: np.random.Generator) -> DynamicScene:
+    """Draw a scene of `hops` hops."""
     length = hops * HOP
-    dry, spoken = _conversation(hops, utterance, rng)
-    turning = _movement(length, rng) if rng.random() < 0.06 else np.zeros(length, np.float32)  # of the listener's head
-    voices = np.zeros((len(dry), 2, length), np.float32)
+    has_ears = room.head.channels == 2
+    dry, spoken = _conversation(hops, sources, rng)
+    stage = _Stage(room, _head_turns(length, rng), sources, rng)
+    voices = np.zeros((len(dry), room.head.channels, length), np.float32)
     azimuths = np.zeros((len(dry), hops), np.float32)
-    places: list[float] = []
     for talker, sound in enumerate(dry):
-        start = _draw_azimuth(rng, places, 15, 0.06)
-        moves = rng.random() < (0.3 if len(dry) == 1 else 0.08)
-        path = start + turning + (_movement(length, rng) if moves else 0)
-        voices[talker] = _spatialize(room, sound, path, rng)
-        azimuths[talker] = frontal(path[HOP // 2 :: HOP])
-
-    background = np.zeros((2, length), np.float32)
-    for _ in range(rng.choice(3, p=[0.14, 0.72, 0.14] if len(dry) else [0.04, 0.8, 0.16])):
-        sound = masker(rng, length) * _masker_envelope(length, rng)
-        path = _draw_azimuth(rng, list(places), rng.choice([0, 10, 10]), 0.1) + turning
-        binaural = _spatialize(room, sound, path, rng)
-        # The paper's ratios reach -15 dB; with several talkers, such scenes would teach little.
-        ratio = rng.choice([rng.uniform(-18, 0), rng.uniform(-12, 18)]) if len(dry) < 2 else rng.uniform(-8, 15)
-        background += at_level(binaural, LEVEL - ratio)
-    if rng.random() < 0.35:
-        noise = room.head.diffuse(synthesis.coloured_noise(rng, (2, length)))
-        swell = np.exp(rng.choice([0, 0.3]) * synthesis.wander(rng, length, 3))
-        background += at_level(noise * swell, LEVEL - rng.uniform(-3, 35))
-    if rng.random() < 0.5:  # the microphones' own noise
-        background += rng.standard_normal((2, length), np.float32) * np.float32(
-            10 ** ((LEVEL - rng.uniform(25, 65)) / 20)
-        )
-    audio, rate = _record(voices.sum(axis=0) + background, rng)
+        if has_ears and talker == 1 and rng.random() < 0.08:
+            voices[talker] = stage.own_voice(sound)
+        else:
+            voices[talker], path = stage.talker(sound, moves=rng.random() < (0.35 if len(dry) == 1 else 0.12))
+            azimuths[talker] = (frontal if has_ears else wrap)(path[HOP // 2 :: HOP])
+    background = stage.background(len(dry))
+    audio, rate = record(voices.sum(axis=0) + background, rng)
     return DynamicScene(audio.T, rate, voices, background, azimuths, spoken, dry)
 
 
-def _conversation(hops: int, utterance: Utterance, rng: np.random.Generator) -> tuple[Floats, np.ndarray]:
+class _Stage:
+    """Places the sounds of one scene. `turning` is what the head's turns add to every azimuth, at each sample."""
+
+    def __init__(self, room: SimulatedRoom, turning: Floats, sources: Sources, rng: np.random.Generator) -> None:
+        self._room = room
+        self._turning = turning
+        self._sources = sources
+        self._rng = rng
+        self._length = len(turning)
+        self._turns_far = np.ptp(turning) > 15
+        self._behind = 0.5 if room.head.channels > 2 else 0.35 if self._turns_far else 0.1
+        self._taken: list[float] = []
+
+    def talker(self, sound: Floats, moves: bool) -> tuple[Floats, Floats]:
+        """Return a talker as the microphones hear them, and their azimuth at each sample."""
+        rng = self._rng
+        path = _draw_azimuth(rng, self._taken, 15, self._behind) + self._turning
+        path = path + (_movement(self._length, rng) if moves else 0)
+        room = _farther(self._room, rng.normal(0, 1.5))
+        dullness = rng.uniform(0.4, 0.9) if room.decay and rng.random() < 0.2 else 0.0  # of one who faces away
+        power = 1 + 10 ** (-room.direct_to_reverberant / 10) * bool(room.decay)
+        return self._place(room, sound, path, dullness) * np.float32(1.15 / np.sqrt(power)), path
+
+    def own_voice(self, sound: Floats) -> Floats:
+        """Return the wearer's own voice, which is ahead, close, loud and dull."""
+        room = replace(self._room, direct_to_reverberant=self._rng.uniform(14, 24))
+        close = synthesis.equalise(sound, self._rng, 2, self._rng.uniform(-4, -1))
+        return convolve(close, room.impulse(0, self._rng)) * np.float32(10 ** (self._rng.uniform(8, 16) / 20))
+
+    def background(self, talkers: int) -> Floats:
+        """Draw all that is not a talker."""
+        rng, head = self._rng, self._room.head
+        shape = head.channels, self._length
+        lowest_ratio = -18.0 if talkers < 2 else -8.0
+        if self._room.direct_to_reverberant < _HARSH_DB:
+            lowest_ratio = lowest_ratio / 2 + 1
+        total = np.zeros(shape, np.float32)
+        kind = rng.choice(["maskers", "crowd", "ambience"], p=[0.58, 0.25, 0.17])
+        if kind == "crowd":
+            total += self._crowd(rng.uniform(lowest_ratio / 2, 10))
+        if kind == "ambience" or (kind == "crowd" and rng.random() < 0.2):
+            diffused = ambience.METHODS[rng.integers(3)](head, self._sources.ambience(rng), self._length, rng)
+            total += at_level(diffused, LEVEL - rng.uniform(lowest_ratio / 2 if kind == "ambience" else 3, 12))
+        odds = [0.12, 0.75, 0.13] if talkers else [0.04, 0.82, 0.14]
+        for _ in range(rng.choice(3, p=odds) if kind == "maskers" else int(rng.random() < 0.12)):
+            sound = self._sources.masker(rng, self._length) * _masker_envelope(self._length, rng)
+            path = _draw_azimuth(rng, list(self._taken), rng.choice([0, 10, 10]), self._behind) + self._turning
+            is_loud = kind == "maskers" and talkers < 2 and rng.random() < 0.5
+            ratio = (
+                rng.uniform(lowest_ratio, 0) if is_loud else rng.uniform(lowest_ratio * (kind == "maskers") / 1.5, 16)
+            )
+            total += at_level(self._place(self._room, sound, path), LEVEL - ratio)
+        if rng.random() < 0.3:
+            noise = head.diffuse(synthesis.coloured_noise(rng, shape))
+            swell = np.exp(rng.choice([0, 0.3]) * synthesis.wander(rng, self._length, 3))
+            total += at_level(noise * swell, LEVEL - rng.uniform(-3, 35))
+        if rng.random() < 0.04:
+            total += at_level(synthesis.wind(rng, *shape), LEVEL - rng.uniform(-3, 20))
+        if rng.random() < 0.5:  # the microphones' own noise, which a faint voice hardly exceeds
+            ratio = rng.uniform(25, 65) if rng.random() < 0.9 else rng.uniform(3, 25)
+            total += rng.standard_normal(shape, np.float32) * np.float32(10 ** ((LEVEL - ratio) / 20))
+        return total
+
+    def _crowd(self, ratio: float) -> Floats:
+        """Draw many voices at many distances, `ratio` dB under a talker, or lower if one of them would stand out."""
+        rng = self._rng
+        powers = 10 ** (rng.normal(0, rng.uniform(0, 3), int(synthesis.log_uniform(rng, 8, 24))) / 10)
+        shares = powers / powers.sum()
+        farther_db = rng.uniform(2, 13)
+        total = np.zeros((self._room.head.channels, self._length), np.float32)
+        in_front = self._room.head.channels == 2 and rng.random() < 0.5
+        for share in shares:
+            room = _farther(self._room, farther_db + rng.normal(0, 1.5) - 10 * np.log10(share * len(shares)))
+            azimuth = rng.uniform(-90, 90) if in_front else rng.uniform(-180, 180)
+            path = azimuth + self._turning * self._turns_far
+            heard = self._place(room, self._sources.chatter(rng, self._length), path, reflections=0)
+            total += heard * np.float32(np.sqrt(share) / (heard.std() + 1e-9))
+        return at_level(total, LEVEL - max(ratio, 10 * np.log10(shares.max()) + _STANDS_OUT_DB))
+
+    def _place(
+        self, room: SimulatedRoom, sound: Floats, path: Floats, dullness: float = 0.0, reflections: int = 2
+    ) -> Floats:
+        """Place a sound along a path. `dullness` is the pole of a low-pass filter on the direct sound.
+
+        The reverberation is that of the path's middle. While the head turns, some `reflections` stay in the room.
+        """
+        rng = self._rng
+        low_pass = np.float32([1 - dullness]), np.float32([1, -dullness])
+        middle = float(path[len(path) // 2])
+        impulse = room.reverberation(middle, rng)
+        if not np.ptp(path):
+            impulse[:, :TAPS] += signal.lfilter(*low_pass, room.head.at(middle))
+            return convolve(sound, impulse)
+        heard = room.head.spatialize(signal.lfilter(*low_pass, sound), path)
+        count = reflections * bool(self._turns_far and room.decay)
+        gain = np.float32(np.sqrt(0.15 * 10 ** (-room.direct_to_reverberant / 10)))
+        for _ in range(count):
+            delayed = np.pad(sound, (int(rng.uniform(0.003, 0.03) * RATE), 0))[: len(sound)]
+            heard += gain * room.head.spatialize(delayed, rng.uniform(-180, 180) + self._turning)
+        return heard + convolve(sound, impulse * np.float32(np.sqrt(1 - 0.15 * count)))
+
+
+def _farther(room: SimulatedRoom, decibels: float) -> SimulatedRoom:
+    return replace(room, direct_to_reverberant=room.direct_to_reverberant - decibels)
+
+
+def _head_turns(length: int, rng: np.random.Generator) -> Floats:
+    """Draw the degrees by which a head has turned at each sample: quickly, slowly, in a slight sway, or not at all."""
+    kind = rng.random()
+    if kind < 0.17:
+        yaw = quick_turns(length, rng)
+        return (yaw - yaw[0]).astype(np.float32)
+    if kind < 0.22:
+        return _movement(length, rng)
+    return 1.5 * synthesis.wander(rng, length, 1.5) if kind < 0.3 else np.zeros(length, np.float32)
+
+
+def _conversation(hops: int, sources: Sources, rng: np.random.Generator) -> tuple[Floats, np.ndarray]:
     """Each talker's dry sound (talkers, samples), and the hops (talkers, hops) in which they speak."""
     talkers = rng.choice(4, p=[0.22, 0.38, 0.33, 0.07])
     dry = np.zeros((talkers, hops * HOP), np.float32)
@@ -86,7 +203,7 @@ def _conversation(hops: int, utterance: Utterance, rng: np.random.Generator) -> 
         at = 0 if rng.random() < 0.55 else int(rng.uniform(0, min(0.6 * hops, 500)))
         talker = group[0]
         while at < hops - 10:
-            sound = at_level(utterance(rng), LEVEL + rng.normal(0, 1.5)) * gains[talker]
+            sound = at_level(sources.utterance(rng), LEVEL + rng.normal(0, 1.5)) * gains[talker]
             words = speaking(sound)
             start = max(int(words.argmax() - rng.choice([0, 1, 5, 20])), 0)
             count = min(len(words) - start, hops - at, int(rng.integers(40, 200)) if len(group) > 1 else hops)
@@ -126,26 +243,3 @@ def _masker_envelope(length: int, rng: np.random.Generator) -> Floats:
     stop = rng.uniform(max(start, 0) + 0.2 * length, length) if rng.random() < 0.12 else 2 * length
     samples = np.arange(length, dtype=np.float32)
     return np.clip(np.minimum(samples - start, stop - samples) / rng.uniform(50, 3000), 0, 1)
-
-
-def _spatialize(room: SimulatedRoom, sound: Floats, path: Floats, rng: np.random.Generator) -> Floats:
-    """Place a sound along a path. The direct sound follows the path, and the reverberation is that of its middle."""
-    middle = float(path[len(path) // 2])
-    if not np.ptp(path):
-        return convolve(sound, room.impulse(middle, rng))
-    return room.head.spatialize(sound, path) + convolve(sound, room.reverberation(middle, rng))
-
-
-def _record(sound: Floats, rng: np.random.Generator) -> tuple[Floats, int]:
-    """Imitate a recording device. Returns the recorded sound and its sample rate."""
-    if rng.random() < 0.3:
-        sound = synthesis.equalise(sound, rng, 4, rng.normal(0, 1.5))
-    if rng.random() < 0.08:
-        sound = signal.sosfilt(signal.butter(3, rng.uniform(100, 400), "highpass", fs=RATE, output="sos"), sound)
-    if rng.random() < 0.08:
-        sound = signal.sosfilt(signal.ellip(10, 0.5, 80, rng.uniform(3300, 7500), fs=RATE, output="sos"), sound)
-    if rng.random() < 0.25:
-        sound = sound * 10 ** (np.array([[1], [-1]]) * rng.normal(0, 2) / 40)
-    rate = int(rng.choice([RATE, 8_000, 12_000, 48_000], p=[0.86, 0.05, 0.02, 0.07]))
-    sound = signal.resample_poly(sound.astype(np.float32), rate, RATE, axis=1)
-    return sound * np.float32(10 ** (rng.uniform(-30, 10) / 20)), rate

@@ -1,17 +1,23 @@
 """Fitting a method's activity floor and the calibration of its confidence, on validation scenes."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy import optimize, special
 
 from rtloc.frontend.frontend import evidence_of
-from rtloc.grid import grid_error
+from rtloc.grid import HOP, HOPS_PER_SECOND, Floats, frontal, grid_error
 from rtloc.localization.estimates import Estimates
 from rtloc.localization.methods import new_combiner
 from rtloc.model.model import Model
 from rtloc.progress import Report
+from rtloc.scenes import crowd
+from rtloc.scenes.places import Places
 from rtloc.scenes.protocol import Protocol
+from rtloc.scenes.rooms import SimulatedRoom
+from rtloc.scenes.turning import draw_turning_scene
 
 RECALL = 0.95  # the share of a talker's hops that should be active, at an SNR of 0 dB or more
 FLOORS = {"tracker": (0.3, 0.9), "weighted": (1e-5, 0.3)}  # the ranges in which the activity floor is searched
@@ -19,11 +25,44 @@ _FIRST_SCENE_NUMBER = 100_000  # so that these scenes differ from those that tun
 _BISECTIONS = 7
 
 
-def fit_decisions(model: Model, method: str, protocol: Protocol, count: int, report: Report) -> Model:
-    """Return the model with one method's activity floor and confidence fitted on `count` scenes."""
-    scenes = [protocol.scene(_FIRST_SCENE_NUMBER + number) for number in range(count)]
-    evidence = [evidence_of(model, scene.audio) for scene in scenes]
-    talking = [scene.clearly_talking for scene in scenes]
+class Case(NamedTuple):
+    """A validation scene, with its truth at each hop."""
+
+    audio: Floats
+    azimuths: Floats
+    clearly_talking: np.ndarray
+    """The hops that should be active."""
+
+
+def protocol_cases(protocol: Protocol, count: int) -> Iterator[Case]:
+    """Yield scenes of one talker and one masker."""
+    for number in range(count):
+        scene = protocol.scene(_FIRST_SCENE_NUMBER + number)
+        yield Case(scene.audio, np.full(len(scene.clearly_talking), scene.azimuth), scene.clearly_talking)
+
+
+def real_life_cases(protocol: Protocol, places: Places | None, count: int) -> Iterator[Case]:
+    """Yield crowds, turning heads with no yaw, and walks with and without ambience: up to `count` of each."""
+    for number in range(_FIRST_SCENE_NUMBER, _FIRST_SCENE_NUMBER + count):
+        scene, ratio, _ = crowd.crowd_scene(replace(protocol, ratios=crowd.RATIOS), number)
+        yield Case(
+            (scene.talker + scene.crowd).T, np.full(len(scene.talking), scene.azimuth), scene.talking & (ratio >= 0)
+        )
+        rng, kind, _, _, room = protocol.setting(number, stream=9)
+        if isinstance(room, SimulatedRoom):
+            turning = draw_turning_scene(room.head, protocol.speech, protocol.maskers[kind], rng)
+            yield Case(turning.audio, frontal(turning.azimuths), np.zeros(len(turning.azimuths), bool))
+        if places and number % 2:
+            audio, ambience, truth, _ = places.scene(number)
+            azimuths, is_speech = truth.at(np.arange(1, len(audio) // HOP + 1) / HOPS_PER_SECOND)
+            is_clean = number % 6 == 1
+            yield Case(audio if is_clean else audio + ambience, azimuths, is_speech & is_clean)
+
+
+def fit_decisions(model: Model, method: str, cases: Iterable[Case], report: Report) -> Model:
+    """Return the model with one method's activity floor and confidence fitted on these scenes."""
+    evidence, azimuths, talking = zip(*((evidence_of(model, audio), *truth) for audio, *truth in cases), strict=True)
+    count = len(evidence)
     settings = replace(model.settings[method], confidence_slope=1.0, confidence_offset=0.0, confidence_side=0.0)
 
     def run(floor: float, among: list[int]) -> Estimates:
@@ -40,7 +79,7 @@ def fit_decisions(model: Model, method: str, protocol: Protocol, count: int, rep
     floor = float(f"{low:.3g}")
 
     result = run(floor, list(range(count)))
-    truth = np.repeat([scene.azimuth for scene in scenes], [len(hops) for hops in talking])
+    truth = np.concatenate(azimuths)
     right = (grid_error(result.azimuth, truth) <= 5)[result.active]
     log_odds = special.logit(result.confidence[result.active].clip(1e-6, 1 - 1e-6))
     terms = np.column_stack([log_odds, np.ones(len(log_odds)), np.square(result.azimuth[result.active] / 90)])

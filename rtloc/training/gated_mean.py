@@ -1,4 +1,4 @@
-"""A gated running mean along time, which is the recurrence of the tracker's and the aid's networks."""
+"""A gated running mean along time, which is the recurrence of the aid's network."""
 
 from typing import Any
 

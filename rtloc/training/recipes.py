@@ -1,8 +1,9 @@
-"""From a data folder to a model: the stages that train the default model, and those that train the paper's."""
+"""From a data folder to a model: the stages that train the default model, its tracker alone, or the paper's."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -15,16 +16,18 @@ from rtloc.model.model import Model
 from rtloc.model.settings import Settings
 from rtloc.progress import Report
 from rtloc.scenes import protocol as protocols
+from rtloc.scenes.corpus import by_subfolder
 from rtloc.scenes.heads import Head
-from rtloc.scenes.protocol import LEFT_OUT, Protocol
+from rtloc.scenes.places import Places
+from rtloc.scenes.protocol import Protocol
 from rtloc.scenes.rooms import MeasuredRoom, Room, SimulatedRoom
 from rtloc.training.aid.train import fit_aid
 from rtloc.training.bands import pairs
 from rtloc.training.bands.calibration import Size, calibrate, fit_network
-from rtloc.training.decisions import fit_decisions
+from rtloc.training.decisions import fit_decisions, protocol_cases, real_life_cases
 from rtloc.training.separator.train import fit_separator
 from rtloc.training.sounds import Bank, Sounds
-from rtloc.training.tracker.dataset import HeadCondition
+from rtloc.training.tracker.conditions import HeadCondition, bare_pairs, whole_circle
 from rtloc.training.tracker.train import fit_tracker
 from rtloc.training.weighted.dictionary import fit_dictionary, speech_spectra
 from rtloc.training.weighted.tuning import Effort, Search, distortion_ratio, tune
@@ -35,7 +38,9 @@ _UNRELIABLE_ROOMS = ("rostock_netzwerkakademie",)  # its labels look about 6 deg
 # at 70. That does not bias a choice between settings, but it would lower every confidence.
 _UNTYPICAL_ROOMS = ("aachen_aula",)
 _FIRST_NMF = Settings(beta=4.0, masker_atoms=16, speech_sparsity=0.08)
-TRACKER_STEPS = 10_500
+TRACKER_STEPS = 10_000
+FINE_TUNING_STEPS = 4_000
+TRACKER_STREAMS = 40
 SEPARATOR_STEPS = 5_600
 AID_STEPS = 12_000
 
@@ -63,7 +68,23 @@ class Recipe:
     @cached_property
     def speech(self) -> Bank:
         """The training speech."""
-        return Bank(self.data / "speech" / "train", self.work / "speech.npy", self.report)
+        return Bank(by_subfolder(self.data / "speech" / "train"), self.work / "speech.npy", self.report)
+
+    @cached_property
+    def sounds(self) -> Sounds:
+        """All the training sounds."""
+        return Sounds.read(self.data, self.speech, self.work, self.report)
+
+    @cached_property
+    def heads(self) -> list[Head]:
+        """The training heads, and their mirror images."""
+        heads = protocols.heads_in(self.data / "heads" / "train")
+        return heads + [head.mirrored() for head in heads]
+
+    @cached_property
+    def validation(self) -> Protocol:
+        """The scenes that settings are chosen on."""
+        return _without_rooms(protocols.standard(self.data, "val", self.seed), _UNRELIABLE_ROOMS)
 
     def spectra(self, room: Callable[[np.random.Generator], Room]) -> Floats:
         """Collect the band magnitudes of 500 sentences for a dictionary, as the paper does."""
@@ -79,39 +100,40 @@ class Recipe:
         effort = Effort(self.count(24), self.count(252), self.count(504))
         return tune(model, search, effort, self.seed, self.report)
 
+    def tracker(self, model: Model, steps: int) -> Model:
+        """Train the tracker. It must also work behind networks that users calibrate, so some scenes go through such."""
+        heads = self.heads
+        conditions = [HeadCondition(heads, model, 0.78), *bare_pairs(model, 0.1), *whole_circle(model, self.seed)]
+        for number, head in enumerate([heads[len(heads) // 4], heads[-1], Head.bare(0.08)]):
+            folder = self.work / f"calibration-{number}"
+            if not folder.exists():
+                calibrate(model, head, self.seed, 0.25 * self.effort, self.report).save(folder)
+            conditions.append(HeadCondition([head], Model.load(folder), 0.04))
+        settings = self.count(steps), TRACKER_STREAMS, self.seed, self.work / "tracker.pt", self.report
+        return fit_tracker(model, conditions, self.sounds, Sizes(), *settings)
+
     def decided(self, model: Model, methods: list[str], protocol: Protocol) -> Model:
         """Fit the activity floor and the confidence of some methods."""
         protocol = _without_rooms(protocol, _UNTYPICAL_ROOMS)
         for method in methods:
-            model = fit_decisions(model, method, protocol, self.count(252, protocol.cycle // 4), self.report)
+            cases = protocol_cases(protocol, self.count(252, protocol.cycle // 4))
+            if method == "tracker":  # the other methods do not work in such scenes, whatever their confidence
+                has_ambience = (self.data / "ambience" / "train").is_dir()
+                places = Places.standard(self.data, "val", self.seed) if has_ambience else None
+                cases = chain(cases, real_life_cases(protocol, places, self.count(90)))
+            model = fit_decisions(model, method, cases, self.report)
         return model
 
 
 def default_stages(recipe: Recipe) -> Iterator[Stage]:
     """Yield the default model's stages. It trains on many heads in simulated rooms, and chooses on validation sets."""
-    heads = protocols.heads_in(recipe.data / "heads" / "train")
-    heads += [head.mirrored() for head in heads]
-    validation = _without_rooms(protocols.standard(recipe.data, "val", recipe.seed), _UNRELIABLE_ROOMS)
-    maskers = Bank(recipe.data / "maskers" / "train", recipe.work / "maskers.npy", recipe.report, without=LEFT_OUT)
-    sounds = Sounds(recipe.speech, maskers)
+    heads, sounds, validation = recipe.heads, recipe.sounds, recipe.validation
     spectra = recipe.spectra(lambda rng: SimulatedRoom(heads[rng.integers(len(heads))], 0, 0))
 
     def networks(model: Model) -> Model:
         size = Size(recipe.count(400_000, 500), recipe.count(8_000, 20))
         model = fit_network(model, heads, sounds, size, recipe.seed, recipe.report, recipe.work / "bands.pt")
         return recipe.first_nmf(model, spectra)
-
-    def tracker(model: Model) -> Model:
-        # The tracker must also work behind networks that users calibrate, so some scenes go through such networks.
-        head_conditions = [HeadCondition(heads, model, 0.82)]
-        for number, head in enumerate([heads[len(heads) // 4], heads[-1], Head.bare(0.08), Head.bare(0.15)]):
-            folder = recipe.work / f"calibration-{number}"
-            if not folder.exists():
-                calibrate(model, head, recipe.seed, 0.25 * recipe.effort, recipe.report).save(folder)
-            head_conditions.append(HeadCondition([head], Model.load(folder), 0.045))
-        steps = recipe.count(TRACKER_STEPS)
-        checkpoint = recipe.work / "tracker.pt"
-        return fit_tracker(model, head_conditions, sounds, Sizes(), steps, recipe.seed, checkpoint, recipe.report)
 
     def pair(name: str, model: Model) -> Model:
         size = Size(recipe.count(150_000, 500), recipe.count(5_000, 20))
@@ -137,12 +159,23 @@ def default_stages(recipe: Recipe) -> Iterator[Stage]:
         "decisions",
         partial(recipe.decided, methods=["unweighted", "nmf", "nmf-offline", "apab"], protocol=validation),
     )
-    yield "tracker", tracker
+    for name in pairs.NETWORKS:
+        yield name, partial(pair, name)
+    yield "tracker", partial(recipe.tracker, steps=TRACKER_STEPS)
     yield "tracker-decisions", partial(recipe.decided, methods=["tracker"], protocol=validation)
     yield "separator", separator
     yield "aid", aid
-    for name in pairs.NETWORKS:
-        yield name, partial(pair, name)
+
+
+def tracker_stages(recipe: Recipe) -> Iterator[Stage]:
+    """Yield the stages that train the default model's tracker further. All else comes from that model."""
+    validation = recipe.validation
+
+    def tracker(empty: Model) -> Model:
+        return recipe.tracker(Model.load().as_base().updated(training=empty.training), FINE_TUNING_STEPS)
+
+    yield "tracker", tracker
+    yield "tracker-decisions", partial(recipe.decided, methods=["tracker"], protocol=validation)
 
 
 def paper_stages(recipe: Recipe) -> Iterator[Stage]:
@@ -177,4 +210,4 @@ def paper_stages(recipe: Recipe) -> Iterator[Stage]:
     yield "decisions", partial(recipe.decided, methods=["unweighted", "nmf", "nmf-offline", "apab"], protocol=dry)
 
 
-RECIPES = {"default": default_stages, "paper": paper_stages}
+RECIPES = {"default": default_stages, "tracker": tracker_stages, "paper": paper_stages}

@@ -18,7 +18,7 @@ def bump(azimuth):
     return np.exp(-0.5 * np.square((AZIMUTHS - azimuth) / 4))
 
 
-def talk(hops, *azimuths, bands_say=None, condition=0):
+def talk(hops, *azimuths, bands_say=None, condition=0, places=None):
     """Some hops in which talkers are at `azimuths`. The first is the main one. The bands agree, unless told not to."""
     records = tuple(np.zeros(hops, layout) for layout in (HOP_RECORD, features.INPUTS, network.OUTPUTS))
     analysed, inputs, outputs = records
@@ -26,6 +26,7 @@ def talk(hops, *azimuths, bands_say=None, condition=0):
     presence = sum((abs(AZIMUTHS - azimuth) <= 5) * (0.9 + 0.09 * bump(azimuth)) for azimuth in azimuths)
     outputs["logits"][..., network.PRESENCE] = logit(np.clip(presence, 1e-3, 0.999))
     outputs["activity"] = 6 if azimuths else -6
+    outputs["logits"][..., network.PLACE] = 20 if places is None else 12 * sum(map(bump, places)) - 6
     if azimuths:
         outputs["logits"][..., network.MAIN_TALKER] = np.log(bump(azimuths[0]) + 1e-6)
         outputs["mask"] = 1
@@ -87,6 +88,13 @@ def test_track_outlives_its_talker_for_long_only_once_confirmed(talked, shown):
     assert_tracks(result[: talked + shown], 30)
     assert_tracks(result[talked + shown :])
     assert result.azimuth[-1] == pytest.approx(30, abs=1)  # the main azimuth is held
+
+
+def test_silent_track_is_hidden_while_the_network_says_that_its_talker_has_left():
+    result = track(talk(120, 30), talk(50, places=[30]), talk(60, -20, places=[-20]), talk(10, -20, places=[30, -20]))
+    assert_tracks(result[:170], 30)
+    assert_tracks(result[200:230], np.nan, -20)
+    assert_tracks(result[230:], 30, -20)
 
 
 def test_fourth_talker_takes_the_column_that_has_been_silent_for_longest():

@@ -162,6 +162,8 @@ def test_damaged_file_is_refused_by_name(folder, name, damage):
         lambda manifest: manifest["networks"]["tracker"].pop("sizes"),
         lambda manifest: manifest["networks"]["tracker"]["sizes"].update(memory=10**9),
         lambda manifest: manifest["networks"]["tracker"]["sizes"].update(memory=96.0),
+        lambda manifest: manifest["networks"]["tracker"]["sizes"].update(feedback=3),
+        lambda manifest: manifest["networks"]["tracker"]["sizes"].update(feedback=1),
         lambda manifest: manifest["networks"]["tracker"]["test_vector"].update(mask="high"),
         lambda manifest: manifest["sha256"].pop("bands.onnx"),
         lambda manifest: manifest["settings"]["nmf"].update(beta="high"),

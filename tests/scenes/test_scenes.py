@@ -13,7 +13,7 @@ from rtloc.scenes.heads import Head
 from rtloc.scenes.mixing import a_weighted_power
 from rtloc.scenes.protocol import standard
 from rtloc.scenes.rooms import MeasuredRoom, SimulatedRoom
-from rtloc.scenes.synthesis import coloured_noise, syllables
+from rtloc.training.sounds import Sounds
 from scripts.support.helpers import RATE, sphere, write_sofa
 
 CIRCLE = range(-165, 181, 15)
@@ -211,9 +211,7 @@ def test_life_scenes_put_the_talker_where_the_label_says(head):
     checked, talkers = 0, set()
     for seed in range(30):
         rng = np.random.default_rng(seed)
-        scene = draw_dynamic_scene(
-            SimulatedRoom(head, 0, 0), 200, lambda rng: syllables(rng, RATE), coloured_noise, rng
-        )
+        scene = draw_dynamic_scene(SimulatedRoom(head, 0, 0), 200, Sounds(), rng)
         assert scene.audio.shape == (2 * scene.rate, 2)
         talkers.add(len(scene.dry))
         if len(scene.dry) == 1:

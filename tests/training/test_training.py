@@ -6,6 +6,7 @@ import subprocess
 import sys
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 
 import joblib
@@ -33,8 +34,10 @@ from rtloc.training.gated_mean import gated_mean, scanned_gated_mean
 from rtloc.training.separator.network import Separator
 from rtloc.training.separator.train import fit_separator
 from rtloc.training.sounds import Sounds
-from rtloc.training.tracker.dataset import Batches, HeadCondition, main_talker
+from rtloc.training.tracker.conditions import HeadCondition, whole_circle
+from rtloc.training.tracker.dataset import Batches
 from rtloc.training.tracker.export import with_tracker
+from rtloc.training.tracker.labels import main_talker
 from rtloc.training.tracker.network import TrackerNetwork
 from rtloc.training.tracker.train import fit_tracker
 from rtloc.training.weighted import tuning
@@ -75,6 +78,13 @@ def test_stopped_training_resumes_and_ends_as_an_unbroken_run(own_data, tmp_path
     assert set(json.loads(manifest)["training"]["data"]) >= {"speech/train", "heads/train"}
     assert str(own_data) not in manifest
     assert_refused(run("train", "--output", tmp_path / "whole", "--data", own_data), "already exists")
+
+
+def test_tracker_recipe_starts_from_the_default_and_stores_only_its_tracker(own_data, tmp_path):
+    model = pipeline.train(own_data, tmp_path / "mine", "tracker", effort=EFFORT)
+    assert {path.name for path in (tmp_path / "mine").iterdir()} == {"manifest.json", "arrays.npz"}
+    assert (model.base, model.networks["tracker"]["sizes"]["feedback"]) == ("default", 3)
+    assert locate(talker(30), RATE, model).overall_azimuth == pytest.approx(30, abs=5)
 
 
 def test_papers_recipe_gives_every_system_of_the_paper(own_data, tmp_path):
@@ -127,9 +137,10 @@ def test_gated_mean_follows_its_recurrence_and_has_the_right_gradient(run):
 )
 def test_tracker_of_other_sizes_trains_exports_and_runs(tmp_path, sizes):
     default = Model.load()
-    conditions = [HeadCondition([Head.sphere()], default, 1.0)]
+    conditions = [HeadCondition([Head.sphere()], default, 1.0), *whole_circle(default, 0)]
     # The export raises unless the kernel gives PyTorch's outputs.
-    fit_tracker(default, conditions, Sounds(), sizes, 3, 0, tmp_path / "state.pt", quiet).save(tmp_path / "model")
+    untrained = replace(default, networks={name: each for name, each in default.networks.items() if name != "tracker"})
+    fit_tracker(untrained, conditions, Sounds(), sizes, 6, 2, 0, tmp_path / "state.pt", quiet).save(tmp_path / "model")
     model = Model.load(tmp_path / "model")
     assert model.tensors["tracker.embed.weight"].shape == (sizes.embedding, 328)
     posterior = locate(talker(30), RATE, model).posterior
@@ -171,7 +182,7 @@ def test_every_tensor_of_a_step_is_on_the_device_that_pytorch_offers(name, monke
     train = {
         "bands.network": lambda: calibrate(model, heads[0], 0, 1e-4, quiet),
         "tracker.train": lambda: fit_tracker(
-            model, [HeadCondition(heads, model, 1)], Sounds(), Sizes(), 1, 0, state, quiet
+            model, [HeadCondition(heads, model, 1)], Sounds(), Sizes(), 1, 2, 0, state, quiet
         ),
         "aid.train": lambda: fit_aid(model, heads, Sounds(), 1, 0, tmp_path, quiet),
         "separator.train": lambda: fit_separator(model, heads, Sounds(), 1, 0, state, quiet),
@@ -219,13 +230,12 @@ def test_export_that_differs_from_pytorch_is_caught(monkeypatch):
 
 def test_batch_depends_on_the_seed_and_the_step_alone():
     def batch(seed, steps):
-        lessons = Batches([HeadCondition([Head.bare(0.1)], Model.load(), 1.0)], Sounds(), seed, steps=2)
-        batches = [lessons.batch(step)[0] for step in steps]
-        lessons.close()
-        return batches[-1]
+        conditions = [HeadCondition([Head.bare(0.1)], Model.load(), 1.0)]
+        with closing(Batches(conditions, Sounds(), seed, 2, 4, torch.device("cpu"))) as batches:
+            return [part.numpy() for part in [batches.batch(step) for step in steps][-1]]
 
     np.testing.assert_equal(batch(0, [0, 1]), batch(0, [1]))
-    assert not np.array_equal(batch(0, [1])["inputs"], batch(1, [1])["inputs"])
+    assert not np.array_equal(batch(0, [1])[0], batch(1, [1])[0])
 
 
 def test_main_talker_label_follows_a_turn_and_does_not_flicker_in_overlap():

@@ -43,8 +43,9 @@ def _weights_of(model: Model) -> Records:
 
 def run_network(model: Model, inputs: Records) -> Records:
     """Run a model's network from a fresh state on some hops' `inputs`, and return its outputs."""
-    outputs = np.empty(len(inputs), network.OUTPUTS)
-    network.run(_weights_of(model), new_state(network.state_layout(model)), inputs, outputs, len(inputs))
+    directions = inputs["evidence"].shape[1]
+    outputs = np.empty(len(inputs), network.outputs_layout(directions))
+    network.run(_weights_of(model), new_state(network.state_layout(model, directions)), inputs, outputs, len(inputs))
     return outputs
 
 
@@ -60,7 +61,9 @@ def probe_features(evidence: Evidence) -> Records:
 def _probe(model: Model) -> dict[str, Floats]:
     inputs = probe_features(probe_evidence())
     outputs = run_network(model, inputs)
-    return features.by_name(inputs) | {name: outputs[name] for name in ("logits", "mask", "activity")}
+    logits, places = np.split(outputs["logits"], [network.PLACE], axis=2)
+    results = {"logits": logits, "places": places, "mask": outputs["mask"], "activity": outputs["activity"]}
+    return features.by_name(inputs) | results
 
 
 SPEC = NetworkSpec("tracker", features.NAMES, _probe)
@@ -115,6 +118,7 @@ class Tracker(Combiner):
         maps = [
             *(self._features[name][0] for name in ("mean_posterior", "last_posterior")),
             self._network["memory"].reshape(self._directions, -1),
+            self._network["beliefs"][0],
             *(tracks[name][0] for name in ("nearby", "mean_presence", "mean_posterior", "support")),
         ]
         return SpatialState(maps, tracks["azimuth"], *(tracks[name][0] for name in ("tracks", "silent_hops", "nearby")))

@@ -11,7 +11,7 @@ from rtloc.jit.simd import load, reduce_sum
 from rtloc.localization.directions import index_of, mass, peak, refine, softmax, value_at, wrapped
 from rtloc.localization.result import DECISION, calibrated, complete, sigmoid
 from rtloc.localization.tracker.features import LOG_POSTERIOR, ONSET_LOG_POSTERIOR
-from rtloc.localization.tracker.network import MAIN_TALKER, PRESENCE
+from rtloc.localization.tracker.network import MAIN_TALKER, PLACE, PRESENCE
 
 # The choice of the main talker.
 _MEAN_ALPHA = 0.02  # per hop, for the running means of presence and of the posterior
@@ -30,9 +30,12 @@ _BIRTH_PRESENCE = 0.6
 _BIRTH_HOPS = 30  # for which that presence must last, unless there is no other track
 SETTLING_HOPS = 40  # a birth waits this much longer after a turn of the head, while stale memories fade
 _SURVIVAL_PRESENCE = 0.5
-_LONGEST_PAUSE_HOPS = 550  # for which a silent track keeps its column
+LONGEST_PAUSE_HOPS = 550  # for which a silent track keeps its column
 _CONFIRMATION_HOPS = 100  # of talk. A confirmed track is shown through a pause; another may be a wrong first guess
 _HANGOVER_HOPS = 20  # for which an unconfirmed track is shown in a pause
+_LEAST_PLACE = (
+    0.3  # a silent track is shown only while the network thinks it this likely that its talker is still there
+)
 
 # Voice activity detection.
 _ACTIVITY_HYSTERESIS = 0.4  # once speech has started, the activity floor is scaled by this
@@ -65,7 +68,7 @@ def state_layout(directions: int) -> np.dtype[Any]:
     )
 
 
-FRESH = {"azimuth": np.nan, "tracks": np.nan, "silent_hops": _LONGEST_PAUSE_HOPS + 1, "silence": _SILENCE_HOPS}
+FRESH = {"azimuth": np.nan, "tracks": np.nan, "silent_hops": LONGEST_PAUSE_HOPS + 1, "silence": _SILENCE_HOPS}
 
 
 @subkernel
@@ -128,7 +131,7 @@ def _associate(s: Any, azimuth: float, may_start: bool) -> None:
     column = -1
     distance = 180.0
     for k in range(MAX_TALKERS):
-        held = s.silent_hops[k] <= _LONGEST_PAUSE_HOPS and _within_gate(s, _index(s, s.tracks[k]), _index(s, azimuth))
+        held = s.silent_hops[k] <= LONGEST_PAUSE_HOPS and _within_gate(s, _index(s, s.tracks[k]), _index(s, azimuth))
         if held and abs(wrapped(s.tracks[k] - azimuth)) < distance:
             column = k
             distance = abs(wrapped(s.tracks[k] - azimuth))
@@ -146,12 +149,12 @@ def _associate(s: Any, azimuth: float, may_start: bool) -> None:
 
 
 @subkernel
-def _update_tracks(s: Any, main: int, talkers: Floats) -> None:
+def _update_tracks(s: Any, main: int, logits: Floats, talkers: Floats) -> None:
     """Update the tracks from the main direction (-1 if nobody talks) and the other peaks of presence."""
     alone = True
     for k in range(MAX_TALKERS):
-        s.silent_hops[k] = min(s.silent_hops[k] + 1, _LONGEST_PAUSE_HOPS + 1)
-        alone = alone and s.silent_hops[k] > _LONGEST_PAUSE_HOPS
+        s.silent_hops[k] = min(s.silent_hops[k] + 1, LONGEST_PAUSE_HOPS + 1)
+        alone = alone and s.silent_hops[k] > LONGEST_PAUSE_HOPS
     for d in range(len(s.presence)):
         s.occupied_hops[d] = s.occupied_hops[d] + 1 if main >= 0 and s.nearby[d] > _BIRTH_PRESENCE else 0
     if main >= 0:
@@ -165,15 +168,14 @@ def _update_tracks(s: Any, main: int, talkers: Floats) -> None:
                 _associate(s, refine(s.presence, d), s.occupied_hops[d] >= _BIRTH_HOPS)
     for k in range(MAX_TALKERS):
         for other in range(MAX_TALKERS):  # a talker who walks up to a silent track takes its place
-            close = s.silent_hops[k] == 0 and 0 < s.silent_hops[other] <= _LONGEST_PAUSE_HOPS
+            close = s.silent_hops[k] == 0 and 0 < s.silent_hops[other] <= LONGEST_PAUSE_HOPS
             if close and _within_gate(s, _index(s, s.tracks[k]), _index(s, s.tracks[other])):
-                s.silent_hops[other] = _LONGEST_PAUSE_HOPS + 1
+                s.silent_hops[other] = LONGEST_PAUSE_HOPS + 1
     for k in range(MAX_TALKERS):
-        talkers[k] = (
-            s.tracks[k]
-            if s.silent_hops[k] <= (_LONGEST_PAUSE_HOPS if s.active_hops[k] >= _CONFIRMATION_HOPS else _HANGOVER_HOPS)
-            else np.nan
-        )
+        is_shown = s.silent_hops[k] <= _HANGOVER_HOPS
+        if s.active_hops[k] >= _CONFIRMATION_HOPS and s.silent_hops[k] <= LONGEST_PAUSE_HOPS:
+            is_shown = s.silent_hops[k] == 0 or sigmoid(logits[_index(s, s.tracks[k]), PLACE]) > _LEAST_PLACE
+        talkers[k] = s.tracks[k] if is_shown else np.nan
 
 
 @kernel
@@ -208,7 +210,7 @@ def decide(state: Records, hops: Records, inputs: Records, outputs: Records, res
         s.active = speech and (s.active or _is_confirmed(s, _index(s, azimuth)))
         if s.active:
             s.azimuth = azimuth
-        _update_tracks(s, _index(s, s.azimuth) if s.active else -1, out.talkers)
+        _update_tracks(s, _index(s, s.azimuth) if s.active else -1, network.logits, out.talkers)
 
         out.confidence = 0.0
         if usable and not np.isnan(s.azimuth):

@@ -78,7 +78,7 @@ def _scene(heads: Sequence[Head], sounds: Sounds, rng: np.random.Generator) -> D
     room = SimulatedRoom.draw(heads[int(rng.integers(len(heads)))], rng, anechoic=0.15)
     if rng.random() < 0.18:
         room = SimulatedRoom(room.head, rng.uniform(0.6, 2.2), rng.uniform(-7, 4))
-    while not (scene := draw_dynamic_scene(room, _SCENE_HOPS, sounds.utterance, sounds.masker, rng)).speaking.any():
+    while not (scene := draw_dynamic_scene(room, _SCENE_HOPS, sounds, rng)).speaking.any():
         pass
     gains = 10 ** (rng.normal(0, 2.5, (len(scene.voices), 1, 1)) / 20)
     background = scene.background * rng.choice([1, 0.03], p=[0.8, 0.2])

@@ -82,14 +82,8 @@ def _behind_the_ear_parts(head: Head, sounds: Sounds, rng: np.random.Generator) 
 
 
 def _left_aids(rng: np.random.Generator) -> list[Head]:
-    """Put a front and a rear microphone on spherical heads. An aid is tilted, so they may be under 1 cm apart."""
-    heads = []
-    for _ in range(60):
-        radius = rng.uniform(0.078, 0.1)
-        middle = rng.uniform(90, 108)
-        half = np.degrees(rng.uniform(0.007, 0.017) / radius) / 2
-        heads.append(Head.sphere(radius, (middle - half, middle + half)))
-    return heads
+    """Draw the front and the rear microphone of many left hearing aids."""
+    return [Head("left aid", Head.with_aids(rng).impulses[:, ::2]) for _ in range(60)]
 
 
 def fit_pair_network(
