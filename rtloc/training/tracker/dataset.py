@@ -11,7 +11,7 @@ from torch import Tensor
 
 from rtloc.frontend.array_frontend import ArrayFrontEnd
 from rtloc.frontend.frontend import FrontEnd
-from rtloc.grid import HOPS_PER_SECOND, Floats
+from rtloc.grid import CIRCLE_DIRECTIONS, DIRECTIONS, HOPS_PER_SECOND, Floats
 from rtloc.jit.compile import new_state
 from rtloc.localization.tracker import features
 from rtloc.scenes.dynamic import DynamicScene, draw_dynamic_scene
@@ -23,7 +23,9 @@ from rtloc.training.workers import SceneWorkers
 
 SPAN = 100  # hops that a step back-propagates through; the state carries on into the next step
 ROUND = 40  # steps in a round; each round brings in new scenes
-REUSE = 4  # each scene is used in this many rounds
+REUSE = 3  # each scene is used in this many rounds, on average
+# Those rounds are spread over so many. In rounds that follow each other, the network would learn the scenes by heart.
+_KEPT_ROUNDS = {DIRECTIONS: 28, CIRCLE_DIRECTIONS: 6}
 WITHOUT_NMF = 0.1  # share of scenes without the NMF input, so that its worth can be measured afterwards
 _HARSH_ROOMS = 0.3
 _SCENE_SPANS = (3, 5, 8, 18)  # the possible lengths of a scene, in spans
@@ -72,6 +74,7 @@ class Batches:
     ) -> None:
         self._seed = seed
         self._device = device
+        self._kept_rounds = _KEPT_ROUNDS[conditions[0].directions]
         self._round_steps = min(ROUND, steps)
         mean_spans = np.dot(_SCENE_SPANS, _SCENE_SPAN_ODDS)
         self._new_scenes = math.ceil(streams * self._round_steps / REUSE / mean_spans)  # in each round
@@ -86,8 +89,9 @@ class Batches:
         self._workers.close()
 
     def _fill_streams(self, number: int) -> None:
-        """Shuffle one round's scenes, and lay them end to end in the streams."""
-        scenes = range(number * self._new_scenes, (number + REUSE) * self._new_scenes)
+        """Lay a round's new scenes end to end in the streams, and fill those up with earlier scenes, all shuffled."""
+        end = number + REUSE
+        scenes = range(max(end - self._kept_rounds, 0) * self._new_scenes, end * self._new_scenes)
         for stream in self._streams:
             stream.clear()
         self._pool = {scene: spans for scene, spans in self._pool.items() if scene in scenes}
@@ -97,7 +101,10 @@ class Batches:
                 self._pool[scene] = list(zip(inputs, labels, strict=True))
                 self._workers.discard_before(scene + 1)
         self._filled_round = number
-        for scene in itertools.cycle(np.random.default_rng([self._seed, 4, number]).permutation(scenes).tolist()):
+        rng = np.random.default_rng([self._seed, 4, number])
+        new, earlier = scenes[-self._new_scenes :], rng.permutation(scenes[: -self._new_scenes])
+        chosen = rng.permutation(np.r_[new, earlier[: (REUSE - 1) * self._new_scenes]])
+        for scene in itertools.cycle([*chosen.tolist(), *earlier[::-1].tolist()]):
             shortest = min(self._streams, key=len)
             if len(shortest) >= self._round_steps:
                 break

@@ -25,7 +25,7 @@ from rtloc.training.tracker.warm_start import start_from
 
 _CYCLE = 6  # steps, of which the last is on the whole circle
 _LEARNING_RATE = 4e-3
-_WARM_LEARNING_RATE = 2.5e-3
+_WARM_LEARNING_RATE = 1.5e-3
 
 
 def _near(azimuths: Tensor, grid: Tensor, reach: int = 2) -> Tensor:
