@@ -146,18 +146,14 @@ def evaluate(
     _check_options(measure, {name for name, value in given.items() if value not in (None, [])})
     if measure not in _COMPARING and len(method or []) > 1:
         raise RtlocError(f"--measure {measure} takes one --method at a time")
-    chosen = resolve_microphones(microphones, loaded) if measure is Measure.array else None
 
-    def protocol() -> protocols.Protocol:
-        nonlocal chosen
+    def protocol(places: dict[str, Place] | None = None) -> protocols.Protocol:
         kinds: dict[str, protocols.MaskerKind] = {f.resolve().name: protocols.sounds_in(f) for f in maskers or []}
         if len(kinds) < len(maskers or []):
             raise RtlocError("two --maskers folders have the same name, which labels their scores. Rename one")
         if "maskers" not in _OPTIONS[measure]:  # it uses none, so give the protocol those that need no data folder
             kinds = protocols.MADE_MASKERS
-        if measure is Measure.array:
-            chosen, places = _array_places(chosen, rooms, channels, elevation)
-        else:
+        if places is None:
             folder = heads or (needed_data(data) / "heads" / split if measure is Measure.turning else None)
             places = protocols.rooms_in(rooms) if rooms else {}
             places |= {"simulated": protocols.heads_in(folder)} if folder else {}
@@ -187,7 +183,9 @@ def evaluate(
             case Measure.aid:
                 text = aid_tables(evaluation.evaluate_aid(protocol(), **common))
             case Measure.array:
-                text = array_table(evaluation.evaluate_array(protocol(), microphones=chosen, methods=method, **common))
+                chosen, around = _array_places(resolve_microphones(microphones, loaded), rooms, channels, elevation)
+                common |= {"microphones": chosen, "methods": method}
+                text = array_table(evaluation.evaluate_array(protocol(around), **common))
             case Measure.turning:
                 text = measures_table(evaluation.evaluate_turning(protocol(), **one))
             case Measure.tracking:
@@ -212,7 +210,7 @@ def evaluate(
 
 def _check_options(measure: Measure, given: set[str]) -> None:
     """Refuse an option that the measure would ignore."""
-    for name in sorted(given - _OPTIONS[measure]):
+    if name := min(given - _OPTIONS[measure], default=None):
         takers = ", ".join(each for each in Measure if name in _OPTIONS[each])
         raise RtlocError(f"--measure {measure} takes no --{name}. Leave it out, or use one of these measures: {takers}")
 
