@@ -20,9 +20,14 @@ HOLD = 10  # a new talker counts as reached once the estimate is right for this 
 SETTLED = 50  # the estimate counts as settled this many hops after a talker's first word
 CONFIDENCE_BINS = 10
 _SECONDS = 6
+_SHORT_LENGTH = 5 * RATE // 2
 
 type Locate = Callable[[Floats], Estimates]
 type _DrawAzimuth = Callable[[Room, list[float], np.random.Generator], float]
+
+
+def _anywhere_apart(room: Room, taken: list[float], rng: np.random.Generator) -> float:
+    return draw_apart(room.azimuths, taken, APART, rng)
 
 
 @dataclass(frozen=True)
@@ -131,10 +136,10 @@ class Trials:
 
     def two(self, number: int) -> Row:
         """Two equally loud talkers at once."""
-        return self._two_talkers(number, 3, 0, lambda room, taken, rng: draw_apart(room.azimuths, taken, APART, rng))
+        return self._two_talkers(number, 3, _SECONDS * RATE, 0, _anywhere_apart)
 
     def unequal(self, number: int) -> Row:
-        """Two talkers at once: one ahead, and the other 30 to 75 degrees aside and 5 dB weaker."""
+        """Two talkers at once for 2.5 s: one ahead, and the other 30 to 75 degrees aside and 5 dB weaker."""
 
         def draw(room: Room, taken: list[float], rng: np.random.Generator) -> float:
             wanted = rng.choice([-1, 1]) * rng.uniform(APART, 75) if taken else 0
@@ -142,18 +147,18 @@ class Trials:
                 min((each for each in room.azimuths if each not in taken), key=lambda each: abs(each - wanted))
             )
 
-        return self._two_talkers(number, 7, -5, draw)
+        return self._two_talkers(number, 7, _SHORT_LENGTH, -5, draw)
 
-    def _two_talkers(self, number: int, stream: int, second_level: float, draw: _DrawAzimuth) -> Row:
+    def _two_talkers(self, number: int, stream: int, length: int, second_level: float, draw: _DrawAzimuth) -> Row:
         rng, _, _, name, room = self._at_one_ratio.setting(number, stream)
         azimuths: list[float] = []
-        mixture = np.zeros((2, _SECONDS * RATE), np.float32)
+        mixture = np.zeros((2, length), np.float32)
         for level in (0, second_level):
             dry = self._sentence(rng)
-            while len(dry) < _SECONDS * RATE:
+            while len(dry) < length:
                 dry = np.concatenate([dry, np.zeros(RATE // 5, np.float32), self._sentence(rng)])
             azimuths.append(draw(room, azimuths, rng))
-            mixture += place(dry[: _SECONDS * RATE], room, azimuths[-1], level, rng)
+            mixture += place(dry[:length], room, azimuths[-1], level, rng)
         result = self.locate(mixture.T)[HOPS_PER_SECOND:]
         both = np.all([(grid_error(result.talkers, azimuth) <= 5).any(axis=1) for azimuth in azimuths], axis=0)
         main = (grid_error(result.azimuth[:, None], azimuths) <= 5).any(axis=1)
