@@ -161,7 +161,7 @@ class _Stage:
         The reverberation is that of the path's middle. While the head turns, some `reflections` stay in the room.
         """
         rng = self._rng
-        low_pass = np.float32([1 - dullness]), np.float32([1, -dullness])
+        low_pass = np.array([1 - dullness], np.float32), np.array([1, -dullness], np.float32)
         middle = float(path[len(path) // 2])
         impulse = room.reverberation(middle, rng)
         if not np.ptp(path):
