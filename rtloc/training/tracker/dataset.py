@@ -24,8 +24,8 @@ from rtloc.training.workers import SceneWorkers
 SPAN = 100  # hops that a step back-propagates through; the state carries on into the next step
 ROUND = 40  # steps in a round; each round brings in new scenes
 REUSE = 3  # each scene is used in this many rounds, on average
-# A scene is kept for so many rounds, so that its uses lie far apart. A round of the half circle adds 0.4 GB.
-_KEPT_ROUNDS = {DIRECTIONS: 28, CIRCLE_DIRECTIONS: 6}
+# A scene is kept for so many rounds, so that its uses lie far apart. Each round takes 0.4 GB.
+_KEPT_ROUNDS = {DIRECTIONS: 14, CIRCLE_DIRECTIONS: 6}
 WITHOUT_NMF = 0.1  # share of scenes without the NMF input, so that its worth can be measured afterwards
 _HARSH_ROOMS = 0.3
 _SCENE_SPANS = (3, 5, 8, 18)  # the possible lengths of a scene, in spans

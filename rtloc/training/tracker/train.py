@@ -13,7 +13,7 @@ from rtloc.grid import CIRCLE_DIRECTIONS, DIRECTIONS, STEP, azimuths_of
 from rtloc.localization.tracker.network import Sizes
 from rtloc.model.model import Model
 from rtloc.progress import Report
-from rtloc.training.device import replayed, training_device
+from rtloc.training.device import training_device
 from rtloc.training.fitting import fit
 from rtloc.training.sounds import Sounds
 from rtloc.training.tracker.conditions import HeadCondition
@@ -56,28 +56,21 @@ def loss(outputs: Outputs, rows: Tensor, grid: Tensor) -> Tensor:
     )
 
 
-class _Streams(torch.nn.Module):
+class _Streams:
     """The streams of one grid, whose state carries on from one of their steps to the next."""
 
     def __init__(self, network: TrackerNetwork, batches: Batches, streams: int, directions: int) -> None:
-        super().__init__()
-        self.network = network
+        self._network = network
         self._batches = batches
         self._state = network.fresh_state(streams, directions)
         self._grid = torch.tensor(azimuths_of(directions), dtype=torch.float32, device=network.band_bias.device)
-        self._run = replayed(self)
-
-    def forward(self, inputs: Tensor, labels: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
-        outputs, after = self.network(inputs, State(*state))
-        return loss(outputs, labels.flatten(0, 1), self._grid), *(part.detach() for part in after)
 
     def loss_at(self, step: int) -> Tensor:
         """Run the batch of one of this grid's steps."""
         inputs, labels, continues = self._batches.batch(step)
-        state = (part * continues.view(-1, *[1] * (part.ndim - 1)) for part in self._state)
-        value, *after = self._run(inputs, labels, *state)
-        self._state = State(*(part.detach().clone() for part in after))
-        return value
+        state = State(*(part.detach() * continues.view(-1, *[1] * (part.ndim - 1)) for part in self._state))
+        outputs, self._state = self._network(inputs, state)
+        return loss(outputs, labels.flatten(0, 1), self._grid)
 
 
 def fit_tracker(
