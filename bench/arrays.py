@@ -159,8 +159,7 @@ def main() -> None:
     parser.add_argument("--scenes", type=int, default=420)
     parser.add_argument("--set", default="test")
     options = parser.parse_args()
-    speech = protocols.sounds_in(options.data / "speech" / options.set)
-    protocol = Protocol(speech, protocols.standard_maskers(options.data, options.set), {})  # each part adds its places
+    protocol = protocols.standard(options.data, options.set)  # each part puts its own places in
     if "simulated" in options.parts:
         simulated(protocol, options.output, options.scenes)
     if "pairs" in options.parts:
