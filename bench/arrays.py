@@ -6,8 +6,7 @@ Run `python -m bench.arrays DATA OUTPUT [simulated] [pairs] [measured] [speed]`.
 import argparse
 import csv
 import time
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -44,6 +43,9 @@ MEASURED = ("microcone", "kinect", "line4_office", "ring8_small_room", "ring8_la
 MEASURED_RATIOS = (-5, 0, 5, 10, 15)
 FFT_SIZE = 512
 
+type ProtocolIn = Callable[..., Protocol]
+"""Makes the protocol of one set's speech and maskers, from its places and, if they are given, its ratios."""
+
 
 def peer(name: str, positions: Floats, audio: Floats, rate: int) -> float:
     """One of pyroomacoustics' estimators, on 300 to 3500 Hz of the whole scene and a grid of 2 degrees."""
@@ -66,23 +68,23 @@ def report(name: str, summary: list[Row], tolerance: int = 10) -> None:
             )
 
 
-def simulated(protocol: Protocol, output: Path, scenes: int) -> None:
+def simulated(protocol_in: ProtocolIn, output: Path, scenes: int) -> None:
     for name, positions in ARRAYS.items():
         microphones = Microphones.from_positions(positions)
         peers = {each: partial(peer, each, positions) for each in ("NormMUSIC", "SRP")}
-        rooms = replace(protocol, places={"image sources": ArrayRooms(microphones)})
+        rooms = protocol_in({"image sources": ArrayRooms(microphones)})
         methods = ["tracker", "nmf"]
         report(name, evaluation.evaluate_array(rooms, output / name, microphones, scenes, None, methods, peers))
-        rooms = replace(protocol, places={"image sources": ArrayRooms(microphones, elevation=45)})
+        rooms = protocol_in({"image sources": ArrayRooms(microphones, elevation=45)})
         report(f"{name}, raised", evaluation.evaluate_array(rooms, output / f"{name}-raised", microphones, scenes))
 
 
-def pairs(protocol: Protocol, output: Path, scenes: int) -> None:
+def pairs(protocol_in: ProtocolIn, output: Path, scenes: int) -> None:
     """Score the shipped pair networks beside a network that is trained for each spacing, as `calibrate` does."""
     for spacing in SPACINGS:
         microphones = Microphones.from_spacing(spacing)
         name = microphones.name
-        rooms = replace(protocol, places={"image sources": ArrayRooms(microphones)})
+        rooms = protocol_in({"image sources": ArrayRooms(microphones)})
         report(name, evaluation.evaluate_array(rooms, output / name, microphones, scenes))
         model = calibrate(rtloc.Model.load(), Head.bare(spacing), 0, 1.0, quiet)
         report(f"{name}, trained", evaluation.evaluate_array(rooms, output / f"{name}-trained", None, scenes, model))
@@ -106,16 +108,15 @@ def aids(data: Path) -> Iterator[MeasuredRoom]:
         yield read_measured_array(data / "arrays" / f"{name}.sofa", None, (1, 2, 5, 6))[1]
 
 
-def measured(protocol: Protocol, output: Path, scenes: int, data: Path) -> None:
-    protocol = replace(protocol, ratios=MEASURED_RATIOS)
+def measured(protocol_in: ProtocolIn, output: Path, scenes: int, data: Path) -> None:
     for name in MEASURED:
         nominal, room = read_measured_array(data / "arrays" / f"{name}.sofa")
-        through = replace(protocol, places={name: room})
+        through = protocol_in({name: room}, MEASURED_RATIOS)
         report(f"{name}, nominal", evaluation.evaluate_array(through, output / name, nominal, scenes))
         model, _ = calibrate_microphones(rtloc.Model.load(), nominal, eight_takes(room, data))
         report(f"{name}, calibrated", evaluation.evaluate_array(through, output / f"{name}-fit", None, scenes, model))
     for room in aids(data):
-        through = replace(protocol, places={room.name: room})
+        through = protocol_in({room.name: room}, MEASURED_RATIOS)
         report(room.name, evaluation.evaluate_array(through, output / room.name, "behind-the-ear", scenes), 15)
     folder = data / "recordings" / "respeaker-4-hat"
     with (folder / "truth.tsv").open() as table:
@@ -159,13 +160,14 @@ def main() -> None:
     parser.add_argument("--scenes", type=int, default=420)
     parser.add_argument("--set", default="test")
     options = parser.parse_args()
-    protocol = protocols.standard(options.data, options.set)  # each part puts its own places in
+    speech = protocols.sounds_in(options.data / "speech" / options.set)
+    protocol_in = partial(Protocol, speech, protocols.standard_maskers(options.data, options.set))
     if "simulated" in options.parts:
-        simulated(protocol, options.output, options.scenes)
+        simulated(protocol_in, options.output, options.scenes)
     if "pairs" in options.parts:
-        pairs(protocol, options.output, options.scenes)
+        pairs(protocol_in, options.output, options.scenes)
     if "measured" in options.parts:
-        measured(protocol, options.output, options.scenes, options.data)
+        measured(protocol_in, options.output, options.scenes, options.data)
     if "speed" in options.parts:
         speed()
 

@@ -13,8 +13,8 @@ from rtloc.dsp.gammatone import CENTRES
 from rtloc.dsp.stft import TINY, into_bands
 from rtloc.grid import AZIMUTHS, BANDS, BINS, DIRECTIONS, FRAME_CUES, ONSET_CUES, RATE, Floats, Records
 from rtloc.jit.compile import kernel, record, subkernel
+from rtloc.jit.layers import logistic
 from rtloc.jit.simd import Vector, broadcast, ema_update, load, log, maximum, minimum, store
-from rtloc.localization.result import sigmoid
 from rtloc.localization.tracker import features, pitch
 from rtloc.localization.tracker.network import PRESENCE
 from rtloc.model.spec import Features
@@ -97,7 +97,7 @@ def _direction_features(out: Floats, posterior: Floats, logits: Floats, held: fl
     any_target = any_interferer = 0.0
     for d in range(DIRECTIONS):
         close = target_weight(AZIMUTHS[d], held)
-        present = sigmoid(logits[d, PRESENCE])
+        present = logistic(logits[d, PRESENCE])
         is_target = present * close
         is_interferer = present * (1 - close)
         frame, onset = load(posterior, (FRAME_CUES, d)), load(posterior, (ONSET_CUES, d))
@@ -129,7 +129,7 @@ def compute_features(
         store(s.features, PITCH_SUMMARY + k, inputs[t].per_hop[features.PITCH_SUMMARY + k])
     speech = load(outputs[t].mask, 0)
     store(s.features, SPEECH, 0.5 * log((speech + 0.005) / (1.005 - speech)))
-    store(s.features, ACTIVITY, 2 * sigmoid(outputs[t].activity) - 1)
+    store(s.features, ACTIVITY, 2 * logistic(outputs[t].activity) - 1)
     _direction_features(s.features, posteriors[t], outputs[t].logits, held)
 
     for k in range(BINS):

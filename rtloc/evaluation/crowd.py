@@ -5,12 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rtloc.evaluation.measures import Measure, ratio_of, run_measures
+from rtloc.evaluation.measures import Measure, System, ratio_of, run_measures
 from rtloc.evaluation.runner import Row, Workers
-from rtloc.grid import HOPS_PER_SECOND, RATE, grid_error
-from rtloc.localization.localizer import locate
-from rtloc.localization.methods import check_method
-from rtloc.model.model import Model, ModelLike
+from rtloc.grid import HOPS_PER_SECOND, grid_error
+from rtloc.model.model import ModelLike
 from rtloc.scenes.crowd import crowd_scene
 from rtloc.scenes.protocol import Protocol
 
@@ -26,14 +24,12 @@ _COLUMNS = {
 @dataclass(frozen=True)
 class _Job:
     protocol: Protocol
-    model: Model
-    method: str
+    system: System
 
     def __call__(self, number: int) -> Row:
         scene, ratio, name = crowd_scene(self.protocol, number)
         mixed, alone = (
-            locate(audio.T, RATE, self.model, self.method)[_FIRST_COUNTED_HOP:]
-            for audio in (scene.talker + scene.crowd, scene.crowd)
+            self.system.locate(audio.T)[_FIRST_COUNTED_HOP:] for audio in (scene.talker + scene.crowd, scene.crowd)
         )
         talking = scene.talking[_FIRST_COUNTED_HOP:]
         return {
@@ -58,13 +54,12 @@ def evaluate_crowd(
     workers: Workers | None = None,
 ) -> list[Row]:
     """Score crowds of the protocol's speech, in its rooms and at its ratios. Returns the rows of summary.csv."""
-    job = _Job(protocol, Model.load(model), method)
-    check_method(job.model, method)
+    job = _Job(protocol, System.load(model, method))
     measures: list[Measure] = [
         (f"at {ratio:g} dB: {title}", f"{ratio:g} dB", ratio_of(column, whole, scale))
         for ratio in protocol.ratios
         for column, (title, whole, scale) in _COLUMNS.items()
     ]
     measures.append(("the crowd alone: active (%)", None, ratio_of("alone_active", "hops")))
-    identity = {"measure": "crowd", "model": job.model.identity, "systems": [method]}
+    identity = job.system.identity("crowd")
     return run_measures(job, protocol.identity | identity, measures, scenes, output, workers)

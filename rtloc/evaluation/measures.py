@@ -2,19 +2,49 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
 from rtloc.evaluation.runner import Job, Row, Workers, run, write_csv
 from rtloc.evaluation.scores import with_interval
-from rtloc.grid import Floats
+from rtloc.grid import RATE, Floats
+from rtloc.localization.estimates import Estimates
+from rtloc.localization.localizer import locate
+from rtloc.localization.methods import check_method
+from rtloc.localization.yaw import YawLike
+from rtloc.model.model import Model, ModelLike
 
 _RESAMPLINGS = 200
 
 type Columns = Mapping[str, Floats]
 type Measure = tuple[str, str | None, Callable[[Columns], float]]
 """A measure's name, the kind of trial that it comes from (None for all), and a function of that trial's columns."""
+
+
+@dataclass(frozen=True)
+class System:
+    """What is measured: one method of one model."""
+
+    model: Model
+    method: str
+
+    @classmethod
+    def load(cls, model: ModelLike, method: str) -> Self:
+        """Load the model, and check that it has the method."""
+        loaded = Model.load(model)
+        check_method(loaded, method)
+        return cls(loaded, method)
+
+    def locate(self, audio: Floats, yaw: YawLike = None) -> Estimates:
+        """Locate the talker in a scene's audio (frames, 2) at 16 kHz."""
+        return locate(audio, RATE, self.model, self.method, yaw=yaw)
+
+    def identity(self, measure: str) -> dict[str, object]:
+        """Describe a run of this `measure`, apart from its scenes."""
+        return {"measure": measure, "model": self.model.identity, "systems": [self.method]}
 
 
 def ratio_of(part: str, whole: str, scale: float = 100) -> Callable[[Columns], float]:

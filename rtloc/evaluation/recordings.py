@@ -5,15 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
-from rtloc.evaluation.measures import Measure, ratio_of, run_measures
+from rtloc.evaluation.measures import Measure, System, ratio_of, run_measures
 from rtloc.evaluation.runner import Row, Workers
 from rtloc.frontend.microphones import MicrophonesLike, resolve_microphones
-from rtloc.grid import DIRECTIONS, RATE, frontal, wrap
+from rtloc.grid import DIRECTIONS, frontal, wrap
 from rtloc.io.digest import describe_files, digest
 from rtloc.localization.estimates import Estimates
 from rtloc.localization.localizer import locate
-from rtloc.localization.methods import check_method
-from rtloc.model.model import Model, ModelLike
+from rtloc.model.model import ModelLike
 from rtloc.scenes.places import Places
 from rtloc.scenes.recordings import Truth, recordings_in
 
@@ -53,21 +52,17 @@ def evaluate_recordings(
     workers: Workers | None = None,
 ) -> list[Row]:
     """Score each recording of a folder that has a table of its truth beside it. Returns the rows of summary.csv."""
-    loaded = Model.load(model)
-    check_method(loaded, method)
-    chosen = resolve_microphones(microphones, loaded)
+    system = System.load(model, method)
+    chosen = resolve_microphones(microphones, system.model)
     tables = recordings_in(Path(folder))
     truths = [(path, Truth.read(table)) for path, table in tables.items()]
 
     def job(number: int) -> Row:
         path, truth = truths[number]
-        estimates = locate(path, model=loaded, method=method, microphones=chosen)
+        estimates = locate(path, model=system.model, method=method, microphones=chosen)
         return {"trial": "recording", "file": path.name} | _score(estimates, truth)
 
-    identity = {
-        "measure": "recordings",
-        "model": loaded.identity,
-        "systems": [method],
+    identity = system.identity("recordings") | {
         "recordings": describe_files([*tables, *tables.values()]),
         "microphones": chosen and digest(chosen.positions.tobytes(), repr(chosen.channels).encode()),
     }
@@ -83,16 +78,15 @@ def evaluate_places(
     workers: Workers | None = None,
 ) -> list[Row]:
     """Score talkers alone, talkers in ambience at 0 dB, and the ambience alone. Returns the rows of summary.csv."""
-    loaded = Model.load(model)
-    check_method(loaded, method)
+    system = System.load(model, method)
 
     def job(number: int) -> Row:
         audio, noise, truth, name = places.scene(number)
-        clean, mixed, alone = (locate(each, RATE, loaded, method) for each in (audio, audio + noise, noise))
+        clean, mixed, alone = (system.locate(each) for each in (audio, audio + noise, noise))
         row: Row = {"trial": "place", "masker_file": name, "alone": len(alone), "alone_active": int(alone.active.sum())}
         return row | _score(clean, truth, "clean_") | _score(mixed, truth)
 
     measures = _measures("no ambience: ", "clean_") + _measures("ambience at 0 dB: ")
     measures.append(("ambience alone: active (%)", None, ratio_of("alone_active", "alone")))
-    identity = {"measure": "places", "model": loaded.identity, "systems": [method]}
+    identity = system.identity("places")
     return run_measures(job, places.identity | identity, measures, scenes, output, workers)

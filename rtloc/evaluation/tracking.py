@@ -3,17 +3,15 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
-from rtloc.evaluation.measures import Columns, Measure, ratio_of, run_measures
+from rtloc.evaluation.measures import Columns, Measure, System, ratio_of, run_measures
 from rtloc.evaluation.runner import Row, Workers
 from rtloc.evaluation.trials import CONFIDENCE_BINS, SETTLED, Trials
 from rtloc.grid import HOP, HOPS_PER_SECOND, RATE, grid_error
-from rtloc.localization.localizer import Localizer, locate
-from rtloc.localization.methods import check_method
-from rtloc.model.model import Model, ModelLike
+from rtloc.localization.localizer import Localizer
+from rtloc.model.model import ModelLike
 from rtloc.scenes.protocol import MaskerKind, Protocol, describe_sounds
 
 _KINDS = ("one", "turn", "moving", "two", "nobody", "unheard", "starts", "unequal")
@@ -78,24 +76,22 @@ def evaluate_tracking(
     workers: Workers | None = None,
 ) -> list[Row]:
     """Run eight kinds of trial in turn; return the rows of summary.csv. `unheard` are maskers left out of training."""
-    loaded = Model.load(model)
+    system = System.load(model, method)
     unheard = unheard or {}
-    check_method(loaded, method)
-    trials = Trials(protocol, partial(locate, sample_rate=RATE, model=loaded, method=method))
+    trials = Trials(protocol, system.locate)
     sounds = {kind: describe_sounds(source) for kind, source in unheard.items()}
-    identity = {"measure": "tracking", "model": loaded.identity, "systems": [method], "unheard": sounds}
+    identity = system.identity("tracking") | {"unheard": sounds}
     return run_measures(_Job(trials, unheard), protocol.identity | identity, MEASURES, scenes, output, workers)
 
 
 @dataclass(frozen=True)
 class _Stream:
     protocol: Protocol
-    model: Model
-    method: str
+    system: System
     minutes: int
 
     def __call__(self, number: int) -> Row:
-        localizer = Localizer(RATE, self.model, self.method, check_channels=False)
+        localizer = Localizer(RATE, self.system.model, self.system.method, check_channels=False)
         row: Row = {"trial": "stream"}
         for minute in range(self.minutes):
             # The last minute repeats the first, so that only the stream's age differs.
@@ -127,9 +123,8 @@ def evaluate_endurance(
 
     `scenes` is the number of streams. Each stream starts and ends with the same minute, and both are scored.
     """
-    job = _Stream(protocol, Model.load(model), method, max(minutes, 2))
-    check_method(job.model, method)
-    identity = {"measure": "endurance", "model": job.model.identity, "systems": [method], "minutes": job.minutes}
+    job = _Stream(protocol, System.load(model, method), max(minutes, 2))
+    identity = job.system.identity("endurance") | {"minutes": job.minutes}
     ends = [
         (f"{end} minute within 5 degrees (%)", "stream", ratio_of(f"{end}_right", end)) for end in ("first", "last")
     ]

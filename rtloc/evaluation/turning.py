@@ -6,12 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from rtloc.errors import RtlocError
-from rtloc.evaluation.measures import Measure, ratio_of, run_measures
+from rtloc.evaluation.measures import Measure, System, ratio_of, run_measures
 from rtloc.evaluation.runner import Row, Workers
-from rtloc.grid import HOPS_PER_SECOND, RATE, Floats, frontal, wrap
-from rtloc.localization.localizer import locate
-from rtloc.localization.methods import check_method
-from rtloc.model.model import Model, ModelLike
+from rtloc.grid import HOPS_PER_SECOND, Floats, frontal, wrap
+from rtloc.model.model import ModelLike
 from rtloc.scenes.protocol import Protocol
 from rtloc.scenes.rooms import SimulatedRoom
 from rtloc.scenes.turning import draw_turning_scene
@@ -47,8 +45,7 @@ def _extra_tracks(talkers: Floats, truth: Floats) -> Floats:
 @dataclass(frozen=True)
 class _Job:
     protocol: Protocol
-    model: Model
-    method: str
+    system: System
 
     def __call__(self, number: int) -> Row:
         rng, kind, _, _, room = self.protocol.setting(number, stream=9)
@@ -59,7 +56,7 @@ class _Job:
         masker = frontal(truth + scene.masker_bearing - scene.bearing)[:, None]
         row: Row = {"trial": "turning", "hops": len(truth)}
         for name, yaw in zip(_YAWS, (scene.exact_yaw(), scene.sensor_yaw(rng), None), strict=True):
-            estimates = locate(scene.audio, RATE, self.model, self.method, yaw=yaw)
+            estimates = self.system.locate(scene.audio, yaw=yaw)
             settled = estimates[_SETTLED:]
             expected = truth if yaw else frontal(truth)
             row[f"{name}_close"] = int(np.sum(np.abs(wrap(settled.azimuth - expected)) <= _TOLERANCE))
@@ -85,7 +82,6 @@ def evaluate_turning(
     workers: Workers | None = None,
 ) -> list[Row]:
     """Score every hop after the first 3 s of turning scenes around the protocol's heads. Returns summary.csv's rows."""
-    job = _Job(protocol, Model.load(model), method)
-    check_method(job.model, method)
-    identity = {"measure": "turning", "model": job.model.identity, "systems": [method]}
+    job = _Job(protocol, System.load(model, method))
+    identity = job.system.identity("turning")
     return run_measures(job, protocol.identity | identity, MEASURES, scenes, output, workers)

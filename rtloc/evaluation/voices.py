@@ -7,13 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from rtloc.evaluation.measures import Measure, ratio_of, run_measures
+from rtloc.evaluation.measures import Measure, System, ratio_of, run_measures
 from rtloc.evaluation.runner import Row, Workers
 from rtloc.grid import RATE, Floats
 from rtloc.io.digest import describe_files
-from rtloc.localization.localizer import locate
-from rtloc.localization.methods import check_method
-from rtloc.model.model import Model, ModelLike
+from rtloc.model.model import ModelLike
 from rtloc.scenes import voices
 from rtloc.scenes.corpus import bridged, by_subfolder, is_held_out, speaking
 from rtloc.scenes.protocol import LEVEL, Protocol, draw_sound, place, sounds_in
@@ -70,17 +68,16 @@ def evaluate_voices(
     workers: Workers | None = None,
 ) -> list[Row]:
     """Play each kind of voice in turn, alone in the protocol's rooms. Returns the rows of summary.csv."""
-    loaded = Model.load(model)
-    check_method(loaded, method)
+    system = System.load(model, method)
 
     def job(number: int) -> Row:
         count, kind = divmod(number, len(kinds))
         name, voice = list(kinds.items())[kind]
         audio, sounding, facts = voice_scene(protocol, voice, count)
-        active = locate(audio, RATE, loaded, method).active[sounding]
+        active = system.locate(audio).active[sounding]
         return {"trial": name, "hops": len(active), "active": int(active.sum())} | facts
 
     measures: list[Measure] = [(f"{name}: active (%)", name, ratio_of("active", "hops")) for name in kinds]
     sounds = {name: describe_files(voice.files) for name, voice in kinds.items()}
-    identity = {"measure": "voices", "model": loaded.identity, "systems": [method], "voices": sounds}
+    identity = system.identity("voices") | {"voices": sounds}
     return run_measures(job, protocol.identity | identity, measures, scenes, output, workers)

@@ -7,7 +7,7 @@ one-dimensional float32 arrays whose length is `padded` to whole SIMD vectors.
 import numpy as np
 
 from rtloc.grid import Floats
-from rtloc.jit.compile import inlined
+from rtloc.jit.compile import inlined, subkernel
 from rtloc.jit.simd import WIDTH, Vector, broadcast, ema_update, exp, load, maximum, minimum, reduce_sum, store
 
 # Some LSTM cells count hops. Without a limit, they would grow for hours and take as long to come back.
@@ -112,10 +112,10 @@ def clip(x: Floats, limit: float) -> None:
         store(x, k, minimum(maximum(load(x, k), -limit), limit))
 
 
-@inlined
-def logistic(x: float) -> float:
-    """Return 1 / (1 + exp(-x)) for a single value."""
-    return 1 / (1 + np.exp(np.float32(min(max(-x, -25.0), 25.0))))
+@subkernel
+def logistic(logit: float) -> float:
+    """Return the probability that has these log odds. `sigmoid` does the same for a whole array."""
+    return 1 / (1 + np.exp(-logit if logit > -40 else 40.0))
 
 
 @inlined

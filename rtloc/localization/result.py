@@ -8,6 +8,7 @@ import numpy as np
 from rtloc.dsp.checks.conditions import CONDITION, MISMATCH
 from rtloc.grid import DIRECTIONS
 from rtloc.jit.compile import record, subkernel
+from rtloc.jit.layers import logistic
 from rtloc.localization.schema import FIELDS_WITH_YAW
 
 # The fields of a combiner's state that hold its azimuth and its fitted `Settings.decision`.
@@ -32,18 +33,12 @@ RESULT = result_layout(DIRECTIONS)
 
 
 @subkernel
-def sigmoid(logit: float) -> float:
-    """Return the probability that has these log odds."""
-    return 1 / (1 + np.exp(-logit if logit > -40 else 40.0))
-
-
-@subkernel
 def calibrated(s: Any, probability: float) -> float:
     """Turn the `probability` of the state's azimuth into a confidence, by Platt scaling with the fitted settings."""
     p = min(max(probability, 1e-6), 1 - 1e-6)
     side = min(abs(s.azimuth), 180 - abs(s.azimuth)) / 90
     odds = s.confidence_slope * np.log(p / (1 - p)) + s.confidence_offset + s.confidence_side * side**2
-    return 1 / (1 + np.exp(-odds))
+    return logistic(odds)
 
 
 @subkernel

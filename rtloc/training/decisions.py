@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import cycle
 from typing import NamedTuple
 
 import numpy as np
@@ -42,21 +43,21 @@ def protocol_cases(protocol: Protocol, count: int) -> Iterator[Case]:
 
 
 def real_life_cases(protocol: Protocol, places: Places | None, count: int) -> Iterator[Case]:
-    """Yield crowds, turning heads with no yaw, and walks with and without ambience: up to `count` of each."""
-    for number in range(_FIRST_SCENE_NUMBER, _FIRST_SCENE_NUMBER + count):
+    """Yield `count` crowds, up to as many turning heads with no yaw, and half as many walks."""
+    numbers = range(_FIRST_SCENE_NUMBER, _FIRST_SCENE_NUMBER + count)
+    for number in numbers:
         scene, ratio, _ = crowd.crowd_scene(replace(protocol, ratios=crowd.RATIOS), number)
-        yield Case(
-            (scene.talker + scene.crowd).T, np.full(len(scene.talking), scene.azimuth), scene.talking & (ratio >= 0)
-        )
+        audio = (scene.talker + scene.crowd).T
+        yield Case(audio, np.full(len(scene.talking), scene.azimuth), scene.talking & (ratio >= 0))
         rng, kind, _, _, room = protocol.setting(number, stream=9)
         if isinstance(room, SimulatedRoom):
             turning = draw_turning_scene(room.head, protocol.speech, protocol.maskers[kind], rng)
             yield Case(turning.audio, frontal(turning.azimuths), np.zeros(len(turning.azimuths), bool))
-        if places and number % 2:
+    if places:
+        for number, has_ambience in zip(numbers[1::2], cycle((True, False, True))):
             audio, ambience, truth, _ = places.scene(number)
             azimuths, is_speech = truth.at(np.arange(1, len(audio) // HOP + 1) / HOPS_PER_SECOND)
-            is_clean = number % 6 == 1
-            yield Case(audio if is_clean else audio + ambience, azimuths, is_speech & is_clean)
+            yield Case(audio + ambience * has_ambience, azimuths, is_speech & (not has_ambience))
 
 
 def fit_decisions(model: Model, method: str, cases: Iterable[Case], report: Report) -> Model:

@@ -24,7 +24,7 @@ from rtloc.scenes.rooms import MeasuredRoom, Room, SimulatedRoom
 from rtloc.training.aid.train import fit_aid
 from rtloc.training.bands import pairs
 from rtloc.training.bands.calibration import Size, calibrate, fit_network
-from rtloc.training.decisions import fit_decisions, protocol_cases, real_life_cases
+from rtloc.training.decisions import Case, fit_decisions, protocol_cases, real_life_cases
 from rtloc.training.separator.train import fit_separator
 from rtloc.training.sounds import Bank, Sounds
 from rtloc.training.tracker.conditions import HeadCondition, bare_pairs, whole_circle
@@ -101,7 +101,11 @@ class Recipe:
         return tune(model, search, effort, self.seed, self.report)
 
     def tracker(self, model: Model, steps: int) -> Model:
-        """Train the tracker. It must also work behind networks that users calibrate, so some scenes go through such."""
+        """Train the tracker.
+
+        Users may calibrate the per-band network, and the tracker must still work behind it. So three networks are
+        calibrated here, and some scenes are analysed with those.
+        """
         heads = self.heads
         conditions = [HeadCondition(heads, model, 0.78), *bare_pairs(model, 0.1), *whole_circle(model, self.seed)]
         for number, head in enumerate([heads[len(heads) // 4], heads[-1], Head.bare(0.08)]):
@@ -112,17 +116,23 @@ class Recipe:
         settings = self.count(steps), TRACKER_STREAMS, self.seed, self.work / "tracker.pt", self.report
         return fit_tracker(model, conditions, self.sounds, Sizes(), *settings)
 
-    def decided(self, model: Model, methods: list[str], protocol: Protocol) -> Model:
-        """Fit the activity floor and the confidence of some methods."""
+    def _protocol_cases(self, protocol: Protocol) -> Iterator[Case]:
+        return protocol_cases(protocol, self.count(252, protocol.cycle // 4))
+
+    def weighted_decisions(self, model: Model, protocol: Protocol) -> Model:
+        """Fit the activity floor and the confidence of the paper's methods, which work only in scenes like its own."""
         protocol = _without_rooms(protocol, _UNTYPICAL_ROOMS)
-        for method in methods:
-            cases = protocol_cases(protocol, self.count(252, protocol.cycle // 4))
-            if method == "tracker":  # the other methods do not work in such scenes, whatever their confidence
-                has_ambience = (self.data / "ambience" / "train").is_dir()
-                places = Places.standard(self.data, "val", self.seed) if has_ambience else None
-                cases = chain(cases, real_life_cases(protocol, places, self.count(90)))
-            model = fit_decisions(model, method, cases, self.report)
+        for method in ("unweighted", "nmf", "nmf-offline", "apab"):
+            model = fit_decisions(model, method, self._protocol_cases(protocol), self.report)
         return model
+
+    def tracker_decisions(self, model: Model) -> Model:
+        """Fit the tracker's activity floor and its confidence, on the protocol's scenes and on those of real life."""
+        protocol = _without_rooms(self.validation, _UNTYPICAL_ROOMS)
+        has_ambience = (self.data / "ambience" / "train").is_dir()
+        places = Places.standard(self.data, "val", self.seed) if has_ambience else None
+        cases = chain(self._protocol_cases(protocol), real_life_cases(protocol, places, self.count(90)))
+        return fit_decisions(model, "tracker", cases, self.report)
 
 
 def default_stages(recipe: Recipe) -> Iterator[Stage]:
@@ -155,27 +165,24 @@ def default_stages(recipe: Recipe) -> Iterator[Stage]:
         Search("oracle", validation),
     ):
         yield search.method, partial(recipe.tuned, search=search)
-    yield (
-        "decisions",
-        partial(recipe.decided, methods=["unweighted", "nmf", "nmf-offline", "apab"], protocol=validation),
-    )
+    yield "decisions", partial(recipe.weighted_decisions, protocol=validation)
     for name in pairs.NETWORKS:
         yield name, partial(pair, name)
     yield "tracker", partial(recipe.tracker, steps=TRACKER_STEPS)
-    yield "tracker-decisions", partial(recipe.decided, methods=["tracker"], protocol=validation)
+    yield "tracker-decisions", recipe.tracker_decisions
     yield "separator", separator
     yield "aid", aid
 
 
 def tracker_stages(recipe: Recipe) -> Iterator[Stage]:
     """Yield the stages that train the default model's tracker further. All else comes from that model."""
-    validation = recipe.validation
+    _ = recipe.validation  # a fault in the validation data should show before the long stage
 
     def tracker(empty: Model) -> Model:
         return recipe.tracker(Model.load().as_base().updated(training=empty.training), FINE_TUNING_STEPS)
 
     yield "tracker", tracker
-    yield "tracker-decisions", partial(recipe.decided, methods=["tracker"], protocol=validation)
+    yield "tracker-decisions", recipe.tracker_decisions
 
 
 def paper_stages(recipe: Recipe) -> Iterator[Stage]:
@@ -207,7 +214,7 @@ def paper_stages(recipe: Recipe) -> Iterator[Stage]:
         Search("oracle", dry),
     ):
         yield search.method, partial(recipe.tuned, search=search)
-    yield "decisions", partial(recipe.decided, methods=["unweighted", "nmf", "nmf-offline", "apab"], protocol=dry)
+    yield "decisions", partial(recipe.weighted_decisions, protocol=dry)
 
 
 RECIPES = {"default": default_stages, "tracker": tracker_stages, "paper": paper_stages}

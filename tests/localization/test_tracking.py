@@ -18,7 +18,7 @@ def bump(azimuth):
     return np.exp(-0.5 * np.square((AZIMUTHS - azimuth) / 4))
 
 
-def talk(hops, *azimuths, bands_say=None, condition=0, places=None):
+def talk(hops, *azimuths, bands_say=None, condition=0, recent=None):
     """Some hops in which talkers are at `azimuths`. The first is the main one. The bands agree, unless told not to."""
     records = tuple(np.zeros(hops, layout) for layout in (HOP_RECORD, features.INPUTS, network.OUTPUTS))
     analysed, inputs, outputs = records
@@ -26,7 +26,7 @@ def talk(hops, *azimuths, bands_say=None, condition=0, places=None):
     presence = sum((abs(AZIMUTHS - azimuth) <= 5) * (0.9 + 0.09 * bump(azimuth)) for azimuth in azimuths)
     outputs["logits"][..., network.PRESENCE] = logit(np.clip(presence, 1e-3, 0.999))
     outputs["activity"] = 6 if azimuths else -6
-    outputs["logits"][..., network.PLACE] = 20 if places is None else 12 * sum(map(bump, places)) - 6
+    outputs["logits"][..., network.RECENT_PRESENCE] = 20 if recent is None else 12 * sum(map(bump, recent)) - 6
     if azimuths:
         outputs["logits"][..., network.MAIN_TALKER] = np.log(bump(azimuths[0]) + 1e-6)
         outputs["mask"] = 1
@@ -91,7 +91,7 @@ def test_track_outlives_its_talker_for_long_only_once_confirmed(talked, shown):
 
 
 def test_silent_track_is_hidden_while_the_network_says_that_its_talker_has_left():
-    result = track(talk(120, 30), talk(50, places=[30]), talk(60, -20, places=[-20]), talk(10, -20, places=[30, -20]))
+    result = track(talk(120, 30), talk(50, recent=[30]), talk(60, -20, recent=[-20]), talk(10, -20, recent=[30, -20]))
     assert_tracks(result[:170], 30)
     assert_tracks(result[200:230], np.nan, -20)
     assert_tracks(result[230:], 30, -20)

@@ -73,13 +73,13 @@ def test_larger_network_starts_with_the_answers_of_the_model(network):
         start_from(default, TrackerNetwork(Sizes(memory=64)))
 
 
-def test_place_follows_a_silent_talker_for_as_long_as_a_track_lasts():
+def test_recent_presence_follows_a_silent_talker_for_as_long_as_a_track_lasts():
     hops = np.arange(700)
     sound = np.random.default_rng(0).standard_normal((1, 2, 160 * len(hops)), np.float32)
     scene = DynamicScene(None, RATE, sound, sound[0], hops[None] / 10, hops[None] < 100, sound[:, 0])
     labels = dict(zip(COLUMNS, np.split(labels_of(scene), np.cumsum([*COLUMNS.values()])[:-1], axis=1), strict=True))
-    assert [np.isfinite(labels[name]).sum() for name in ("talking", "present", "place")] == [100, 145, 650]
-    assert labels["place"][600, 0] == 60
+    assert [np.isfinite(labels[name]).sum() for name in ("talking", "present", "recent")] == [100, 145, 650]
+    assert labels["recent"][600, 0] == 60
     np.testing.assert_allclose(labels["mask"], 0.5, atol=0.01)
 
 

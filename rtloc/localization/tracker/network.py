@@ -33,9 +33,9 @@ from rtloc.model.model import Model
 
 # The logits of each direction: the main talker is there; someone talks there; someone who talked lately is there.
 LOGITS = 3
-MAIN_TALKER, PRESENCE, PLACE = range(LOGITS)
+MAIN_TALKER, PRESENCE, RECENT_PRESENCE = range(LOGITS)
 MEMORY_LIMIT = 30.0  # of a direction's memory, which could otherwise grow without end through its own feedback
-_CERTAIN = 20.0  # the logit of a place, from a network that does not give one
+_CERTAIN = 20.0  # the logit of recent presence, from a network that does not give it
 
 
 def outputs_layout(directions: int) -> np.dtype[Any]:
@@ -98,7 +98,7 @@ class Sizes:
             "summarise": (self.direction_memory, self.direction_hidden, False),
             "read": (self.direction_memory, self.direction_memory, False),
             "read_summary": (self.direction_hidden, self.direction_memory, True),
-            "direction_head": (self.direction_memory, LOGITS if self.feedback else PLACE, True),
+            "direction_head": (self.direction_memory, LOGITS if self.feedback else RECENT_PRESENCE, True),
             "activity_head": (self.direction_hidden, 1, True),
         } | (self.feedback_layers if self.feedback else {})
 
@@ -188,15 +188,15 @@ def _ends(directions: int) -> tuple[int, int]:
 def _feed_back_to_bands(evidence: Floats, beliefs: Floats, band_weights: Floats, out: Floats) -> None:
     """Write how each kind of each band's evidence agrees with each belief, and then the bands' last outputs."""
     for kind in range(KINDS):
-        main = present = place = broadcast(0.0)
+        main = present = recent = broadcast(0.0)
         for d in range(len(beliefs)):
             values = load(evidence, (d, kind))
             main += values * beliefs[d, MAIN_TALKER]
             present += values * beliefs[d, PRESENCE]
-            place += values * beliefs[d, PLACE]
+            recent += values * beliefs[d, RECENT_PRESENCE]
         store(out, (kind * LOGITS + MAIN_TALKER) * BANDS, main)
         store(out, (kind * LOGITS + PRESENCE) * BANDS, present)
-        store(out, (kind * LOGITS + PLACE) * BANDS, place)
+        store(out, (kind * LOGITS + RECENT_PRESENCE) * BANDS, recent)
     copy(band_weights, out[KINDS * LOGITS * BANDS :])
 
 
@@ -259,7 +259,7 @@ def _keep_beliefs(logits: Floats, beliefs: Floats) -> None:
     for d in range(len(beliefs)):
         beliefs[d, MAIN_TALKER] = np.exp(np.float32(max(logits[d, MAIN_TALKER] - highest, -25.0)))
         total += beliefs[d, MAIN_TALKER]
-        for k in (PRESENCE, PLACE):
+        for k in (PRESENCE, RECENT_PRESENCE):
             beliefs[d, k] = logistic(logits[d, k])
     for d in range(len(beliefs)):
         beliefs[d, MAIN_TALKER] /= total
@@ -339,7 +339,7 @@ def run(weights: Records, state: Records, inputs: Records, outputs: Records, hop
             dense(w.read, s.memory[d * width :], s.readout)
             add(s.readout, s.shared_readout)
             relu(s.readout)
-            outputs[t].logits[d, PLACE] = _CERTAIN
+            outputs[t].logits[d, RECENT_PRESENCE] = _CERTAIN
             for k in range(len(w.direction_head)):
                 outputs[t].logits[d, k] = head(w.direction_head, s.readout, k)
         if has_feedback:

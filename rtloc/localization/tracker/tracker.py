@@ -1,5 +1,6 @@
 """The learned tracker: features, then the network, then tracks."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -61,8 +62,8 @@ def probe_features(evidence: Evidence) -> Records:
 def _probe(model: Model) -> dict[str, Floats]:
     inputs = probe_features(probe_evidence())
     outputs = run_network(model, inputs)
-    logits, places = np.split(outputs["logits"], [network.PLACE], axis=2)
-    results = {"logits": logits, "places": places, "mask": outputs["mask"], "activity": outputs["activity"]}
+    logits, recent = np.split(outputs["logits"], [network.RECENT_PRESENCE], axis=2)
+    results = {"logits": logits, "recent_presence": recent, "mask": outputs["mask"], "activity": outputs["activity"]}
     return features.by_name(inputs) | results
 
 
@@ -92,21 +93,22 @@ class Tracker(Combiner):
         self._result_layout = result_layout(directions)
         self._scratch = self.new_buffers(CHUNK)
         self.reset()
-        evidence = Evidence.empty(1, self.cue_sets, directions)
-        results = np.empty(1, self._result_layout)
-        compute_features = specialised(
-            features.compute_features,
-            self._features,
-            evidence.hops,
-            evidence.cues,
-            evidence.posterior,
-            self._scratch[0],
-        )
-        run = specialised(network.run, self._weights, self._network, *self._scratch, 1)
-        decide = specialised(tracking.decide, self._tracks, evidence.hops, *self._scratch, results)
+        compute_features, run, decide = self._specialised_kernels()
         self._compute_features = timer("tracker's features", compute_features)
         self._run_network = timer("tracker's network", run)
         self._decide = timer("tracks and confidence", decide)
+
+    def _specialised_kernels(self) -> list[Callable[..., None]]:
+        """Look up the machine code of the three kernels, from examples of the arguments that `track_into` passes."""
+        evidence = Evidence.empty(1, self.cue_sets, self._directions)
+        inputs, outputs = self._scratch
+        results = np.empty(1, self._result_layout)
+        examples = [
+            (features.compute_features, self._features, evidence.hops, evidence.cues, evidence.posterior, inputs),
+            (network.run, self._weights, self._network, inputs, outputs, len(results)),
+            (tracking.decide, self._tracks, evidence.hops, inputs, outputs, results),
+        ]
+        return [specialised(*example) for example in examples]
 
     def reset(self) -> None:
         self._features = new_state(features.state_layout(self._directions))
@@ -128,9 +130,8 @@ class Tracker(Combiner):
 
     def new_buffers(self, hops: int) -> tuple[Records, Records]:
         """Allocate the network's inputs and outputs of `hops` hops."""
-        return aligned(hops, features.inputs_layout(self._directions)), aligned(
-            hops, network.outputs_layout(self._directions)
-        )
+        inputs = aligned(hops, features.inputs_layout(self._directions))
+        return inputs, aligned(hops, network.outputs_layout(self._directions))
 
     def combine(self, evidence: Evidence) -> Records:
         hops = len(evidence.hops)

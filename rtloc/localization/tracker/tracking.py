@@ -7,11 +7,12 @@ import numpy as np
 from rtloc.dsp.checks.conditions import gives_direction
 from rtloc.grid import CIRCLE_DIRECTIONS, DIRECTIONS, MAX_TALKERS, Floats, Records
 from rtloc.jit.compile import kernel, record, subkernel
+from rtloc.jit.layers import logistic
 from rtloc.jit.simd import load, reduce_sum
 from rtloc.localization.directions import index_of, mass, peak, refine, softmax, value_at, wrapped
-from rtloc.localization.result import DECISION, calibrated, complete, sigmoid
+from rtloc.localization.result import DECISION, calibrated, complete
 from rtloc.localization.tracker.features import LOG_POSTERIOR, ONSET_LOG_POSTERIOR
-from rtloc.localization.tracker.network import MAIN_TALKER, PLACE, PRESENCE
+from rtloc.localization.tracker.network import MAIN_TALKER, PRESENCE, RECENT_PRESENCE
 
 # The choice of the main talker.
 _MEAN_ALPHA = 0.02  # per hop, for the running means of presence and of the posterior
@@ -33,9 +34,7 @@ _SURVIVAL_PRESENCE = 0.5
 LONGEST_PAUSE_HOPS = 550  # for which a silent track keeps its column
 _CONFIRMATION_HOPS = 100  # of talk. A confirmed track is shown through a pause; another may be a wrong first guess
 _HANGOVER_HOPS = 20  # for which an unconfirmed track is shown in a pause
-_LEAST_PLACE = (
-    0.3  # a silent track is shown only while the network thinks it this likely that its talker is still there
-)
+_SHOWN_RECENT_PRESENCE = 0.3  # a silent track is shown only while the network's recent presence there is above this
 
 # Voice activity detection.
 _ACTIVITY_HYSTERESIS = 0.4  # once speech has started, the activity floor is scaled by this
@@ -174,7 +173,8 @@ def _update_tracks(s: Any, main: int, logits: Floats, talkers: Floats) -> None:
     for k in range(MAX_TALKERS):
         is_shown = s.silent_hops[k] <= _HANGOVER_HOPS
         if s.active_hops[k] >= _CONFIRMATION_HOPS and s.silent_hops[k] <= LONGEST_PAUSE_HOPS:
-            is_shown = s.silent_hops[k] == 0 or sigmoid(logits[_index(s, s.tracks[k]), PLACE]) > _LEAST_PLACE
+            recent_presence = logistic(logits[_index(s, s.tracks[k]), RECENT_PRESENCE])
+            is_shown = s.silent_hops[k] == 0 or recent_presence > _SHOWN_RECENT_PRESENCE
         talkers[k] = s.tracks[k] if is_shown else np.nan
 
 
@@ -186,9 +186,9 @@ def decide(state: Records, hops: Records, inputs: Records, outputs: Records, res
         hop, network, out = hops[t], outputs[t], results[t]
         for d in range(len(s.presence)):
             out.posterior[d] = network.logits[d, MAIN_TALKER]
-            s.presence[d] = sigmoid(network.logits[d, PRESENCE])
+            s.presence[d] = logistic(network.logits[d, PRESENCE])
         softmax(out.posterior)
-        activity = sigmoid(network.activity)
+        activity = logistic(network.activity)
         s.silence = 0 if hop.has_signal else min(s.silence + 1, _SILENCE_HOPS)
         usable = gives_direction(hop.condition)
         speech = (

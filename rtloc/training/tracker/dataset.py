@@ -108,12 +108,12 @@ class Batches:
             shortest = min(self._streams, key=len)
             if len(shortest) >= self._round_steps:
                 break
-            shortest += [(*span, place > 0) for place, span in enumerate(self._pool[scene])]
+            shortest += [(*span, index > 0) for index, span in enumerate(self._pool[scene])]
 
     def batch(self, step: int) -> tuple[Tensor, Tensor, Tensor]:
         """Return the inputs and labels, each (span, streams, values), and which streams go on with the same scene."""
-        number, place = divmod(step, self._round_steps)
+        number, position = divmod(step, self._round_steps)
         if number != self._filled_round:
             self._fill_streams(number)
-        inputs, labels, continues = zip(*(stream[place] for stream in self._streams), strict=True)
+        inputs, labels, continues = zip(*(stream[position] for stream in self._streams), strict=True)
         return torch.stack(inputs, 1).float(), torch.stack(labels, 1), torch.tensor(continues, device=self._device)

@@ -17,7 +17,7 @@ COLUMNS = {
     "azimuth": 1,  # of the main talker. All azimuths are NaN where there is nobody
     "talking": MAX_TALKERS,  # the azimuth of each talker, from their first word to their last
     "present": MAX_TALKERS,  # the same until shortly after each word
-    "place": MAX_TALKERS,  # the same for as long as a track outlasts a pause
+    "recent": MAX_TALKERS,  # the same for as long as a track outlasts a pause
     "active": 1,
     "weight": 1,  # of the main talker's direction in the loss
     "mask": BANDS,
@@ -54,18 +54,18 @@ def labels_of(scene: DynamicScene) -> Floats:
     hops = scene.speaking.shape[1]
     main = main_talker(scene)
     azimuth = np.full(hops, np.nan)
-    talking, present, place = np.full((3, hops, MAX_TALKERS), np.nan)
+    talking, present, recent = np.full((3, hops, MAX_TALKERS), np.nan)
     active = np.zeros(hops, bool)
     for talker, (words, path) in enumerate(zip(scene.speaking, scene.azimuths, strict=True)):
         since = hops_since(words)
         active |= since <= BRIDGE
         talking[:, talker] = np.where(bridged(words), path, np.nan)
         present[:, talker] = np.where(since <= _PRESENT_HOPS, path, np.nan)
-        place[:, talker] = np.where(since <= LONGEST_PAUSE_HOPS, path, np.nan)
+        recent[:, talker] = np.where(since <= LONGEST_PAUSE_HOPS, path, np.nan)
         azimuth[main == talker] = path[main == talker]
     speech, background = (band_power_of(sound[:2]) for sound in (scene.voices.sum(axis=0), scene.background))
     mask = speech / (speech + background + 1e-9)
     # A newcomer's first hops are few, so they count for more, or the tracker would learn to be slow.
     newcomer = (hops_since(np.diff(main, prepend=-1) != 0) < _NEWCOMER_HOPS) & (np.isfinite(talking).sum(axis=1) < 2)
     weight = np.where(main < 0, 0.1, 0.25 + 0.75 * active + _NEWCOMER_WEIGHT * newcomer)
-    return np.column_stack([azimuth, talking, present, place, active, weight, mask]).astype(np.float32)
+    return np.column_stack([azimuth, talking, present, recent, active, weight, mask]).astype(np.float32)

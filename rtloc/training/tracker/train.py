@@ -35,10 +35,10 @@ def _near(azimuths: Tensor, grid: Tensor, reach: int = 2) -> Tensor:
 
 
 def loss(outputs: Outputs, rows: Tensor, grid: Tensor) -> Tensor:
-    """Add the losses of the main talker's direction, of presence, of places, of activity and of the speech mask."""
+    """Add the losses of the main talker's direction, of both kinds of presence, of activity and of the speech mask."""
     labels = dict(zip(COLUMNS, rows.split(list(COLUMNS.values()), 1), strict=True))
     logits, activity, mask = outputs
-    main, presence, place = logits.unbind(2)
+    main, presence, recent_presence = logits.unbind(2)
     has_talker = labels["azimuth"].isfinite()
     log_posterior = main.log_softmax(1)
     target = torch.where(has_talker, _near(labels["azimuth"], grid, 1), 1 / len(grid))
@@ -50,7 +50,7 @@ def loss(outputs: Outputs, rows: Tensor, grid: Tensor) -> Tensor:
     return (
         0.5 * ((exact + close) * labels["weight"]).mean()
         + 8 * per_direction * binary_loss(presence, _near(labels["present"], grid))
-        + 3 * per_direction * binary_loss(place, _near(labels["place"], grid))
+        + 3 * per_direction * binary_loss(recent_presence, _near(labels["recent"], grid))
         + 2 * binary_loss(activity[:, None], labels["active"], 2 - labels["active"])
         + torch.nn.functional.binary_cross_entropy(mask, labels["mask"])
     )
@@ -109,8 +109,8 @@ def fit_tracker(
         def loss_at(step: int) -> Tensor:
             if not whole:
                 return half.loss_at(step)
-            cycle, place = divmod(step, _CYCLE)
-            return whole.loss_at(cycle) if place == _CYCLE - 1 else half.loss_at(step - cycle)
+            cycle, position = divmod(step, _CYCLE)
+            return whole.loss_at(cycle) if position == _CYCLE - 1 else half.loss_at(step - cycle)
 
         rate = _WARM_LEARNING_RATE if is_warm else _LEARNING_RATE
         fit(network, loss_at, steps, rate, checkpoint, "Training the tracker", report, _CYCLE * ROUND)

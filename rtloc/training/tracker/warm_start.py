@@ -4,7 +4,7 @@ import torch
 
 from rtloc.errors import RtlocError
 from rtloc.localization.tracker.features import KINDS
-from rtloc.localization.tracker.network import PLACE, PRESENCE, Sizes, sizes_of
+from rtloc.localization.tracker.network import PRESENCE, RECENT_PRESENCE, Sizes, sizes_of
 from rtloc.model.model import Model
 from rtloc.training.tracker.network import TrackerNetwork
 
@@ -13,11 +13,11 @@ _AT_REST = -6.0  # the logit with which memories then move sideways
 
 
 def _spread(blocks: int, old: int, new: int) -> list[int]:
-    """Return the new places of `blocks` runs of `old` values, when each run grows to `new` values."""
-    return [block * new + place for block in range(blocks) for place in range(old)]
+    """Return the new indices of `blocks` runs of `old` values, when each run grows to `new` values."""
+    return [block * new + index for block in range(blocks) for index in range(old)]
 
 
-def _places(name: str, shape: torch.Size, old: Sizes, new: Sizes) -> tuple[list[int], list[int]]:
+def _indices(name: str, shape: torch.Size, old: Sizes, new: Sizes) -> tuple[list[int], list[int]]:
     """Return the rows and the columns that a tensor of the `old` network takes in that of the `new` one."""
     maps = _spread(KINDS, old.weight_sets, new.weight_sets)
     maps += range(KINDS * new.weight_sets, KINDS * new.weight_sets + old.feedback)
@@ -46,11 +46,11 @@ def start_from(model: Model, network: TrackerNetwork) -> None:
             tensor.mul_(0 if name.startswith(("recall", "last_summary")) else _FAINT)
             continue
         values = torch.tensor(stored)
-        rows, columns = _places(name, values.shape, old, new)
+        rows, columns = _indices(name, values.shape, old, new)
         if values.ndim > 1:
             values = tensor.new_zeros(len(rows), tensor.shape[1]).index_copy(1, torch.tensor(columns), values)
         tensor[rows] = values
     if not old.feedback:
         network.shift_head.bias.fill_(_AT_REST)
         for tensor in network.direction_head.parameters():
-            tensor[PLACE] = tensor[PRESENCE]
+            tensor[RECENT_PRESENCE] = tensor[PRESENCE]
