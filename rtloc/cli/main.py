@@ -47,11 +47,17 @@ def overview(
         print(context.get_help())
 
 
+def _skip_garbage_collection() -> None:
+    """Skip the search for garbage at exit, unless PyTorch's Triton would then report its objects as leaked."""
+    if "triton" not in sys.modules:
+        gc.freeze()
+
+
 def main() -> None:
     """Run a command. Bad input gives one line and a non-zero exit."""
     # Importing and compiling make many long-lived objects. Searching them for garbage takes a fifth of the start-up.
     gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_garbage_collection)
     process.prepare()
     logging.getLogger("rtloc").addHandler(Messages())
     logging.getLogger("rtloc").setLevel(logging.INFO)

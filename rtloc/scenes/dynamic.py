@@ -111,20 +111,22 @@ class _Stage:
         if self._room.direct_to_reverberant < _HARSH_DB:
             lowest_ratio = lowest_ratio / 2 + 1
         total = np.zeros(shape, np.float32)
-        kind = rng.choice(["maskers", "crowd", "ambience"], p=[0.58, 0.25, 0.17])
+        kind = rng.choice(["maskers", "crowd", "ambience"], p=[0.62, 0.22, 0.16] if talkers else [0.5, 0.35, 0.15])
         if kind == "crowd":
             total += self._crowd(rng.uniform(lowest_ratio / 2, 10))
         if kind == "ambience" or (kind == "crowd" and rng.random() < 0.2):
             diffused = ambience.METHODS[rng.integers(3)](head, self._sources.ambience(rng), self._length, rng)
             total += at_level(diffused, LEVEL - rng.uniform(lowest_ratio / 2 if kind == "ambience" else 3, 12))
-        odds = [0.12, 0.75, 0.13] if talkers else [0.04, 0.82, 0.14]
+        odds = [0.08, 0.81, 0.11] if talkers else [0.04, 0.82, 0.14]
         for _ in range(rng.choice(3, p=odds) if kind == "maskers" else int(rng.random() < 0.12)):
             sound = self._sources.masker(rng, self._length) * _masker_envelope(self._length, rng)
             path = _draw_azimuth(rng, list(self._taken), rng.choice([0, 10, 10]), self._behind) + self._turning
-            is_loud = kind == "maskers" and talkers < 2 and rng.random() < 0.5
-            ratio = (
-                rng.uniform(lowest_ratio, 0) if is_loud else rng.uniform(lowest_ratio * (kind == "maskers") / 1.5, 16)
-            )
+            if kind != "maskers":
+                ratio = rng.uniform(0, 16)
+            elif talkers < 2 and rng.random() < 0.6:
+                ratio = rng.uniform(lowest_ratio, lowest_ratio / 5)
+            else:
+                ratio = rng.uniform(lowest_ratio / 1.5, 16)
             total += at_level(self._place(self._room, sound, path), LEVEL - ratio)
         if rng.random() < 0.3:
             noise = head.diffuse(synthesis.coloured_noise(rng, shape))
@@ -142,7 +144,7 @@ class _Stage:
         rng = self._rng
         powers = 10 ** (rng.normal(0, rng.uniform(0, 3), int(synthesis.log_uniform(rng, 8, 24))) / 10)
         shares = powers / powers.sum()
-        farther_db = rng.uniform(2, 13)
+        farther_db = rng.uniform(1, 12)
         total = np.zeros((self._room.head.channels, self._length), np.float32)
         in_front = self._room.head.channels == 2 and rng.random() < 0.5
         for share in shares:
@@ -183,17 +185,17 @@ def _farther(room: SimulatedRoom, decibels: float) -> SimulatedRoom:
 def _head_turns(length: int, rng: np.random.Generator) -> Floats:
     """Draw the degrees by which a head has turned at each sample: quickly, slowly, in a slight sway, or not at all."""
     kind = rng.random()
-    if kind < 0.17:
+    if kind < 0.24:
         yaw = quick_turns(length, rng)
         return (yaw - yaw[0]).astype(np.float32)
-    if kind < 0.22:
+    if kind < 0.28:
         return _movement(length, rng)
-    return 1.5 * synthesis.wander(rng, length, 1.5) if kind < 0.3 else np.zeros(length, np.float32)
+    return 1.5 * synthesis.wander(rng, length, 1.5) if kind < 0.35 else np.zeros(length, np.float32)
 
 
 def _conversation(hops: int, sources: Sources, rng: np.random.Generator) -> tuple[Floats, np.ndarray]:
     """Each talker's dry sound (talkers, samples), and the hops (talkers, hops) in which they speak."""
-    talkers = rng.choice(4, p=[0.22, 0.38, 0.33, 0.07])
+    talkers = rng.choice(4, p=[0.18, 0.45, 0.31, 0.06])
     dry = np.zeros((talkers, hops * HOP), np.float32)
     spoken = np.zeros((talkers, hops), bool)
     gains = 10 ** (rng.normal(0, 2.5, talkers) / 20)

@@ -23,7 +23,7 @@ from rtloc.scenes.protocol import Protocol
 from rtloc.scenes.rooms import MeasuredRoom, Room, SimulatedRoom
 from rtloc.training.aid.train import fit_aid
 from rtloc.training.bands import pairs
-from rtloc.training.bands.calibration import Size, calibrate, fit_network
+from rtloc.training.bands.calibration import PAPER, REAL_LIFE, Size, calibrate, fit_network
 from rtloc.training.decisions import Case, fit_decisions, protocol_cases, real_life_cases
 from rtloc.training.separator.train import fit_separator
 from rtloc.training.sounds import Bank, Sounds
@@ -100,6 +100,12 @@ class Recipe:
         effort = Effort(self.count(24), self.count(252), self.count(504))
         return tune(model, search, effort, self.seed, self.report)
 
+    def bands(self, model: Model) -> Model:
+        """Train the per-band network on all the heads."""
+        size = Size(self.count(400_000, 500), self.count(8_000, 20))
+        checkpoint = self.work / "bands.pt"
+        return fit_network(model, self.heads, self.sounds, size, self.seed, self.report, checkpoint, REAL_LIFE)
+
     def tracker(self, model: Model, steps: int) -> Model:
         """Train the tracker.
 
@@ -141,9 +147,7 @@ def default_stages(recipe: Recipe) -> Iterator[Stage]:
     spectra = recipe.spectra(lambda rng: SimulatedRoom(heads[rng.integers(len(heads))], 0, 0))
 
     def networks(model: Model) -> Model:
-        size = Size(recipe.count(400_000, 500), recipe.count(8_000, 20))
-        model = fit_network(model, heads, sounds, size, recipe.seed, recipe.report, recipe.work / "bands.pt")
-        return recipe.first_nmf(model, spectra)
+        return recipe.first_nmf(recipe.bands(model), spectra)
 
     def pair(name: str, model: Model) -> Model:
         size = Size(recipe.count(150_000, 500), recipe.count(5_000, 20))
@@ -175,13 +179,14 @@ def default_stages(recipe: Recipe) -> Iterator[Stage]:
 
 
 def tracker_stages(recipe: Recipe) -> Iterator[Stage]:
-    """Yield the stages that train the default model's tracker further. All else comes from that model."""
-    _ = recipe.validation  # a fault in the validation data should show before the long stage
+    """Yield the stages that train a new per-band network, and the default model's tracker further behind it."""
+    _ = recipe.validation  # a fault in the validation data should show before the long stages
 
-    def tracker(empty: Model) -> Model:
-        return recipe.tracker(Model.load().as_base().updated(training=empty.training), FINE_TUNING_STEPS)
+    def bands(empty: Model) -> Model:
+        return recipe.bands(Model.load().as_base().updated(training=empty.training))
 
-    yield "tracker", tracker
+    yield "networks", bands
+    yield "tracker", partial(recipe.tracker, steps=FINE_TUNING_STEPS)
     yield "tracker-decisions", recipe.tracker_decisions
 
 
@@ -200,7 +205,7 @@ def paper_stages(recipe: Recipe) -> Iterator[Stage]:
         size = Size(recipe.count(100_000, 500), recipe.count(3_000, 20))
         sounds = Sounds(recipe.speech)
         checkpoint = recipe.work / "bands.pt"
-        model = fit_network(model, [head], sounds, size, recipe.seed, recipe.report, checkpoint, paper=True)
+        model = fit_network(model, [head], sounds, size, recipe.seed, recipe.report, checkpoint, PAPER)
         return recipe.first_nmf(model, spectra)
 
     yield "networks", networks

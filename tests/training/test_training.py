@@ -80,9 +80,9 @@ def test_stopped_training_resumes_and_ends_as_an_unbroken_run(own_data, tmp_path
     assert_refused(run("train", "--output", tmp_path / "whole", "--data", own_data), "already exists")
 
 
-def test_tracker_recipe_starts_from_the_default_and_stores_only_its_tracker(own_data, tmp_path):
+def test_tracker_recipe_starts_from_the_default_and_stores_only_its_two_networks(own_data, tmp_path):
     model = pipeline.train(own_data, tmp_path / "mine", "tracker", effort=EFFORT)
-    assert {path.name for path in (tmp_path / "mine").iterdir()} == {"manifest.json", "arrays.npz"}
+    assert {path.name for path in (tmp_path / "mine").iterdir()} == {"manifest.json", "arrays.npz", "bands.onnx"}
     assert (model.base, model.networks["tracker"]["sizes"]["feedback"]) == ("default", 3)
     assert locate(talker(30), RATE, model).overall_azimuth == pytest.approx(30, abs=5)
 
@@ -231,7 +231,7 @@ def test_export_that_differs_from_pytorch_is_caught(monkeypatch):
 def test_batch_depends_on_the_seed_and_the_step_alone():
     def batch(seed, steps):
         conditions = [HeadCondition([Head.bare(0.1)], Model.load(), 1.0)]
-        with closing(Batches(conditions, Sounds(), seed, 2, 4, torch.device("cpu"))) as batches:
+        with closing(Batches(conditions, Sounds(), (seed, 0), 2, 4, torch.device("cpu"))) as batches:
             return [part.numpy() for part in [batches.batch(step) for step in steps][-1]]
 
     np.testing.assert_equal(batch(0, [0, 1]), batch(0, [1]))
@@ -263,6 +263,7 @@ def test_calibration_fixes_bare_microphones(tmp_path):
     rng = np.random.default_rng(0)
     audio = place(np.tile(sentence(), 2), SimulatedRoom(Head.bare(0.1), 0.3, 8), 60, 0, rng).T
     result = run("calibrate", "--spacing", 0.1, "--output", tmp_path / "robot", "--effort", 0.1)
+    assert "leaked" not in result.stderr
     before, after = (int(re.search(rf"{name} +\d+% +(\d+)%", result.stdout)[1]) for name in ("before", "after"))
     assert before < 30 < 70 < after
     corrected = locate(audio, RATE, tmp_path / "robot")

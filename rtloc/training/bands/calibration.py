@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,13 +16,26 @@ from rtloc.progress import Report
 from rtloc.scenes import synthesis
 from rtloc.scenes.heads import Head
 from rtloc.scenes.protocol import MADE_MASKERS, Protocol
-from rtloc.training.bands.dataset import anechoic_parts, collect, room_parts
+from rtloc.training.bands.dataset import DrawParts, anechoic_parts, collect, room_parts
 from rtloc.training.bands.network import Shape, fit_bands
 from rtloc.training.sounds import Sounds
 
 SHAPE = Shape((48, 48), groups=(8, 1, 1))
-PAPER_SHAPE = Shape((128, 128), groups=(32, 32, 32), sigmoid=True)
 CHECK_SCENES = 200
+
+
+@dataclass(frozen=True)
+class Design:
+    """A per-band network's layers, the scenes that it learns from, and how many cue sets it reads."""
+
+    shape: Shape
+    draw: DrawParts
+    cue_sets: int
+
+
+CALIBRATED = Design(SHAPE, room_parts, 2)
+REAL_LIFE = Design(SHAPE, partial(room_parts, behind=0.15, anechoic=0.2, harsh=0.35), 2)
+PAPER = Design(Shape((128, 128), groups=(32, 32, 32), sigmoid=True), anechoic_parts, 1)
 
 
 @dataclass(frozen=True)
@@ -44,12 +58,11 @@ def fit_network(
     seed: int,
     report: Report,
     checkpoint: Path | None = None,
-    paper: bool = False,
+    design: Design = CALIBRATED,
 ) -> Model:
-    """Return the model with a new per-band network for these heads, of rtloc's design or of the `paper`'s."""
-    shape, draw, cue_sets = (PAPER_SHAPE, anechoic_parts, 1) if paper else (SHAPE, room_parts, 2)
-    examples = collect(draw, heads, sounds, cue_sets, size.examples, seed, report)
-    graph = fit_bands(examples, shape, size.steps, seed, checkpoint, report)
+    """Return the model with a new per-band network for these heads."""
+    examples = collect(design.draw, heads, sounds, design.cue_sets, size.examples, seed, report)
+    graph = fit_bands(examples, design.shape, size.steps, seed, checkpoint, report)
     return band_network.SPEC.install(model, graph)
 
 

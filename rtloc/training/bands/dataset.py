@@ -60,11 +60,18 @@ def anechoic_parts(head: Head, sounds: Sounds, rng: np.random.Generator) -> Part
     return Parts(azimuth, direct, noise, np.zeros_like(direct), -5)
 
 
-def room_parts(head: Head, sounds: Sounds, rng: np.random.Generator) -> Parts:
-    """Draw a scene with a room, diffuse noise, a masker and unequal microphones. Sometimes the talker is behind."""
+def room_parts(
+    head: Head, sounds: Sounds, rng: np.random.Generator, behind: float = 0.1, anechoic: float = 0.25, harsh: float = 0
+) -> Parts:
+    """Draw a scene with a room, diffuse noise, a masker and unequal microphones.
+
+    The last three arguments are the probabilities of a talker behind the head, of no reverberation, and of a room in
+    which reverberation dominates.
+    """
     azimuth = RESOLUTION * np.clip(rng.integers(-37, 38), -36, 36)
-    azimuth = 180 - azimuth if rng.random() < 0.1 else azimuth
-    room = SimulatedRoom.draw(head, rng, anechoic=0.25)
+    azimuth = 180 - azimuth if rng.random() < behind else azimuth
+    is_harsh = harsh and rng.random() < harsh
+    room = SimulatedRoom.draw_harsh(head, rng) if is_harsh else SimulatedRoom.draw(head, rng, anechoic)
     dry, diffuse, masker = sounds_in_room(room, azimuth, 110, sounds, rng)
     gains = (10 ** (rng.normal(0, 0.7, (2, 1)) / 20)).astype(np.float32)
     return Parts(float(frontal(azimuth)), convolve(dry, head.at(azimuth)) * gains, diffuse * gains, masker * gains, -8)

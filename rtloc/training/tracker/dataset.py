@@ -11,7 +11,7 @@ from torch import Tensor
 
 from rtloc.frontend.array_frontend import ArrayFrontEnd
 from rtloc.frontend.frontend import FrontEnd
-from rtloc.grid import CIRCLE_DIRECTIONS, DIRECTIONS, HOPS_PER_SECOND, Floats
+from rtloc.grid import HOPS_PER_SECOND, Floats
 from rtloc.jit.compile import new_state
 from rtloc.localization.tracker import features
 from rtloc.scenes.dynamic import DynamicScene, draw_dynamic_scene
@@ -23,13 +23,14 @@ from rtloc.training.workers import SceneWorkers
 
 SPAN = 100  # hops that a step back-propagates through; the state carries on into the next step
 ROUND = 40  # steps in a round; each round brings in new scenes
-REUSE = 3  # each scene is used in this many rounds, on average
-# A scene is kept for so many rounds, so that its uses lie far apart. Each round takes 0.4 GB.
-_KEPT_ROUNDS = {DIRECTIONS: 14, CIRCLE_DIRECTIONS: 6}
+REUSE = 3  # each scene is used in this many rounds. Each round's scenes take 0.4 GB
 WITHOUT_NMF = 0.1  # share of scenes without the NMF input, so that its worth can be measured afterwards
-_HARSH_ROOMS = 0.3
+_HARSH_ROOMS = 0.25
 _SCENE_SPANS = (3, 5, 8, 18)  # the possible lengths of a scene, in spans
 _SCENE_SPAN_ODDS = (0.4, 0.3, 0.25, 0.05)
+
+type Seed = tuple[int, int]
+"""The training run's seed, and the number of a group of streams."""
 
 
 def _inputs(condition: HeadCondition, scene: DynamicScene, with_nmf: bool) -> Floats:
@@ -48,8 +49,8 @@ def _inputs(condition: HeadCondition, scene: DynamicScene, with_nmf: bool) -> Fl
     return torch.from_numpy(inputs.view(np.float32).reshape(done, -1)).half().numpy()  # NumPy converts far more slowly
 
 
-def _example(conditions: Sequence[HeadCondition], sounds: Sounds, seed: int, number: int) -> tuple[Floats, Floats]:
-    rng = np.random.default_rng([seed, 3, conditions[0].directions, number])
+def _example(conditions: Sequence[HeadCondition], sounds: Sounds, seed: Seed, number: int) -> tuple[Floats, Floats]:
+    rng = np.random.default_rng([*seed, 3, number])
     spans = rng.choice(_SCENE_SPANS, p=_SCENE_SPAN_ODDS)
     odds = np.array([each.odds for each in conditions])
     condition = conditions[rng.choice(len(conditions), p=odds / odds.sum())]
@@ -67,14 +68,13 @@ class Batches:
         self,
         conditions: Sequence[HeadCondition],
         sounds: Sounds,
-        seed: int,
+        seed: Seed,
         steps: int,
         streams: int,
         device: torch.device,
     ) -> None:
         self._seed = seed
         self._device = device
-        self._kept_rounds = _KEPT_ROUNDS[conditions[0].directions]
         self._round_steps = min(ROUND, steps)
         mean_spans = np.dot(_SCENE_SPANS, _SCENE_SPAN_ODDS)
         self._new_scenes = math.ceil(streams * self._round_steps / REUSE / mean_spans)  # in each round
@@ -89,9 +89,8 @@ class Batches:
         self._workers.close()
 
     def _fill_streams(self, number: int) -> None:
-        """Lay a round's new scenes end to end in the streams, and fill those up with earlier scenes, all shuffled."""
-        end = number + REUSE
-        scenes = range(max(end - self._kept_rounds, 0) * self._new_scenes, end * self._new_scenes)
+        """Shuffle a round's new scenes with those of the rounds before, and lay them end to end in the streams."""
+        scenes = range(number * self._new_scenes, (number + REUSE) * self._new_scenes)
         for stream in self._streams:
             stream.clear()
         self._pool = {scene: spans for scene, spans in self._pool.items() if scene in scenes}
@@ -101,10 +100,7 @@ class Batches:
                 self._pool[scene] = list(zip(inputs, labels, strict=True))
                 self._workers.discard_before(scene + 1)
         self._filled_round = number
-        rng = np.random.default_rng([self._seed, 4, number])
-        new, earlier = scenes[-self._new_scenes :], rng.permutation(scenes[: -self._new_scenes])
-        chosen = rng.permutation(np.r_[new, earlier[: (REUSE - 1) * self._new_scenes]])
-        for scene in itertools.cycle([*chosen.tolist(), *earlier[::-1].tolist()]):
+        for scene in itertools.cycle(np.random.default_rng([*self._seed, 4, number]).permutation(scenes).tolist()):
             shortest = min(self._streams, key=len)
             if len(shortest) >= self._round_steps:
                 break

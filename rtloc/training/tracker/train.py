@@ -23,9 +23,10 @@ from rtloc.training.tracker.labels import COLUMNS
 from rtloc.training.tracker.network import Outputs, State, TrackerNetwork
 from rtloc.training.tracker.warm_start import start_from
 
-_CYCLE = 6  # steps, of which the last is on the whole circle
+# Groups of streams take turns, so that one step's scenes are not those of the step before. These are their grids.
+_GROUPS = (*[DIRECTIONS] * 5, CIRCLE_DIRECTIONS)
 _LEARNING_RATE = 4e-3
-_WARM_LEARNING_RATE = 1.5e-3
+_WARM_LEARNING_RATE = 2e-3
 
 
 def _near(azimuths: Tensor, grid: Tensor, reach: int = 2) -> Tensor:
@@ -57,7 +58,7 @@ def loss(outputs: Outputs, rows: Tensor, grid: Tensor) -> Tensor:
 
 
 class _Streams:
-    """The streams of one grid, whose state carries on from one of their steps to the next."""
+    """A group of streams, whose state carries on from one of their steps to the next."""
 
     def __init__(self, network: TrackerNetwork, batches: Batches, streams: int, directions: int) -> None:
         self._network = network
@@ -66,7 +67,7 @@ class _Streams:
         self._grid = torch.tensor(azimuths_of(directions), dtype=torch.float32, device=network.band_bias.device)
 
     def loss_at(self, step: int) -> Tensor:
-        """Run the batch of one of this grid's steps."""
+        """Run the batch of one of this group's steps."""
         inputs, labels, continues = self._batches.batch(step)
         state = State(*(part.detach() * continues.view(-1, *[1] * (part.ndim - 1)) for part in self._state))
         outputs, self._state = self._network(inputs, state)
@@ -94,24 +95,19 @@ def fit_tracker(
     if is_warm := "tracker" in model.networks:
         start_from(model, network)
     network.to(device)
+    grids = [grid for grid in _GROUPS if any(each.directions == grid for each in conditions)]
+    groups = []
     with ExitStack() as stack:
-
-        def streams_on(directions: int, own_steps: int, count: int) -> _Streams | None:
-            if not (chosen := [each for each in conditions if each.directions == directions]):
-                return None
-            batches = stack.enter_context(closing(Batches(chosen, sounds, seed, own_steps, count, device)))
-            return _Streams(network, batches, count, directions)
-
-        half = streams_on(DIRECTIONS, steps, streams)
-        whole = streams_on(CIRCLE_DIRECTIONS, math.ceil(steps / _CYCLE), math.ceil(streams / 2))
-        assert half
+        for number, grid in enumerate(grids):
+            chosen = [each for each in conditions if each.directions == grid]
+            count = streams if grid == DIRECTIONS else math.ceil(streams / 2)
+            batches = Batches(chosen, sounds, (seed, number), math.ceil(steps / len(grids)), count, device)
+            groups.append(_Streams(network, stack.enter_context(closing(batches)), count, grid))
 
         def loss_at(step: int) -> Tensor:
-            if not whole:
-                return half.loss_at(step)
-            cycle, position = divmod(step, _CYCLE)
-            return whole.loss_at(cycle) if position == _CYCLE - 1 else half.loss_at(step - cycle)
+            own_step, group = divmod(step, len(groups))
+            return groups[group].loss_at(own_step)
 
         rate = _WARM_LEARNING_RATE if is_warm else _LEARNING_RATE
-        fit(network, loss_at, steps, rate, checkpoint, "Training the tracker", report, _CYCLE * ROUND)
+        fit(network, loss_at, steps, rate, checkpoint, "Training the tracker", report, len(groups) * ROUND)
     return with_tracker(model, network.cpu())
