@@ -47,8 +47,8 @@ def real_life_cases(protocol: Protocol, places: Places | None, count: int) -> It
     numbers = range(_FIRST_SCENE_NUMBER, _FIRST_SCENE_NUMBER + count)
     for number in numbers:
         scene, ratio, _ = crowd.crowd_scene(replace(protocol, ratios=crowd.RATIOS), number)
-        audio = (scene.talker + scene.crowd).T
-        yield Case(audio, np.full(len(scene.talking), scene.azimuth), scene.talking & (ratio >= 0))
+        mixture = (scene.talker + scene.crowd).T
+        yield Case(mixture, np.full(len(scene.talking), scene.azimuth), scene.talking & (ratio >= 0))
         rng, kind, _, _, room = protocol.setting(number, stream=9)
         if isinstance(room, SimulatedRoom):
             turning = draw_turning_scene(room.head, protocol.speech, protocol.maskers[kind], rng)

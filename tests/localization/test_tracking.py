@@ -90,6 +90,25 @@ def test_track_outlives_its_talker_for_long_only_once_confirmed(talked, shown):
     assert result.azimuth[-1] == pytest.approx(30, abs=1)  # the main azimuth is held
 
 
+def pause(hops, guess, recent):
+    """Some hops in which nobody talks, and the network's posterior peaks at `guess`."""
+    records = talk(hops, recent=recent)
+    records[2]["logits"][..., network.MAIN_TALKER] = np.log(bump(guess) + 1e-6)
+    return records
+
+
+@pytest.mark.parametrize(("recent", "expected"), [([-20], -20), ([30, -20], 30), (None, 30)])
+def test_azimuth_moves_in_a_pause_only_if_the_last_talker_has_left(recent, expected):
+    result = track(talk(120, 30), pause(20, -20, recent))[120:]
+    np.testing.assert_allclose(result.azimuth, expected, atol=1)
+    assert not result.active.any()
+
+
+@pytest.mark.parametrize(("recent", "expected"), [([45], 45), ([], np.nan), (None, np.nan)])
+def test_talker_who_is_too_faint_to_be_active_still_gets_an_azimuth(recent, expected):
+    np.testing.assert_allclose(track(pause(20, 45, recent)).azimuth, expected, atol=1)
+
+
 def test_silent_track_is_hidden_while_the_network_says_that_its_talker_has_left():
     result = track(talk(120, 30), talk(50, recent=[30]), talk(60, -20, recent=[-20]), talk(10, -20, recent=[30, -20]))
     assert_tracks(result[:170], 30)

@@ -11,6 +11,7 @@ from rtloc.localization.tracker.features import inputs_layout
 from rtloc.localization.tracker.network import MEMORY_LIMIT, Sizes
 from rtloc.localization.tracker.tracker import run_network
 from rtloc.scenes.dynamic import DynamicScene
+from rtloc.training.tracker.dataset import ROUND, _schedule
 from rtloc.training.tracker.export import with_tracker
 from rtloc.training.tracker.labels import COLUMNS, labels_of
 from rtloc.training.tracker.network import Outputs, TrackerNetwork
@@ -93,3 +94,12 @@ def test_loss_on_the_whole_circle_takes_the_short_way_round():
         return loss(Outputs(logits, torch.zeros(1), torch.ones(1, 32)), labels, torch.tensor(CIRCLE_AZIMUTHS).float())
 
     assert loss_at(180) < loss_at(-175) < loss_at(170)
+
+
+def test_each_scene_plays_once_in_one_stream_and_none_crosses_a_round():
+    playing, starts, spans = _schedule((0, 0), 2 * ROUND + 5, 7)
+    assert np.unique(playing).tolist() == list(range(len(starts)))
+    for number, (start, length) in enumerate(zip(starts, spans, strict=True)):
+        steps, streams = np.nonzero(playing == number)
+        assert steps.tolist() == list(range(start, start + length))
+        assert len(set(streams)) == len(set(steps // ROUND)) == 1

@@ -20,6 +20,7 @@ _ESTABLISHED_PRESENCE = 0.3  # from this running mean on, a talker is no newcome
 _NEWCOMER_BOOST = 8.0  # how much more a direction counts while its presence is above its running mean
 _CLEAR_ACTIVITY = 0.97  # under this, the main talker cannot move to a direction where nobody is present
 _TAKEOVER_RATIO = 4.0  # an established talker must be this much clearer to take over from one who still talks
+_PAUSE_MOVE_MARGIN = 0.2  # of recent presence, by which another direction must lead to take over in a pause
 
 # Association: two directions within the gate belong to one talker.
 _GATE_STEPS = 3  # of the grid
@@ -34,7 +35,7 @@ _SURVIVAL_PRESENCE = 0.5
 LONGEST_PAUSE_HOPS = 550  # for which a silent track keeps its column
 _CONFIRMATION_HOPS = 100  # of talk. A confirmed track is shown through a pause; another may be a wrong first guess
 _HANGOVER_HOPS = 20  # for which an unconfirmed track is shown in a pause
-_SHOWN_RECENT_PRESENCE = 0.3  # a silent track is shown only while the network's recent presence there is above this
+_SHOWN_RECENT_PRESENCE = 0.5  # a silent track is shown only while the network's recent presence there is above this
 
 # Voice activity detection.
 _ACTIVITY_HYSTERESIS = 0.4  # once speech has started, the activity floor is scaled by this
@@ -101,6 +102,23 @@ def _main_azimuth(s: Any, posterior: Floats, activity: float) -> float:
         if not _within_gate(s, held, best) and s.nearby[held] > 0.5 and not clearer:
             return refine(s.presence, held)
     return refine(posterior, best)
+
+
+@subkernel
+def _azimuth_in_pause(s: Any, posterior: Floats, logits: Floats) -> float:
+    """Hold the azimuth, unless the network believes that the last talker is elsewhere.
+
+    That happens when the head turns in a pause, or when a talker is too faint in a crowd to count as active.
+    """
+    best = peak(posterior, 0, len(posterior) - 1)
+    if np.isnan(s.azimuth):
+        held = 0
+        for d in range(len(posterior)):
+            held = d if logits[d, RECENT_PRESENCE] < logits[held, RECENT_PRESENCE] else held
+    else:
+        held = _index(s, s.azimuth)
+    lead = logistic(logits[best, RECENT_PRESENCE]) - logistic(logits[held, RECENT_PRESENCE])
+    return refine(posterior, best) if lead > _PAUSE_MOVE_MARGIN else s.azimuth
 
 
 @subkernel
@@ -210,6 +228,8 @@ def decide(state: Records, hops: Records, inputs: Records, outputs: Records, res
         s.active = speech and (s.active or _is_confirmed(s, _index(s, azimuth)))
         if s.active:
             s.azimuth = azimuth
+        elif usable and hop.has_signal:
+            s.azimuth = _azimuth_in_pause(s, out.posterior, network.logits)
         _update_tracks(s, _index(s, s.azimuth) if s.active else -1, network.logits, out.talkers)
 
         out.confidence = 0.0

@@ -26,7 +26,7 @@ from rtloc.training.tracker.warm_start import start_from
 # Groups of streams take turns, so that one step's scenes are not those of the step before. These are their grids.
 _GROUPS = (*[DIRECTIONS] * 5, CIRCLE_DIRECTIONS)
 _LEARNING_RATE = 4e-3
-_WARM_LEARNING_RATE = 2e-3
+_WARM_LEARNING_RATE = 1.5e-3
 
 
 def _near(azimuths: Tensor, grid: Tensor, reach: int = 2) -> Tensor:
