@@ -20,7 +20,9 @@ from rtloc.scenes.protocol import Protocol
 from rtloc.scenes.rooms import SimulatedRoom
 from rtloc.scenes.turning import draw_turning_scene
 
-RECALL = 0.95  # the share of a talker's hops that should be active, at an SNR of 0 dB or more
+# The share of a talker's hops that should be active, at an SNR of 0 dB or more. The tracker's is higher, since a floor
+# that just passes ordinary speech would miss whispers and singing.
+RECALLS = {"tracker": 0.97, "weighted": 0.95}
 FLOORS = {"tracker": (0.3, 0.9), "weighted": (1e-5, 0.3)}  # the ranges in which the activity floor is searched
 _FIRST_SCENE_NUMBER = 100_000  # so that these scenes differ from those that tuned the weights
 _BISECTIONS = 7
@@ -75,7 +77,7 @@ def fit_decisions(model: Model, method: str, cases: Iterable[Case], report: Repo
     for step in range(_BISECTIONS if with_speech else 0):
         middle = (low * high) ** 0.5
         recall = run(middle, with_speech).active[np.concatenate([talking[number] for number in with_speech])].mean()
-        low, high = (middle, high) if recall >= RECALL else (low, middle)
+        low, high = (middle, high) if recall >= RECALLS.get(method, RECALLS["weighted"]) else (low, middle)
         report(f"Fitting the activity of {method}", step + 1, _BISECTIONS)
     floor = float(f"{low:.3g}")
 
