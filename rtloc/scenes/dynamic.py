@@ -19,6 +19,13 @@ LEVEL = -30.0  # dBA of a talker
 _STANDS_OUT_DB = 5.0  # a talker is at least this much louder than any one voice of a crowd
 _HARSH_DB = -2.0  # with a lower direct-to-reverberant ratio, the worst maskers would leave nothing to learn from
 
+# The odds of each kind of background, and of 0, 1 or 2 maskers. Those that are ALONE are for scenes with no talker.
+_BACKGROUNDS = ("maskers", "crowd", "ambience")
+_BACKGROUND_ODDS = (0.6, 0.24, 0.16)
+_BACKGROUND_ODDS_ALONE = (0.46, 0.42, 0.12)
+_MASKER_COUNT_ODDS = (0.08, 0.81, 0.11)
+_MASKER_COUNT_ODDS_ALONE = (0.04, 0.82, 0.14)
+
 
 class Sources(typing.Protocol):
     """Where a scene gets its dry sounds."""
@@ -111,14 +118,14 @@ class _Stage:
         if self._room.direct_to_reverberant < _HARSH_DB:
             lowest_ratio = lowest_ratio / 2 + 1
         total = np.zeros(shape, np.float32)
-        kind = rng.choice(["maskers", "crowd", "ambience"], p=[0.62, 0.22, 0.16] if talkers else [0.5, 0.35, 0.15])
+        kind = rng.choice(_BACKGROUNDS, p=_BACKGROUND_ODDS if talkers else _BACKGROUND_ODDS_ALONE)
         if kind == "crowd":
             total += self._crowd(rng.uniform(lowest_ratio / 2, 10))
         if kind == "ambience" or (kind == "crowd" and rng.random() < 0.2):
             diffused = ambience.METHODS[rng.integers(3)](head, self._sources.ambience(rng), self._length, rng)
             total += at_level(diffused, LEVEL - rng.uniform(lowest_ratio / 2 if kind == "ambience" else 3, 12))
-        odds = [0.08, 0.81, 0.11] if talkers else [0.04, 0.82, 0.14]
-        for _ in range(rng.choice(3, p=odds) if kind == "maskers" else int(rng.random() < 0.12)):
+        count_odds = _MASKER_COUNT_ODDS if talkers else _MASKER_COUNT_ODDS_ALONE
+        for _ in range(rng.choice(3, p=count_odds) if kind == "maskers" else int(rng.random() < 0.12)):
             sound = self._sources.masker(rng, self._length) * _masker_envelope(self._length, rng)
             path = _draw_azimuth(rng, list(self._taken), rng.choice([0, 10, 10]), self._behind) + self._turning
             if kind != "maskers":

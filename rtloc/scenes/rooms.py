@@ -66,15 +66,15 @@ class SimulatedRoom:
     azimuths = AZIMUTHS
 
     @classmethod
-    def draw(cls, head: Head, rng: np.random.Generator, anechoic: float = 0.2) -> SimulatedRoom:
-        """Draw a room between a booth and a hall. With probability `anechoic`, it has no reverberation."""
+    def draw(cls, head: Head, rng: np.random.Generator, anechoic: float = 0.2, harsh: float = 0) -> SimulatedRoom:
+        """Draw a room between a booth and a hall, which with probability `anechoic` has no reverberation.
+
+        With probability `harsh` it is instead one in which reverberation dominates, with a T60 of up to 2 s.
+        """
+        if harsh and rng.random() < harsh:
+            return cls(head, np.exp(rng.uniform(np.log(0.3), np.log(2.0))), rng.uniform(-10, 1))
         decay = np.exp(rng.uniform(np.log(0.15), np.log(1.1))) if rng.random() >= anechoic else 0.0
         return cls(head, decay, rng.uniform(-2, 12))
-
-    @classmethod
-    def draw_harsh(cls, head: Head, rng: np.random.Generator) -> SimulatedRoom:
-        """Draw a room or a hall, with a T60 of up to 2 s, whose sources are so far that reverberation dominates."""
-        return cls(head, np.exp(rng.uniform(np.log(0.3), np.log(2.0))), rng.uniform(-10, 1))
 
     def impulse(self, azimuth: float, rng: np.random.Generator) -> Floats:
         """The whole response (2, taps) of a source at `azimuth`."""

@@ -20,12 +20,20 @@ from rtloc.scenes.protocol import Protocol
 from rtloc.scenes.rooms import SimulatedRoom
 from rtloc.scenes.turning import draw_turning_scene
 
-# The share of a talker's hops that should be active, at an SNR of 0 dB or more. The tracker's is higher, since a floor
-# that just passes ordinary speech would miss whispers and singing.
-RECALLS = {"tracker": 0.97, "weighted": 0.95}
-FLOORS = {"tracker": (0.3, 0.9), "weighted": (1e-5, 0.3)}  # the ranges in which the activity floor is searched
 _FIRST_SCENE_NUMBER = 100_000  # so that these scenes differ from those that tuned the weights
 _BISECTIONS = 7
+
+
+class _FloorSearch(NamedTuple):
+    """The range in which an activity floor is searched, and the share of clear speech that it must pass."""
+
+    low: float
+    high: float
+    recall: float
+
+
+_WEIGHTED_SEARCH = _FloorSearch(1e-5, 0.3, 0.95)
+_TRACKER_SEARCH = _FloorSearch(0.3, 0.9, 0.97)  # a floor that just passes ordinary speech would miss whispers
 
 
 class Case(NamedTuple):
@@ -73,11 +81,11 @@ def fit_decisions(model: Model, method: str, cases: Iterable[Case], report: Repo
         return Estimates.concatenate(Estimates(new_combiner(trial, method).combine(evidence[n])) for n in among)
 
     with_speech = [number for number in range(count) if talking[number].any()]
-    low, high = FLOORS.get(method, FLOORS["weighted"])
+    low, high, least_recall = _TRACKER_SEARCH if method == "tracker" else _WEIGHTED_SEARCH
     for step in range(_BISECTIONS if with_speech else 0):
         middle = (low * high) ** 0.5
         recall = run(middle, with_speech).active[np.concatenate([talking[number] for number in with_speech])].mean()
-        low, high = (middle, high) if recall >= RECALLS.get(method, RECALLS["weighted"]) else (low, middle)
+        low, high = (middle, high) if recall >= least_recall else (low, middle)
         report(f"Fitting the activity of {method}", step + 1, _BISECTIONS)
     floor = float(f"{low:.3g}")
 

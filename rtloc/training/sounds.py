@@ -24,7 +24,7 @@ _SYNTHESIZERS = (
     synthesis.notes,
     synthesis.calls,
 )
-_OTHER_VOICES = 0.28  # the share of sentences that are not an adult's ordinary speech
+_OTHER_VOICES = 0.32  # the share of sentences that are not an adult's ordinary speech
 _PLACE_LENGTH = 12 * RATE
 
 
@@ -123,12 +123,12 @@ class Sounds:
 
     def _other_voice(self, speech: Bank, others: Bank, rng: np.random.Generator) -> Floats:
         kind = rng.random()
-        if kind < 0.52:
+        if kind < 0.46:
             return others.draw(rng, evenness=0.35)
-        if kind < 0.64 and self.singing:  # the longest of three, since most of the recordings are of a single note
+        if kind < 0.56 and self.singing:  # the longest of three, since most of the recordings are of a single note
             song = max((self.singing.draw(rng) for _ in range(3)), key=len)
             return _at_speed(song, rng.integers(60, 150))
-        imitate = voices.sung if kind < 0.74 else voices.whispered if kind < 0.94 else voices.shouted
+        imitate = voices.sung if kind < 0.64 else voices.whispered if kind < 0.95 else voices.shouted
         return imitate(speech.draw(rng), rng)
 
     def chatter(self, rng: np.random.Generator, length: int) -> Floats:

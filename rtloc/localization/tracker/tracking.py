@@ -108,16 +108,17 @@ def _main_azimuth(s: Any, posterior: Floats, activity: float) -> float:
 def _azimuth_in_pause(s: Any, posterior: Floats, logits: Floats) -> float:
     """Hold the azimuth, unless the network believes that the last talker is elsewhere.
 
-    That happens when the head turns in a pause, or when a talker is too faint in a crowd to count as active.
+    That happens when the head turns in a pause, or when a talker is too faint in a crowd to count as active. The
+    posterior's peak must lead the held direction in recent presence or, before the first talker, the emptiest one.
     """
     best = peak(posterior, 0, len(posterior) - 1)
-    if np.isnan(s.azimuth):
-        held = 0
+    if np.isnan(s.azimuth):  # a network that gives no recent presence has it equal everywhere, so nothing leads
+        rival = np.inf
         for d in range(len(posterior)):
-            held = d if logits[d, RECENT_PRESENCE] < logits[held, RECENT_PRESENCE] else held
+            rival = min(rival, logits[d, RECENT_PRESENCE])
     else:
-        held = _index(s, s.azimuth)
-    lead = logistic(logits[best, RECENT_PRESENCE]) - logistic(logits[held, RECENT_PRESENCE])
+        rival = logits[_index(s, s.azimuth), RECENT_PRESENCE]
+    lead = logistic(logits[best, RECENT_PRESENCE]) - logistic(rival)
     return refine(posterior, best) if lead > _PAUSE_MOVE_MARGIN else s.azimuth
 
 

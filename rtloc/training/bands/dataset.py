@@ -65,13 +65,11 @@ def room_parts(
 ) -> Parts:
     """Draw a scene with a room, diffuse noise, a masker and unequal microphones.
 
-    The last three arguments are the probabilities of a talker behind the head, of no reverberation, and of a room in
-    which reverberation dominates.
+    `behind` is the probability of a talker behind the head. `anechoic` and `harsh` are as for `SimulatedRoom.draw`.
     """
     azimuth = RESOLUTION * np.clip(rng.integers(-37, 38), -36, 36)
     azimuth = 180 - azimuth if rng.random() < behind else azimuth
-    is_harsh = harsh and rng.random() < harsh
-    room = SimulatedRoom.draw_harsh(head, rng) if is_harsh else SimulatedRoom.draw(head, rng, anechoic)
+    room = SimulatedRoom.draw(head, rng, anechoic, harsh)
     dry, diffuse, masker = sounds_in_room(room, azimuth, 110, sounds, rng)
     gains = (10 ** (rng.normal(0, 0.7, (2, 1)) / 20)).astype(np.float32)
     return Parts(float(frontal(azimuth)), convolve(dry, head.at(azimuth)) * gains, diffuse * gains, masker * gains, -8)

@@ -1,6 +1,6 @@
 """The tracker's training data: dynamic scenes with their features and labels, laid end to end in parallel streams.
 
-Each scene is used once. The network would learn a scene by heart in about four uses, and then be overconfident.
+Each scene is used once. With about four uses the network overfits, and is overconfident on new scenes.
 """
 
 from collections.abc import Sequence
@@ -26,7 +26,6 @@ from rtloc.training.workers import SceneWorkers
 SPAN = 100  # hops that a step back-propagates through; the state carries on into the next step
 ROUND = 40  # every so many steps, all streams start a new scene, so that training can resume there
 WITHOUT_NMF = 0.1  # share of scenes without the NMF input, so that its worth can be measured afterwards
-_HARSH_ROOMS = 0.25
 _SCENE_SPANS = (3, 5, 8, 18)  # the possible lengths of a scene, in spans
 _SCENE_SPAN_ODDS = (0.4, 0.3, 0.25, 0.05)
 
@@ -57,8 +56,7 @@ def _example(
     odds = np.array([each.odds for each in conditions])
     condition = conditions[rng.choice(len(conditions), p=odds / odds.sum())]
     head = condition.heads[int(rng.integers(len(condition.heads)))]
-    is_harsh = rng.random() < _HARSH_ROOMS
-    room = SimulatedRoom.draw_harsh(head, rng) if is_harsh else SimulatedRoom.draw(head, rng, anechoic=0.15)
+    room = SimulatedRoom.draw(head, rng, anechoic=0.15, harsh=0.25)
     scene = draw_dynamic_scene(room, spans[number] * SPAN, sounds, rng)
     return _inputs(condition, scene, rng.random() >= WITHOUT_NMF), labels_of(scene)
 
@@ -108,6 +106,6 @@ class Batches:
         self._scenes = {number: self._scenes.get(number) or self._workers[number] for number in sorted(numbers)}
         self._workers.discard_before(max(numbers) + 1)
         offsets = [SPAN * (step - self._starts[number]) for number in numbers]
-        spans = [[part[at : at + SPAN] for part in self._scenes[n]] for n, at in zip(numbers, offsets, strict=True)]
-        inputs, labels = (to_device(np.stack(parts, 1), self._device) for parts in zip(*spans, strict=True))
+        cuts = [[part[at : at + SPAN] for part in self._scenes[n]] for n, at in zip(numbers, offsets, strict=True)]
+        inputs, labels = (to_device(np.stack(parts, 1), self._device) for parts in zip(*cuts, strict=True))
         return inputs, labels, torch.tensor(offsets, device=self._device) > 0

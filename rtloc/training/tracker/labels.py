@@ -11,7 +11,9 @@ from rtloc.scenes.dynamic import DynamicScene
 
 _PRESENT_HOPS = 45  # a talker counts as present for this long after a word
 _NEWCOMER_HOPS = 20  # a new main talker counts as a newcomer for this long
-_NEWCOMER_WEIGHT = 3.0  # the extra weight of those hops in the loss
+_NEWCOMER_WEIGHT = 4.0  # the extra weight of those hops in the loss
+_QUICK_DEGREES = 0.4  # in a hop. A talker moves faster than this only while the head turns
+_QUICK_WEIGHT = 1.0  # the extra weight of those hops
 
 COLUMNS = {
     "azimuth": 1,  # of the main talker. All azimuths are NaN where there is nobody
@@ -67,5 +69,6 @@ def labels_of(scene: DynamicScene) -> Floats:
     mask = speech / (speech + background + 1e-9)
     # A newcomer's first hops are few, so they count for more, or the tracker would learn to be slow.
     newcomer = (hops_since(np.diff(main, prepend=-1) != 0) < _NEWCOMER_HOPS) & (np.isfinite(talking).sum(axis=1) < 2)
-    weight = np.where(main < 0, 0.1, 0.25 + 0.75 * active + _NEWCOMER_WEIGHT * newcomer)
+    is_quick = (np.abs(np.diff(azimuth, prepend=np.nan)) > _QUICK_DEGREES) & ~newcomer
+    weight = np.where(main < 0, 0.1, 0.25 + 0.75 * active + _NEWCOMER_WEIGHT * newcomer + _QUICK_WEIGHT * is_quick)
     return np.column_stack([azimuth, talking, present, recent, active, weight, mask]).astype(np.float32)
