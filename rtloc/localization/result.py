@@ -13,7 +13,8 @@ from rtloc.localization.schema import FIELDS_WITH_YAW
 
 # The fields of a combiner's state that hold its azimuth and its fitted `Settings.decision`.
 DECISION = dict.fromkeys(
-    ("azimuth", "activity_floor", "confidence_slope", "confidence_offset", "confidence_side"), np.float64
+    ("azimuth", "activity_floor", "confidence_slope", "confidence_offset", "confidence_side", "confidence_motion"),
+    np.float64,
 )
 _MISMATCH_CONFIDENCE = 0.2
 
@@ -33,12 +34,12 @@ RESULT = result_layout(DIRECTIONS)
 
 
 @subkernel
-def calibrated(s: Any, probability: float) -> float:
+def calibrated(s: Any, probability: float, log_motion: float) -> float:
     """Turn the `probability` of the state's azimuth into a confidence, by Platt scaling with the fitted settings."""
     p = min(max(probability, 1e-6), 1 - 1e-6)
     side = min(abs(s.azimuth), 180 - abs(s.azimuth)) / 90
     odds = s.confidence_slope * np.log(p / (1 - p)) + s.confidence_offset + s.confidence_side * side**2
-    return logistic(odds)
+    return logistic(odds + s.confidence_motion * log_motion)
 
 
 @subkernel

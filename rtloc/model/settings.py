@@ -5,6 +5,8 @@ from dataclasses import asdict, dataclass
 
 from rtloc.dsp.nmf import MAX_ATOMS
 
+_SIGNED = ("confidence_offset", "confidence_side", "confidence_motion")
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -24,10 +26,12 @@ class Settings:
     confidence_offset: float = 0.0
     confidence_side: float = 0.0
     """Added to those log odds at 90 degrees, and less toward the middle: heads differ most at the sides."""
+    confidence_motion: float = 0.0
+    """Added to them times the logarithm of how much the azimuth has lately moved: the tracker lags a moving talker."""
 
     def __post_init__(self) -> None:
         for name, value in asdict(self).items():
-            if not math.isfinite(value) or (value < 0 and name not in ("confidence_offset", "confidence_side")):
+            if not math.isfinite(value) or (value < 0 and name not in _SIGNED):
                 raise ValueError(f"{name} cannot be {value}")
         if not isinstance(self.masker_atoms, int) or not 1 <= self.masker_atoms < MAX_ATOMS:
             raise ValueError(f"masker_atoms cannot be {self.masker_atoms}")

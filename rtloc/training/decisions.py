@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import cycle
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import optimize, special
@@ -22,6 +22,12 @@ from rtloc.scenes.turning import draw_turning_scene
 
 _FIRST_SCENE_NUMBER = 100_000  # so that these scenes differ from those that tuned the weights
 _BISECTIONS = 7
+_UNCALIBRATED: dict[str, Any] = {
+    "confidence_slope": 1.0,
+    "confidence_offset": 0.0,
+    "confidence_side": 0.0,
+    "confidence_motion": 0.0,
+}
 
 
 class _FloorSearch(NamedTuple):
@@ -74,36 +80,36 @@ def fit_decisions(model: Model, method: str, cases: Iterable[Case], report: Repo
     """Return the model with one method's activity floor and confidence fitted on these scenes."""
     evidence, azimuths, talking = zip(*((evidence_of(model, audio), *truth) for audio, *truth in cases), strict=True)
     count = len(evidence)
-    settings = replace(model.settings[method], confidence_slope=1.0, confidence_offset=0.0, confidence_side=0.0)
+    settings = replace(model.settings[method], **_UNCALIBRATED)
 
-    def run(floor: float, among: list[int]) -> Estimates:
-        trial = model.updated(settings={method: replace(settings, activity_floor=floor)})
+    def run(among: Iterable[int], **changes: Any) -> Estimates:
+        trial = model.updated(settings={method: replace(settings, **changes)})
         return Estimates.concatenate(Estimates(new_combiner(trial, method).combine(evidence[n])) for n in among)
 
     with_speech = [number for number in range(count) if talking[number].any()]
     low, high, least_recall = _TRACKER_SEARCH if method == "tracker" else _WEIGHTED_SEARCH
     for step in range(_BISECTIONS if with_speech else 0):
         middle = (low * high) ** 0.5
-        recall = run(middle, with_speech).active[np.concatenate([talking[number] for number in with_speech])].mean()
+        active = run(with_speech, activity_floor=middle).active
+        recall = active[np.concatenate([talking[number] for number in with_speech])].mean()
         low, high = (middle, high) if recall >= least_recall else (low, middle)
         report(f"Fitting the activity of {method}", step + 1, _BISECTIONS)
-    floor = float(f"{low:.3g}")
+    settings = replace(settings, activity_floor=float(f"{low:.3g}"))
 
-    result = run(floor, list(range(count)))
-    truth = np.concatenate(azimuths)
-    right = (grid_error(result.azimuth, truth) <= 5)[result.active]
-    log_odds = special.logit(result.confidence[result.active].clip(1e-6, 1 - 1e-6))
-    terms = np.column_stack([log_odds, np.ones(len(log_odds)), np.square(result.azimuth[result.active] / 90)])
-    unchanged = np.array([1.0, 0.0, 0.0])
+    def log_odds(estimates: Estimates) -> Floats:
+        return special.logit(estimates.confidence[estimates.active].clip(1e-6, 1 - 1e-6))
+
+    result = run(range(count))
+    right = (grid_error(result.azimuth, np.concatenate(azimuths)) <= 5)[result.active]
+    # Estimates do not hold the motion term. But with only its weight set, it is the log odds of their confidence.
+    motion = log_odds(run(range(count), confidence_slope=0.0, confidence_motion=1.0))
+    side = np.square(result.azimuth[result.active] / 90)
+    terms = np.column_stack([log_odds(result), np.ones(len(right)), side, motion])
+    unchanged = np.array([*_UNCALIBRATED.values()])
 
     def log_loss(weights: np.ndarray) -> float:
         misses = np.logaddexp(0, np.where(right, -1, 1) * (terms @ weights)).sum()
-        return float((misses + np.square(weights - unchanged).sum()) / (len(log_odds) + 1))
+        return float((misses + np.square(weights - unchanged).sum()) / (len(right) + 1))
 
-    slope, offset, side = (
-        optimize.minimize(log_loss, unchanged, bounds=[(0.1, 5), (-5, 5), (-5, 5)]).x.round(3).tolist()
-    )
-    fitted = replace(
-        settings, activity_floor=floor, confidence_slope=slope, confidence_offset=offset, confidence_side=side
-    )
-    return model.updated(settings={method: fitted})
+    weights = optimize.minimize(log_loss, unchanged, bounds=[(0.1, 5), *[(-5, 5)] * 3]).x.round(3).tolist()
+    return model.updated(settings={method: replace(settings, **dict(zip(_UNCALIBRATED, weights, strict=True)))})

@@ -36,10 +36,12 @@ def talk(hops, *azimuths, bands_say=None, condition=0, recent=None):
     return records
 
 
-def track(*parts):
+def track(*parts, **settings):
     analysed, inputs, outputs = (np.concatenate(each, dtype=each[0].dtype) for each in zip(*parts, strict=True))
     results = np.zeros(len(analysed), RESULT)
-    state = new_state(tracking.state_layout(DIRECTIONS), **tracking.FRESH, **Settings(activity_floor=0.5).decision)
+    state = new_state(
+        tracking.state_layout(DIRECTIONS), **tracking.FRESH, **Settings(activity_floor=0.5, **settings).decision
+    )
     tracking.decide(state, analysed, inputs, outputs, results)
     return Estimates(results)
 
@@ -88,6 +90,17 @@ def test_track_outlives_its_talker_for_long_only_once_confirmed(talked, shown):
     assert_tracks(result[: talked + shown], 30)
     assert_tracks(result[talked + shown :])
     assert result.azimuth[-1] == pytest.approx(30, abs=1)  # the main azimuth is held
+
+
+def test_confidence_is_lower_for_a_talker_who_moves_but_not_after_a_change_of_talker():
+    walk = [talk(1, azimuth) for azimuth in np.linspace(-30, 30, 200)]
+    scenes = {"still": [talk(200, 30)], "new": [talk(150, -30), talk(50, 30)], "walking": walk}
+    gain = {
+        name: logit(track(*parts, confidence_motion=-1).confidence[-1]) - logit(track(*parts).confidence[-1])
+        for name, parts in scenes.items()
+    }
+    # At 0.3 degrees a hop, the running mean lags by 6 degrees. At rest, the first value of 1 has decayed to 0.13.
+    assert gain == pytest.approx({"still": -np.log(0.43), "new": -np.log(0.43), "walking": -np.log(5.3)}, abs=0.15)
 
 
 def pause(hops, guess, recent):

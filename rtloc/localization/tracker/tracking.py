@@ -22,6 +22,13 @@ _CLEAR_ACTIVITY = 0.97  # under this, the main talker cannot move to a direction
 _TAKEOVER_RATIO = 4.0  # an established talker must be this much clearer to take over from one who still talks
 _PAUSE_MOVE_MARGIN = 0.2  # of recent presence, by which another direction must lead to take over in a pause
 
+# The main talker's motion, which lowers the confidence. It is the mean distance of the azimuth from its running mean.
+_AZIMUTH_ALPHA = 0.05
+_MOTION_ALPHA = 0.01
+_LEAST_MOTION = 0.3  # degrees. It is added, so that the logarithm is bounded
+_MOST_MOTION = 6.0
+_JUMP_DEGREES = 25.0  # a larger distance is a change of talker
+
 # Association: two directions within the gate belong to one talker.
 _GATE_STEPS = 3  # of the grid
 _SIDE_GATE_STEPS = 4  # the gate is wider at the sides, where two ears resolve angles less well
@@ -62,13 +69,22 @@ def state_layout(directions: int) -> np.dtype[Any]:
         active_hops=np.dtype((np.int64, (MAX_TALKERS,))),
         silent_hops=np.dtype((np.int64, (MAX_TALKERS,))),
         **DECISION,
+        mean_azimuth=np.float64,
+        motion=np.float64,
         silence=np.int64,
         speech_hops=np.int64,  # for how long the network has detected speech
         active=np.bool_,
     )
 
 
-FRESH = {"azimuth": np.nan, "tracks": np.nan, "silent_hops": LONGEST_PAUSE_HOPS + 1, "silence": _SILENCE_HOPS}
+FRESH = {
+    "azimuth": np.nan,
+    "mean_azimuth": np.nan,
+    "motion": 1.0,
+    "tracks": np.nan,
+    "silent_hops": LONGEST_PAUSE_HOPS + 1,
+    "silence": _SILENCE_HOPS,
+}
 
 
 @subkernel
@@ -120,6 +136,16 @@ def _azimuth_in_pause(s: Any, posterior: Floats, logits: Floats) -> float:
         rival = logits[_index(s, s.azimuth), RECENT_PRESENCE]
     lead = logistic(logits[best, RECENT_PRESENCE]) - logistic(rival)
     return refine(posterior, best) if lead > _PAUSE_MOVE_MARGIN else s.azimuth
+
+
+@subkernel
+def _update_motion(s: Any) -> None:
+    distance = wrapped(s.azimuth - s.mean_azimuth)
+    if np.isnan(distance) or abs(distance) > _JUMP_DEGREES:
+        s.mean_azimuth = s.azimuth
+    else:
+        s.mean_azimuth = wrapped(s.mean_azimuth + distance * _AZIMUTH_ALPHA)
+        s.motion += (min(abs(distance), _MOST_MOTION) - s.motion) * _MOTION_ALPHA
 
 
 @subkernel
@@ -229,6 +255,7 @@ def decide(state: Records, hops: Records, inputs: Records, outputs: Records, res
         s.active = speech and (s.active or _is_confirmed(s, _index(s, azimuth)))
         if s.active:
             s.azimuth = azimuth
+            _update_motion(s)
         elif usable and hop.has_signal:
             s.azimuth = _azimuth_in_pause(s, out.posterior, network.logits)
         _update_tracks(s, _index(s, s.azimuth) if s.active else -1, network.logits, out.talkers)
@@ -236,9 +263,8 @@ def decide(state: Records, hops: Records, inputs: Records, outputs: Records, res
         out.confidence = 0.0
         if usable and not np.isnan(s.azimuth):
             held = _index(s, s.azimuth)
-            out.confidence = calibrated(
-                s, max(mass(out.posterior, held) * (activity if s.active else 1), s.presence[held])
-            )
+            probability = max(mass(out.posterior, held) * (activity if s.active else 1), s.presence[held])
+            out.confidence = calibrated(s, probability, np.log(s.motion + _LEAST_MOTION))
         out.azimuth, out.active = s.azimuth, s.active
         complete(hop, out)
         weight = (

@@ -92,7 +92,7 @@ def combine(state: Records, hops: Records, posteriors: Floats, masks: Floats, re
         if out.active:
             s.azimuth = refine(s.support, peak(s.support, 0, directions - 1))
         if usable and not np.isnan(s.azimuth):
-            out.confidence = calibrated(s, mass(out.posterior, index_of(s.azimuth, directions)))
+            out.confidence = calibrated(s, mass(out.posterior, index_of(s.azimuth, directions)), 0.0)
         out.azimuth = s.azimuth
         complete(hop, out)
         for k in range(MAX_TALKERS):
