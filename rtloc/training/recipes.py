@@ -100,12 +100,6 @@ class Recipe:
         effort = Effort(self.count(24), self.count(252), self.count(504))
         return tune(model, search, effort, self.seed, self.report)
 
-    def bands(self, model: Model) -> Model:
-        """Train the per-band network on all the heads."""
-        size = Size(self.count(400_000, 500), self.count(8_000, 20))
-        checkpoint = self.work / "bands.pt"
-        return fit_network(model, self.heads, self.sounds, size, self.seed, self.report, checkpoint, REAL_LIFE)
-
     def tracker(self, model: Model, steps: int) -> Model:
         """Train the tracker.
 
@@ -147,7 +141,10 @@ def default_stages(recipe: Recipe) -> Iterator[Stage]:
     spectra = recipe.spectra(lambda rng: SimulatedRoom(heads[rng.integers(len(heads))], 0, 0))
 
     def networks(model: Model) -> Model:
-        return recipe.first_nmf(recipe.bands(model), spectra)
+        size = Size(recipe.count(400_000, 500), recipe.count(8_000, 20))
+        checkpoint = recipe.work / "bands.pt"
+        model = fit_network(model, heads, sounds, size, recipe.seed, recipe.report, checkpoint, REAL_LIFE)
+        return recipe.first_nmf(model, spectra)
 
     def pair(name: str, model: Model) -> Model:
         size = Size(recipe.count(150_000, 500), recipe.count(5_000, 20))
@@ -179,14 +176,13 @@ def default_stages(recipe: Recipe) -> Iterator[Stage]:
 
 
 def tracker_stages(recipe: Recipe) -> Iterator[Stage]:
-    """Yield the stages that train a new per-band network, and the default model's tracker further behind it."""
-    _ = recipe.validation  # a fault in the validation data should show before the long stages
+    """Yield the stages that train the default model's tracker further. All else comes from that model."""
+    _ = recipe.validation  # a fault in the validation data should show before the long stage
 
-    def bands(empty: Model) -> Model:
-        return recipe.bands(Model.load().as_base().updated(training=empty.training))
+    def tracker(empty: Model) -> Model:
+        return recipe.tracker(Model.load().as_base().updated(training=empty.training), FINE_TUNING_STEPS)
 
-    yield "networks", bands
-    yield "tracker", partial(recipe.tracker, steps=FINE_TUNING_STEPS)
+    yield "tracker", tracker
     yield "tracker-decisions", recipe.tracker_decisions
 
 

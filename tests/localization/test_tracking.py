@@ -117,16 +117,26 @@ def test_azimuth_moves_in_a_pause_only_if_the_last_talker_has_left(recent, expec
     assert not result.active.any()
 
 
-@pytest.mark.parametrize(("recent", "expected"), [([45], 45), ([], np.nan), (None, np.nan)])
-def test_talker_who_is_too_faint_to_be_active_still_gets_an_azimuth(recent, expected):
-    np.testing.assert_allclose(track(pause(20, 45, recent)).azimuth, expected, atol=1)
+def test_talker_who_is_too_faint_to_be_active_gets_an_azimuth_after_a_while():
+    faint = talk(40, 45)
+    faint[2]["activity"] = -6
+    result = track(pause(20, 45, None), faint)
+    assert not result.active.any()
+    assert np.isnan(result.azimuth[:25]).all()
+    np.testing.assert_allclose(result.azimuth[45:], 45, atol=1)
 
 
-def test_silent_track_is_hidden_while_the_network_says_that_its_talker_has_left():
+def test_silent_track_is_dropped_once_the_network_says_that_its_talker_has_left():
     result = track(talk(120, 30), talk(50, recent=[30]), talk(60, -20, recent=[-20]), talk(10, -20, recent=[30, -20]))
     assert_tracks(result[:170], 30)
-    assert_tracks(result[200:230], np.nan, -20)
-    assert_tracks(result[230:], 30, -20)
+    assert_tracks(result[200:], np.nan, -20)
+
+
+@pytest.mark.parametrize(("silent", "expected"), [(50, np.nan), (400, 30)])
+def test_doubt_about_a_silent_talker_counts_less_late_in_a_pause(silent, expected):
+    doubt = talk(10)
+    doubt[2]["logits"][..., network.RECENT_PRESENCE] = logit(0.3)
+    assert_tracks(track(talk(120, 30), talk(silent), doubt)[-5:], expected)
 
 
 def test_fourth_talker_takes_the_column_that_has_been_silent_for_longest():

@@ -76,7 +76,10 @@ def test_calibration_of_a_model_that_is_not_shipped_is_refused_by_name(tmp_path)
 
 
 @pytest.mark.parametrize("name", ["model", "calibration"])
-def test_format_1_gives_the_results_that_its_version_gave(name):
+def test_format_1_gives_the_results_that_its_version_gave(name, monkeypatch):
+    # A calibration follows the shipped default, so that must be the default of its version.
+    released = Model.load(FORMAT_1 / "model")
+    monkeypatch.setattr("rtloc.model.model._load_shipped", lambda name: released)
     with np.load(FORMAT_1 / "posteriors.npz") as stored:
         # The weighted methods have changed since in how they forget during pauses, but not in what they find.
         result = locate(clip()[: 2 * RATE], RATE, FORMAT_1 / name).posterior[9::10]
@@ -90,7 +93,8 @@ def test_format_1_opens_whole_and_saves_as_format_2(tmp_path):
     Model.load(FORMAT_1 / "model").save(tmp_path / "saved")
     model = Model.load(tmp_path / "saved")
     assert model.base is None
-    assert {method: asdict(settings) for method, settings in model.settings.items()} == manifest["settings"]
+    stored = {method: settings | {"confidence_motion": 0} for method, settings in manifest["settings"].items()}
+    assert {method: asdict(settings) for method, settings in model.settings.items()} == stored
     assert model.training == manifest["training"]
     assert model.graphs == {path.stem: path.read_bytes() for path in (FORMAT_1 / "model").glob("*.onnx")}
     with np.load(FORMAT_1 / "model" / "arrays.npz") as arrays:
@@ -162,7 +166,7 @@ def test_damaged_file_is_refused_by_name(folder, name, damage):
         lambda manifest: manifest["networks"]["tracker"].pop("sizes"),
         lambda manifest: manifest["networks"]["tracker"]["sizes"].update(memory=10**9),
         lambda manifest: manifest["networks"]["tracker"]["sizes"].update(memory=96.0),
-        lambda manifest: manifest["networks"]["tracker"]["sizes"].update(feedback=3),
+        lambda manifest: manifest["networks"]["tracker"]["sizes"].pop("feedback"),
         lambda manifest: manifest["networks"]["tracker"]["sizes"].update(feedback=1),
         lambda manifest: manifest["networks"]["tracker"]["test_vector"].update(mask="high"),
         lambda manifest: manifest["sha256"].pop("bands.onnx"),

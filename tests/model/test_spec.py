@@ -56,7 +56,8 @@ def test_any_feature_that_is_zeroed_scaled_or_swapped_is_named(spec):
 
 def test_weights_that_do_not_give_the_test_vector_are_refused():
     default = Model.load()
-    swapped = default.tensors["tracker.band_hidden.weight"][:, np.r_[1, 0, 2:20]]
+    weight = default.tensors["tracker.band_hidden.weight"]
+    swapped = weight[:, np.r_[1, 0, 2 : weight.shape[1]]]
     with pytest.raises(RtlocError, match=r"damaged: the tracker network does not give its test vector's .*mask"):
         Localizer(model=default.updated(tensors={"tracker.band_hidden.weight": swapped}))
 

@@ -1,11 +1,11 @@
-"""The tracker's feedback, its labels, and starting its training from a model."""
+"""The tracker's feedback, its labels, its loss and the order of its scenes."""
 
 import numpy as np
 import pytest
 
 torch = pytest.importorskip("torch", reason='needs PyTorch: pip install ".[train]"')
 
-from rtloc import Model, RtlocError, locate
+from rtloc import Model
 from rtloc.grid import CIRCLE_AZIMUTHS
 from rtloc.localization.tracker.features import inputs_layout
 from rtloc.localization.tracker.network import MEMORY_LIMIT, Sizes
@@ -16,8 +16,7 @@ from rtloc.training.tracker.export import with_tracker
 from rtloc.training.tracker.labels import COLUMNS, labels_of
 from rtloc.training.tracker.network import Outputs, TrackerNetwork
 from rtloc.training.tracker.train import loss
-from rtloc.training.tracker.warm_start import start_from
-from scripts.support.helpers import RATE, talker
+from scripts.support.helpers import RATE
 
 
 @pytest.fixture
@@ -60,18 +59,6 @@ def test_memory_that_feeds_itself_stays_bounded_in_the_kernel(network):
         layer.weight.copy_(1.5 * torch.eye(32))
     logits = run_network(with_tracker(Model.load(), network), np.zeros(3000, inputs_layout(37)))["logits"]
     assert np.abs(logits).max() < 32 * MEMORY_LIMIT
-
-
-def test_larger_network_starts_with_the_answers_of_the_model(network):
-    default, audio = Model.load(), talker(30)
-    start_from(default, network)
-    wider = with_tracker(default, network)
-    assert np.abs(locate(audio, RATE, wider).posterior - locate(audio, RATE).posterior).sum(axis=1).mean() < 0.3
-    again = TrackerNetwork(Sizes())
-    start_from(wider, again)
-    torch.testing.assert_close(again.state_dict(), network.state_dict())
-    with pytest.raises(RtlocError, match="does not fit"):
-        start_from(default, TrackerNetwork(Sizes(memory=64)))
 
 
 def test_recent_presence_follows_a_silent_talker_for_as_long_as_a_track_lasts():

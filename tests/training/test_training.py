@@ -6,7 +6,6 @@ import subprocess
 import sys
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import closing
-from dataclasses import replace
 from functools import partial
 
 import joblib
@@ -80,13 +79,10 @@ def test_stopped_training_resumes_and_ends_as_an_unbroken_run(own_data, tmp_path
     assert_refused(run("train", "--output", tmp_path / "whole", "--data", own_data), "already exists")
 
 
-def test_tracker_recipe_starts_from_the_default_and_stores_only_its_two_networks(own_data, tmp_path):
+def test_tracker_recipe_starts_from_the_default_and_stores_only_its_tracker(own_data, tmp_path):
     model = pipeline.train(own_data, tmp_path / "mine", "tracker", effort=EFFORT)
-    assert {path.name for path in (tmp_path / "mine").iterdir()} == {"manifest.json", "arrays.npz", "bands.onnx"}
+    assert {path.name for path in (tmp_path / "mine").iterdir()} == {"manifest.json", "arrays.npz"}
     assert (model.base, model.networks["tracker"]["sizes"]["feedback"]) == ("default", 3)
-    # At this effort the new per-band network knows little, but the tracker still works behind the default's.
-    default = Model.load()
-    model = model.updated(graphs=default.graphs, networks={"bands": default.networks["bands"]})
     assert locate(talker(30), RATE, model).overall_azimuth == pytest.approx(30, abs=5)
 
 
@@ -142,8 +138,7 @@ def test_tracker_of_other_sizes_trains_exports_and_runs(tmp_path, sizes):
     default = Model.load()
     conditions = [HeadCondition([Head.sphere()], default, 1.0), *whole_circle(default, 0)]
     # The export raises unless the kernel gives PyTorch's outputs.
-    untrained = replace(default, networks={name: each for name, each in default.networks.items() if name != "tracker"})
-    fit_tracker(untrained, conditions, Sounds(), sizes, 6, 2, 0, tmp_path / "state.pt", quiet).save(tmp_path / "model")
+    fit_tracker(default, conditions, Sounds(), sizes, 6, 2, 0, tmp_path / "state.pt", quiet).save(tmp_path / "model")
     model = Model.load(tmp_path / "model")
     assert model.tensors["tracker.embed.weight"].shape == (sizes.embedding, 328)
     posterior = locate(talker(30), RATE, model).posterior

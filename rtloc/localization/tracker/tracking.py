@@ -20,6 +20,7 @@ _ESTABLISHED_PRESENCE = 0.3  # from this running mean on, a talker is no newcome
 _NEWCOMER_BOOST = 8.0  # how much more a direction counts while its presence is above its running mean
 _CLEAR_ACTIVITY = 0.97  # under this, the main talker cannot move to a direction where nobody is present
 _TAKEOVER_RATIO = 4.0  # an established talker must be this much clearer to take over from one who still talks
+_FAINT_PRESENCE = 0.15  # from this running mean on, a first talker gets an azimuth even if they are not active
 _PAUSE_MOVE_MARGIN = 0.2  # of recent presence, by which another direction must lead to take over in a pause
 
 # The main talker's motion, which lowers the confidence. It is the mean distance of the azimuth from its running mean.
@@ -42,7 +43,9 @@ _SURVIVAL_PRESENCE = 0.5
 LONGEST_PAUSE_HOPS = 550  # for which a silent track keeps its column
 _CONFIRMATION_HOPS = 100  # of talk. A confirmed track is shown through a pause; another may be a wrong first guess
 _HANGOVER_HOPS = 20  # for which an unconfirmed track is shown in a pause
-_SHOWN_RECENT_PRESENCE = 0.5  # a silent track is shown only while the network's recent presence there is above this
+# A silent track is no longer confirmed once the network's recent presence there falls under a threshold. That starts at
+# this value and falls to 0 over the longest pause, since the network slowly forgets even a talker who has stayed.
+_LEAST_RECENT_PRESENCE = 0.6
 
 # Voice activity detection.
 _ACTIVITY_HYSTERESIS = 0.4  # once speech has started, the activity floor is scaled by this
@@ -124,18 +127,15 @@ def _main_azimuth(s: Any, posterior: Floats, activity: float) -> float:
 def _azimuth_in_pause(s: Any, posterior: Floats, logits: Floats) -> float:
     """Hold the azimuth, unless the network believes that the last talker is elsewhere.
 
-    That happens when the head turns in a pause, or when a talker is too faint in a crowd to count as active. The
-    posterior's peak must lead the held direction in recent presence or, before the first talker, the emptiest one.
+    That happens when the head turns in a pause, or when a talker is too faint in a crowd to count as active.
     """
     best = peak(posterior, 0, len(posterior) - 1)
-    if np.isnan(s.azimuth):  # a network that gives no recent presence has it equal everywhere, so nothing leads
-        rival = np.inf
-        for d in range(len(posterior)):
-            rival = min(rival, logits[d, RECENT_PRESENCE])
+    if np.isnan(s.azimuth):
+        moves = s.mean_presence[best] > _FAINT_PRESENCE
     else:
-        rival = logits[_index(s, s.azimuth), RECENT_PRESENCE]
-    lead = logistic(logits[best, RECENT_PRESENCE]) - logistic(rival)
-    return refine(posterior, best) if lead > _PAUSE_MOVE_MARGIN else s.azimuth
+        lead = logistic(logits[best, RECENT_PRESENCE]) - logistic(logits[_index(s, s.azimuth), RECENT_PRESENCE])
+        moves = lead > _PAUSE_MOVE_MARGIN
+    return refine(posterior, best) if moves else s.azimuth
 
 
 @subkernel
@@ -216,10 +216,13 @@ def _update_tracks(s: Any, main: int, logits: Floats, talkers: Floats) -> None:
             if close and _within_gate(s, _index(s, s.tracks[k]), _index(s, s.tracks[other])):
                 s.silent_hops[other] = LONGEST_PAUSE_HOPS + 1
     for k in range(MAX_TALKERS):
-        is_shown = s.silent_hops[k] <= _HANGOVER_HOPS
-        if s.active_hops[k] >= _CONFIRMATION_HOPS and s.silent_hops[k] <= LONGEST_PAUSE_HOPS:
-            recent_presence = logistic(logits[_index(s, s.tracks[k]), RECENT_PRESENCE])
-            is_shown = s.silent_hops[k] == 0 or recent_presence > _SHOWN_RECENT_PRESENCE
+        if _HANGOVER_HOPS < s.silent_hops[k] <= LONGEST_PAUSE_HOPS:
+            threshold = _LEAST_RECENT_PRESENCE * (1 - s.silent_hops[k] / LONGEST_PAUSE_HOPS)
+            if logistic(logits[_index(s, s.tracks[k]), RECENT_PRESENCE]) < threshold:
+                s.active_hops[k] = 0
+        is_shown = s.silent_hops[k] <= (
+            LONGEST_PAUSE_HOPS if s.active_hops[k] >= _CONFIRMATION_HOPS else _HANGOVER_HOPS
+        )
         talkers[k] = s.tracks[k] if is_shown else np.nan
 
 

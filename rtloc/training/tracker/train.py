@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits as binary_loss
 
 from rtloc.grid import CIRCLE_DIRECTIONS, DIRECTIONS, STEP, azimuths_of
-from rtloc.localization.tracker.network import Sizes
+from rtloc.localization.tracker.network import Sizes, sizes_of
 from rtloc.model.model import Model
 from rtloc.progress import Report
 from rtloc.training.device import training_device
@@ -21,7 +21,6 @@ from rtloc.training.tracker.dataset import ROUND, Batches
 from rtloc.training.tracker.export import with_tracker
 from rtloc.training.tracker.labels import COLUMNS
 from rtloc.training.tracker.network import Outputs, State, TrackerNetwork
-from rtloc.training.tracker.warm_start import start_from
 
 # Groups of streams take turns, so that one step's scenes are not those of the step before. These are their grids.
 _GROUPS = (*[DIRECTIONS] * 5, CIRCLE_DIRECTIONS)
@@ -85,15 +84,15 @@ def fit_tracker(
     checkpoint: Path,
     report: Report,
 ) -> Model:
-    """Return the model with a newly trained tracker. If the model has a tracker already, training starts from that one.
+    """Return the model with a newly trained tracker. If the model has one of these sizes, training starts from it.
 
     Each step on the half circle takes a span of so many `streams`.
     """
     torch.manual_seed(seed)
     device = training_device()
     network = TrackerNetwork(sizes)
-    if is_warm := "tracker" in model.networks:
-        start_from(model, network)
+    if is_warm := "tracker" in model.networks and sizes_of(model) == sizes:
+        network.load_state_dict({name: torch.tensor(model.tensors[f"tracker.{name}"]) for name in network.state_dict()})
     network.to(device)
     grids = [grid for grid in _GROUPS if any(each.directions == grid for each in conditions)]
     groups = []
