@@ -71,6 +71,7 @@ def state_layout(directions: int) -> np.dtype[Any]:
         tracks=np.dtype((np.float64, (MAX_TALKERS,))),
         active_hops=np.dtype((np.int64, (MAX_TALKERS,))),
         silent_hops=np.dtype((np.int64, (MAX_TALKERS,))),
+        turns=np.dtype((np.int64, (MAX_TALKERS,))),  # known turns of the head since each talker's last word
         **DECISION,
         mean_azimuth=np.float64,
         motion=np.float64,
@@ -190,6 +191,16 @@ def _associate(s: Any, azimuth: float, may_start: bool) -> None:
         s.tracks[column] = azimuth
         s.silent_hops[column] = 0
         s.active_hops[column] += 1
+        s.turns[column] = 0
+
+
+@subkernel
+def _has_left(s: Any, k: int, logits: Floats) -> bool:
+    """Whether the talker of silent track `k` has gone. Once yaw has moved it, the network's memory is too blurred."""
+    if s.turns[k] or not _HANGOVER_HOPS < s.silent_hops[k] <= LONGEST_PAUSE_HOPS:
+        return False
+    threshold = _LEAST_RECENT_PRESENCE * (1 - s.silent_hops[k] / LONGEST_PAUSE_HOPS)
+    return logistic(logits[_index(s, s.tracks[k]), RECENT_PRESENCE]) < threshold
 
 
 @subkernel
@@ -216,14 +227,10 @@ def _update_tracks(s: Any, main: int, logits: Floats, talkers: Floats) -> None:
             if close and _within_gate(s, _index(s, s.tracks[k]), _index(s, s.tracks[other])):
                 s.silent_hops[other] = LONGEST_PAUSE_HOPS + 1
     for k in range(MAX_TALKERS):
-        if _HANGOVER_HOPS < s.silent_hops[k] <= LONGEST_PAUSE_HOPS:
-            threshold = _LEAST_RECENT_PRESENCE * (1 - s.silent_hops[k] / LONGEST_PAUSE_HOPS)
-            if logistic(logits[_index(s, s.tracks[k]), RECENT_PRESENCE]) < threshold:
-                s.active_hops[k] = 0
-        is_shown = s.silent_hops[k] <= (
-            LONGEST_PAUSE_HOPS if s.active_hops[k] >= _CONFIRMATION_HOPS else _HANGOVER_HOPS
-        )
-        talkers[k] = s.tracks[k] if is_shown else np.nan
+        if _has_left(s, k, logits):
+            s.active_hops[k] = 0
+        shown_hops = LONGEST_PAUSE_HOPS if s.active_hops[k] >= _CONFIRMATION_HOPS else _HANGOVER_HOPS
+        talkers[k] = s.tracks[k] if s.silent_hops[k] <= shown_hops else np.nan
 
 
 @kernel
