@@ -51,6 +51,11 @@ def frontal(azimuth: Floats | float) -> Floats:
     return np.degrees(np.arcsin(np.sin(np.radians(azimuth)))).round(6)
 
 
+def round_to_grid(azimuth: ArrayLike) -> Floats:
+    """Return the nearest direction of the grid."""
+    return STEP * np.round(np.divide(azimuth, STEP))
+
+
 def grid_error(estimate: ArrayLike, truth: ArrayLike) -> Floats:
     """Return the degrees between an estimate, rounded to the grid, and the truth. NaN counts as 180 degrees off."""
-    return np.nan_to_num(np.abs(wrap(np.round(np.divide(estimate, STEP)) * STEP - np.asarray(truth))), nan=180.0)
+    return np.nan_to_num(np.abs(wrap(round_to_grid(estimate) - np.asarray(truth))), nan=180.0)

@@ -25,7 +25,9 @@ _SIDE_SPREAD_DEGREES = 20.0  # added at 90 degrees, on the half circle
 _SPREAD_HOPS = 5.0  # the turn of this many hops is added too, for the delays of the sensor and of the combiner
 _OUTLIER = 4.0  # in variances. No squared error counts for more than this
 _WEIGHT = 0.2  # of a hop at full confidence, since its error is much like that of the hops before
-_CONFIDENCE_EXPONENT = 6  # a doubtful azimuth often lags a turn, which would speak for the mirror image
+# A hop's weight is its confidence to this power, so that doubtful hops count for little. During a turn their azimuth
+# often lags, and that would favour the wrong one of front and back.
+_CONFIDENCE_EXPONENT = 6
 
 # The share of a belief that goes to each neighbour in a hop, as the talker may walk. It is less where observations are
 # too coarse to follow a walk, so that a talker at the side keeps the bearing that was measured nearer to the middle.

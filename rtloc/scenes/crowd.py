@@ -19,7 +19,9 @@ _LEAD_IN = 3 * RATE  # the most that is cut from each far voice's start, so that
 _LEAST_DECAY = 0.2  # seconds of T60. Without reverberation, a weaker direct sound would not sound farther away
 _DIRECT_SAMPLES = 3 * RATE // 1000
 _DIRECT_GAIN = 10 ** (-8 / 20)
-_SPREAD_DB = 2.0  # between the voices in a simulated room, which unlike a measured one is equally loud from all sides
+# In a measured room, a voice's level depends on its direction. In a simulated room it does not, so there each voice
+# gets a random gain with this standard deviation.
+_SPREAD_DB = 2.0
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,8 @@ from rtloc.scenes.turning import quick_turns
 
 LEVEL = -30.0  # dBA of a talker
 _STANDS_OUT_DB = 6.0  # a talker is at least this much louder than any one voice of a crowd
-# Between these direct-to-reverberant ratios the worst maskers fade out, since they would leave nothing to learn from.
+# A very loud masker in a very reverberant room leaves nothing to learn from. So the lowest SNR of a scene rises
+# as its direct-to-reverberant ratio falls from the second of these values to the first.
 _HARSH_DB = (-10.0, -4.0)
 _RAISED_SHARE = 0.12  # of the talkers
 

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import optimize, special
 
 from rtloc.frontend.frontend import evidence_of
-from rtloc.grid import HOP, HOPS_PER_SECOND, STEP, Floats, frontal, grid_error
+from rtloc.grid import HOP, HOPS_PER_SECOND, STEP, Floats, frontal, grid_error, round_to_grid
 from rtloc.localization.estimates import Estimates
 from rtloc.localization.methods import new_combiner
 from rtloc.model.model import Model
@@ -101,7 +101,7 @@ def fit_decisions(model: Model, method: str, cases: Iterable[Case], report: Repo
 
     result = run(range(count))
     # The truth is rounded too. Otherwise a talker between two directions of the grid would be held to a tighter limit.
-    truth = STEP * np.round(np.concatenate(azimuths) / STEP)
+    truth = round_to_grid(np.concatenate(azimuths))
     right = (grid_error(result.azimuth, truth) <= STEP)[result.active]
     # Estimates do not hold the motion term. But with only its weight set, it is the log odds of their confidence.
     motion = log_odds(run(range(count), confidence_slope=0.0, confidence_motion=1.0))

@@ -25,8 +25,14 @@ _SYNTHESIZERS = (
     synthesis.calls,
 )
 _OTHER_VOICES = 0.32  # the share of sentences that are not an adult's ordinary speech
-_OTHER_VOICE_ODDS = {"recorded": 0.44, "song": 0.12, "sung": 0.13, "whispered": 0.26, "shouted": 0.05}
-_IMITATIONS = {"sung": voices.sung, "whispered": voices.whispered, "shouted": voices.shouted}
+_OTHER_VOICE_ODDS = {
+    "recorded speech": 0.44,
+    "recorded singing": 0.12,
+    "imitated singing": 0.13,
+    "imitated whisper": 0.26,
+    "imitated shout": 0.05,
+}
+_IMITATIONS = {"imitated singing": voices.sung, "imitated whisper": voices.whispered, "imitated shout": voices.shouted}
 _PLACE_LENGTH = 12 * RATE
 
 
@@ -125,12 +131,14 @@ class Sounds:
 
     def _other_voice(self, speech: Bank, others: Bank, rng: np.random.Generator) -> Floats:
         kind = rng.choice([*_OTHER_VOICE_ODDS], p=[*_OTHER_VOICE_ODDS.values()])
-        if kind == "recorded":
+        if kind == "recorded speech":
             return others.draw(rng, evenness=0.35)
-        if kind == "song" and self.singing:  # the longest of three, since most of the recordings are of a single note
-            song = max((self.singing.draw(rng) for _ in range(3)), key=len)
-            return _at_speed(song, rng.integers(60, 150))
-        return _IMITATIONS.get(kind, voices.sung)(speech.draw(rng), rng)
+        if kind != "recorded singing":
+            return _IMITATIONS[kind](speech.draw(rng), rng)
+        if not self.singing:  # the data folder has no recordings of it
+            return voices.sung(speech.draw(rng), rng)
+        song = max((self.singing.draw(rng) for _ in range(3)), key=len)  # most recordings are of a single note
+        return _at_speed(song, rng.integers(60, 150))
 
     def chatter(self, rng: np.random.Generator, length: int) -> Floats:
         """Draw `length` samples of one voice in a crowd: sentence after sentence, from the middle of the first."""

@@ -14,7 +14,7 @@ _NEWCOMER_HOPS = 20  # a new main talker counts as a newcomer for this long
 _NEWCOMER_WEIGHT = 4.0  # the extra weight of those hops in the loss
 _QUICK_DEGREES = 0.4  # in a hop. Faster motion, of the talker or of the head, counts as quick
 _QUICK_WEIGHT = 1.0  # the extra weight of those hops
-# In the loss of activity, a hop with no talker counts for this much more than one with a talker.
+# In the loss of activity, a hop with a talker has the weight 1, and a hop with no talker has one of these weights.
 _SILENT_WEIGHT = 2.0
 _CROWD_SILENT_WEIGHT = 3.5
 
