@@ -7,6 +7,7 @@ import argparse
 import csv
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -21,12 +22,12 @@ from rtloc.calibration.takes import Take
 from rtloc.evaluation.runner import Row
 from rtloc.geometry.microphones import Microphones
 from rtloc.grid import RATE, Floats, wrap
-from rtloc.io.sofa import read_sofa
 from rtloc.progress import quiet
 from rtloc.scenes import protocol as protocols
 from rtloc.scenes.arrays import ArrayRooms
 from rtloc.scenes.corpus import read_sound
 from rtloc.scenes.heads import Head
+from rtloc.scenes.hearing_aids import measured_aids
 from rtloc.scenes.measured_arrays import read_measured_array
 from rtloc.scenes.protocol import Protocol
 from rtloc.scenes.rooms import MeasuredRoom, convolve
@@ -102,8 +103,7 @@ def eight_takes(room: MeasuredRoom, data: Path) -> list[Take]:
 
 def aids(data: Path) -> Iterator[MeasuredRoom]:
     """The measured hearing aids, as rooms of four channels."""
-    front, rear = (read_sofa(path) for path in sorted((data / "heads" / "behind-the-ear").glob("*.sofa")))
-    yield MeasuredRoom("KEMAR", front.azimuths, np.concatenate([front.impulses, rear.impulses], axis=1))
+    yield replace(measured_aids(data / "heads" / "behind-the-ear"), name="KEMAR")
     for name in ("aids6_anechoic", "aids6_cafeteria"):
         yield read_measured_array(data / "arrays" / f"{name}.sofa", None, (1, 2, 5, 6))[1]
 

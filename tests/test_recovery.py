@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 import rtloc
-from rtloc.aid import fir_filter
+from rtloc.aid import exchange, fir_filter
 from rtloc.evaluation.quality import sdr
 from rtloc.jit import fence
 from rtloc.jit.compile import _OPTIONS
@@ -138,7 +138,7 @@ def test_damaged_kernel_cache_is_made_again(tmp_path, pattern, damage):
     assert azimuth_and_hits() == ["30.0", "1"]
 
 
-@pytest.mark.parametrize("kernel", [fir_filter.post, fir_filter.filter_block, fence.publish, fence.acquire])
+@pytest.mark.parametrize("kernel", [exchange._post, fir_filter.filter_block, fence.publish, fence.acquire])
 def test_exchange_between_processes_is_fenced(kernel):
     rtloc.HearingAid(RATE)
     fence.publish(np.zeros(1, np.int64), fence.acquire(np.zeros(1, np.int64)))

@@ -3,14 +3,15 @@
 import math
 from collections.abc import Mapping, Sequence
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from rtloc.aid.fitting import AUDIOGRAM_HZ, FITTING, PRESCRIPTIONS
 from rtloc.errors import RtlocError
 from rtloc.grid import Floats, Records
-from rtloc.jit.compile import new_state
+from rtloc.jit.compile import new_state, record
+from rtloc.localization.yaw import checked_yaw
 
 type Ear = Mapping[float, float] | Sequence[float] | Floats
 type Audiogram = Ear | Sequence[Ear] | Mapping[str, Ear]
@@ -25,6 +26,15 @@ _HIGHEST_GAIN_DB = 70.0
 _SIX_HZ = (250, 500, 1000, 2000, 4000, 6000)
 LISTED_HZ = {len(hertz): hertz for hertz in (_SIX_HZ, AUDIOGRAM_HZ)}
 """The frequencies that a plain list of thresholds stands for, by its length."""
+
+CONTROLS = record(
+    strength=np.float64,
+    held=np.float64,  # the azimuth as it was set. This and the two yaws are NaN where there is none
+    held_yaw=np.float64,  # the yaw at that time, or else the first yaw after it
+    yaw=np.float64,  # unwrapped
+    audiogram=np.dtype((np.float64, (2, len(AUDIOGRAM_HZ)))),
+    fitting=FITTING,
+)
 
 
 def _checked_number(name: str, value: object, least: float, most: float) -> float:
@@ -80,27 +90,37 @@ def ceiling_of(dbfs: float | None, spl: float | None, full_scale_spl: float | No
     return _checked_number("the ceiling in dBFS", min(given, default=_DEFAULT_CEILING), _LOWEST_CEILING, 0)
 
 
-def fitting_of(prescription: str, input_full_scale_spl: float | None, max_gain_db: float) -> Records:
-    """Check the options of the fitting, and pack them as `FITTING`."""
-    if prescription not in PRESCRIPTIONS:
-        raise RtlocError(f"there is no prescription {prescription!r}. Choose {' or '.join(PRESCRIPTIONS)}")
-    fitting = new_state(FITTING, max_gain_db=_checked_number("the highest gain", max_gain_db, 0, _HIGHEST_GAIN_DB))
-    fitting["compresses"] = prescription == "camfit"
-    if input_full_scale_spl is not None:
-        fitting["input_full_scale_spl"] = _checked_number("the input's full scale", input_full_scale_spl, 60, 160)
-    elif prescription == "camfit":
-        raise RtlocError(
-            "compression needs the dB SPL at which a sine reaches full scale at the microphones. "
-            "Give --input-full-scale-spl, or input_full_scale_spl in Python"
-        )
-    return fitting
+class Fitting(NamedTuple):
+    """The options of `HearingAid` that choose the prescription."""
+
+    prescription: str = "nal-r"
+    input_full_scale_spl: float | None = None
+    max_gain_db: float = 30.0
+
+    def packed(self) -> Records:
+        """Check the options, and pack them as `FITTING`."""
+        prescription, full_scale, max_gain = self
+        if prescription not in PRESCRIPTIONS:
+            raise RtlocError(f"there is no prescription {prescription!r}. Choose {' or '.join(PRESCRIPTIONS)}")
+        fitting = new_state(FITTING, max_gain_db=_checked_number("the highest gain", max_gain, 0, _HIGHEST_GAIN_DB))
+        fitting["compresses"] = prescription == "camfit"
+        if full_scale is not None:
+            fitting["input_full_scale_spl"] = _checked_number("the input's full scale", full_scale, 60, 160)
+        elif prescription == "camfit":
+            raise RtlocError(
+                "compression needs the dB SPL at which a sine reaches full scale at the microphones. "
+                "Give --input-full-scale-spl, or input_full_scale_spl in Python"
+            )
+        return fitting
 
 
 class Controls:
     """The aid's controls. Each may be set at any time and from any thread, and acts from the next hop on."""
 
-    def __init__(self, record: Records) -> None:
+    def __init__(self, record: Records, hears_behind: bool = True) -> None:
         self._record = record
+        self._held, self._held_yaw, self._yaw = (record[name] for name in ("held", "held_yaw", "yaw"))
+        self._hears_behind = hears_behind
 
     @property
     def strength(self) -> float:
@@ -113,13 +133,40 @@ class Controls:
 
     @property
     def hold_azimuth(self) -> float | None:
-        """The direction to listen to, in degrees, or None to follow whoever talks."""
-        held = float(self._record["held"][0])
-        return None if math.isnan(held) else held
+        """The direction to listen to, in degrees from the head, or None to follow whoever talks.
+
+        With `yaw`, that direction stays fixed in the room, so this value changes as the head turns.
+        """
+        held, turn = float(self._held[0]), float(self._yaw[0] - self._held_yaw[0])
+        return None if math.isnan(held) else held if math.isnan(turn) else math.remainder(held - turn, 360)
 
     @hold_azimuth.setter
     def hold_azimuth(self, value: float | None) -> None:
-        self._record["held"] = math.nan if value is None else _checked_number("the held azimuth", value, -90, 90)
+        limit = self.max_azimuth
+        self._held[0] = math.nan if value is None else _checked_number("the held azimuth", value, -limit, limit)
+        self._held_yaw[0] = self._yaw[0]
+
+    @property
+    def max_azimuth(self) -> float:
+        """How far to each side an azimuth can be held: 180 degrees if front and back can be told apart, or else 90."""
+        return 180 if self._hears_behind or self.yaw is not None else 90
+
+    @property
+    def yaw(self) -> float | None:
+        """The head's heading in degrees, counter-clockwise from any zero. Setting None or NaN keeps the last."""
+        return None if math.isnan(yaw := float(self._yaw[0])) else yaw
+
+    @yaw.setter
+    def yaw(self, degrees: float | None) -> None:
+        if (yaw := checked_yaw(degrees)) is None:
+            return
+        if (last := self.yaw) is None:
+            self._held_yaw[0] = last = yaw
+        self._yaw[0] = yaw - 360 * round((yaw - last) / 360)
+
+    def forget_yaw(self) -> None:
+        """Go back to no yaw, and to the held azimuth as it was set."""
+        self._yaw[0] = self._held_yaw[0] = math.nan
 
     @property
     def audiogram(self) -> list[list[float]] | None:
@@ -136,11 +183,15 @@ class Controls:
 
     @property
     def settings(self) -> dict[str, Any]:
-        """All three controls by name, as values that JSON can hold."""
-        return {"strength": self.strength, "hold_azimuth": self.hold_azimuth, "audiogram": self.audiogram}
+        """The controls by name, as values that JSON can hold. `yaw` is among them once it has been given."""
+        settings = {"strength": self.strength, "hold_azimuth": self.hold_azimuth, "audiogram": self.audiogram}
+        return settings if self.yaw is None else settings | {"yaw": self.yaw}
 
-    def set(self, strength: float, hold_azimuth: float | None, audiogram: Audiogram | None) -> None:
-        """Set all three controls."""
+    def set(
+        self, strength: float, hold_azimuth: float | None, audiogram: Audiogram | None, yaw: float | None = None
+    ) -> None:
+        """Set all the controls."""
+        self.yaw = yaw
         self.strength = strength
         self.hold_azimuth = hold_azimuth
         self.audiogram = audiogram

@@ -10,14 +10,12 @@ from rtloc.jit.compile import record, subkernel
 from rtloc.jit.simd import WIDTH, broadcast, load, reduce_sum
 
 AUDIOGRAM_HZ = (125, 250, 500, 750, 1000, 1500, 2000, 3000, 4000, 6000, 8000)
-"""The standard audiometric frequencies. Each is the centre of a channel, and gains are interpolated between them."""
-CHANNELS = len(AUDIOGRAM_HZ)
+"""The standard audiometric frequencies. Each is the centre of a band, and gains are interpolated between them."""
 _AT_500, _AT_1000, _AT_2000 = (AUDIOGRAM_HZ.index(hertz) for hertz in (500, 1000, 2000))
 
 PRESCRIPTIONS = ("nal-r", "camfit")
 # A session compares the controls as bytes, so all fields are of one size. A boolean would leave undefined padding.
 FITTING = record(compresses=np.int64, input_full_scale_spl=np.float64, max_gain_db=np.float64)
-STATE = record(decibels=np.dtype((np.float64, (2, CHANNELS))))
 
 # NAL-R is defined from 250 to 6000 Hz. Beyond that, its nearest constant is used.
 _NAL_R_DB = np.array([-17.0, -17, -8, -3, 1, 1, -1, -2, -2, -2, -2])
@@ -39,7 +37,7 @@ _PROFOUND_DB = np.array(
     ]
 ).T.copy()
 
-# A channel measures the level of the octave around its centre, but of no less than the filters can resolve.
+# A band measures the level of the octave around its centre, but of no less than the filters can resolve.
 _CENTRES = np.array(AUDIOGRAM_HZ, float)
 _LEAST_HALF_WIDTH_HZ = 375.0
 LOW_EDGES_HZ = np.minimum(_CENTRES / np.sqrt(2), _CENTRES - _LEAST_HALF_WIDTH_HZ).clip(min=0)
@@ -47,7 +45,7 @@ HIGH_EDGES_HZ = np.maximum(_CENTRES * np.sqrt(2), _CENTRES + _LEAST_HALF_WIDTH_H
 
 
 def _shares(edges: Floats) -> Floats:
-    """Return the share (channels, bands) of each band between `edges` that lies in each channel."""
+    """Return the share (bands, intervals) of each interval between `edges` that lies in each band."""
     overlap = np.minimum(HIGH_EDGES_HZ[:, None], edges[1:]) - np.maximum(LOW_EDGES_HZ[:, None], edges[:-1])
     return overlap.clip(min=0) / np.diff(edges)
 
@@ -74,11 +72,12 @@ _LEAST_OUTPUT_RANGE_DB = 13.0  # into which that range is compressed, which limi
 
 _ATTACK_ALPHA = 0.63  # per hop: a time constant of 10 ms
 _RELEASE_ALPHA = 0.095  # 100 ms
+_LEAST_STEP_DB = 0.001  # so that the compressor's gain arrives at its goal
 _DECIBELS_PER_HOP = 0.5  # a linear gain moves no faster, so that a change of the audiogram makes no click
 
 
 @subkernel
-def nal_r(thresholds: Floats, channel: int) -> float:
+def nal_r(thresholds: Floats, band: int) -> float:
     """Return NAL-R's gain in dB (Byrne and Dillon 1986), with NAL-RP's terms for severe and profound losses.
 
     `thresholds` are one ear's, in dB HL at `AUDIOGRAM_HZ`.
@@ -86,54 +85,60 @@ def nal_r(thresholds: Floats, channel: int) -> float:
     mean = (thresholds[_AT_500] + thresholds[_AT_1000] + thresholds[_AT_2000]) / 3
     severe = 0.2 * max(mean - _SEVERE_MEAN_DB, 0.0)
     row = min(max((thresholds[_AT_2000] - _PROFOUND_LOSSES[0]) / 5, 0.0), len(_PROFOUND_LOSSES) - 1.000001)
-    below, above = _PROFOUND_DB[channel, int(row)], _PROFOUND_DB[channel, int(row) + 1]
+    below, above = _PROFOUND_DB[band, int(row)], _PROFOUND_DB[band, int(row) + 1]
     profound = below + row % 1 * (above - below)
-    return 0.15 * mean + severe + 0.31 * thresholds[channel] + _NAL_R_DB[channel] + profound
+    return 0.15 * mean + severe + 0.31 * thresholds[band] + _NAL_R_DB[band] + profound
 
 
 @subkernel
-def camfit(threshold: float, channel: int, level: float) -> float:
-    """Return the compressive Cambridge rule's gain in dB, for a `level` in dB SPL in the channel.
+def camfit(threshold: float, band: int, level: float) -> float:
+    """Return the compressive Cambridge rule's gain in dB, for a `level` in dB SPL in the band.
 
     Speech at 65 dB SPL gets the linear Cambridge gain, and the weakest parts of soft speech are just audible.
     """
-    knee = _SPEECH_SPL[channel] - _SPEECH_RANGE_DB
-    knee_gain = threshold + _NORMAL_THRESHOLD_SPL[channel] - knee
-    speech_gain = max(0.48 * threshold + _CAMBRIDGE_DB[channel], 0.0)
+    knee = _SPEECH_SPL[band] - _SPEECH_RANGE_DB
+    knee_gain = threshold + _NORMAL_THRESHOLD_SPL[band] - knee
+    speech_gain = max(0.48 * threshold + _CAMBRIDGE_DB[band], 0.0)
     output_range = max(_SPEECH_RANGE_DB + speech_gain - knee_gain, _LEAST_OUTPUT_RANGE_DB)
     ratio = max(_SPEECH_RANGE_DB / output_range, 1.0)
     return knee_gain - (1 - 1 / ratio) * max(level - knee, 0.0)
 
 
 @subkernel
-def _level_dbfs(power: Floats, channel: int) -> float:
-    """Return the louder ear's level in a channel. Both ears follow that one level, so compression keeps the ILD."""
+def _level_dbfs(power: Floats, band: int) -> float:
+    """Return the louder ear's level in a band. Both ears follow that one level, so compression keeps the ILD."""
     left = right = broadcast(0.0)
     for k in range(0, BINS, WIDTH):
-        weights = load(_BIN_WEIGHTS, (channel, k))
+        weights = load(_BIN_WEIGHTS, (band, k))
         left += weights * load(power, (0, k))
         right += weights * load(power, (1, k))
     return 10 * np.log10(max(reduce_sum(left), reduce_sum(right)) + 1e-20)
 
 
 @subkernel
-def update_gains(s: Any, fitting: Any, audiogram: Floats, power: Floats, jump: bool) -> None:
-    """Move each channel's gain toward the prescription, for one hop's `power` (2, bins).
+def toward(value: float, goal: float, step: float) -> float:
+    """Move a value toward its goal, by no more than `step`."""
+    return min(max(goal, value - step), value + step)
+
+
+@subkernel
+def update_gains(decibels: Floats, fitting: Any, audiogram: Floats, power: Floats, jump: bool) -> None:
+    """Move each ear's gains `decibels` (2, bands) toward the prescription, for one hop's `power` (2, bins).
 
     With `jump`, no sound has come yet, and the gains are set at once to those for ordinary speech.
     """
-    for channel in range(CHANNELS):
-        level = _SPEECH_SPL[channel]
+    for band in range(len(AUDIOGRAM_HZ)):
+        level = _SPEECH_SPL[band]
         if fitting.compresses and not jump:
-            level = _level_dbfs(power, channel) + fitting.input_full_scale_spl
+            level = _level_dbfs(power, band) + fitting.input_full_scale_spl
         for ear in range(2):
             thresholds = audiogram[ear]
             goal = 0.0
             if thresholds.any():  # the formulas would give even normal hearing a little gain
-                goal = camfit(thresholds[channel], channel, level) if fitting.compresses else nal_r(thresholds, channel)
-            step = min(max(goal, 0.0), fitting.max_gain_db) - s.decibels[ear, channel]
-            if not jump and fitting.compresses:
-                step *= _ATTACK_ALPHA if step < 0 else _RELEASE_ALPHA
-            elif not jump:
-                step = min(max(step, -_DECIBELS_PER_HOP), _DECIBELS_PER_HOP)
-            s.decibels[ear, channel] += step + 1e-30 * fitting.compresses  # subnormal numbers are slow
+                goal = camfit(thresholds[band], band, level) if fitting.compresses else nal_r(thresholds, band)
+            goal = min(max(goal, 0.0), fitting.max_gain_db)
+            gain = decibels[ear, band]
+            step = _DECIBELS_PER_HOP
+            if fitting.compresses:
+                step = max(abs(goal - gain) * (_ATTACK_ALPHA if goal < gain else _RELEASE_ALPHA), _LEAST_STEP_DB)
+            decibels[ear, band] = goal if jump else toward(gain, goal, step)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations  # so that help() shows the types by their short names
 
+import math
 import threading
 
 import numpy as np
@@ -14,10 +15,13 @@ from rtloc.dsp.samples import as_float, check_layout
 from rtloc.exclusive import refuse_if_held
 from rtloc.grid import HOPS_PER_SECOND, Floats
 from rtloc.localization.estimates import Estimates
+from rtloc.localization.yaw import checked_yaw
 
 
 class HearingAid(Aid):
-    """Two ears in, two out, with talkers made clearer. A research prototype, and not a medical device.
+    """Two ears or any microphones in, and two ears out, with talkers made clearer.
+
+    It is a research prototype, and not a medical device.
 
     Args:
         sample_rate: 8000 to 192000 Hz.
@@ -26,18 +30,20 @@ class HearingAid(Aid):
         hold_azimuth: the direction to listen to, in degrees; None follows whoever talks.
         audiogram: thresholds in dB HL for the prescribed gain, as {Hz: dB} or six numbers; or (left, right) of those.
         ceiling_dbfs: no output sample is ever above it. It is -12 if no ceiling is given.
+        microphones: as for `Localizer`. Each ear gets the sound at the microphone that is farthest to its side.
         ceiling_spl, full_scale_spl: a ceiling in dB SPL, and a full-scale sine's level. The lower ceiling holds.
         prescription: "nal-r" for linear gain, or "camfit" for wide dynamic range compression.
         input_full_scale_spl: the dB SPL at which a sine reaches full scale at the microphones. "camfit" needs it.
         max_gain_db: the prescribed gain is cut to this, which may be up to 70.
         function: your own step before the limiter, called with blocks of at most 10 ms and the current `Estimates`.
         mask: your own function or ONNX file, which gives each hop's mask in place of the aid's network.
+        howling_guard: test loud, steady tones for feedback, and lower the gain if they are howls.
         check_channels: as for `Localizer`. While the channels give no direction, the sound stays natural.
     """
 
     def _set_up_side_chain(self) -> Exchange:
-        exchange = Exchange(self.sample_rate)
-        self._side_chain = SideChain(self.model, exchange, self.check_channels, self.mask)
+        exchange = Exchange(self.sample_rate, self.setup.channels)
+        self._side_chain = SideChain(self.setup, exchange)
         self._lock = threading.Lock()
         self._fresh = True
         self._interrupted = False
@@ -49,28 +55,40 @@ class HearingAid(Aid):
         return self.exchange.estimates(self.exchange.latest)
 
     def reset(self) -> None:
-        """Forget all input, as for a new recording. The controls stay."""
+        """Forget all input, as for a new recording. The controls stay, but the yaw does not."""
         with refuse_if_held(self._lock, self):
+            self.forget_yaw()
             self._fresh = True
             self._side_chain.reset()
             self.path.reset()
 
-    def process(self, block: ArrayLike) -> Floats:
-        """Take audio (frames, 2) of any length, as `Localizer.process` does, and return as much, in float32."""
+    def process(self, block: ArrayLike, *, yaw: float | None = None) -> Floats:
+        """Take audio and a yaw as `Localizer.process` does, and return as many frames of the two ears, in float32."""
         audio = np.asarray(block)
-        check_layout(audio)
-        out = np.empty(audio.shape, np.float32)
+        check_layout(audio, self.microphones.channel_count if self.microphones else 2)
+        if self.microphones:
+            audio = audio.take(np.subtract(self.microphones.channels, 1), axis=1)
+        out = np.empty((len(audio), 2), np.float32)
         with refuse_if_held(self._lock, self):
             if self._fresh and len(audio):  # controls that were set before any sound apply from its start
-                self._side_chain.post_first_filters()
+                self._side_chain.post_first_hop()
                 self._fresh = False
             if self._interrupted:  # the last call raised, perhaps after only one half had taken its audio
                 self.path.state["frames"] = self._side_chain.resynchronise()
+            yaw = checked_yaw(yaw)
             self._interrupted = True
-            size = self.sample_rate // HOPS_PER_SECOND if self.path.function else self._side_chain.capacity
+            last_yaw = self.yaw
+            by_hops = self.path.function or yaw is not None
+            size = self.sample_rate // HOPS_PER_SECOND if by_hops else self._side_chain.capacity
             for start in range(0, len(audio), size):
                 piece = as_float(audio[start : start + size])
+                if yaw is not None and last_yaw is not None:  # the head turns evenly during the block
+                    self.yaw = last_yaw + math.remainder(yaw - last_yaw, 360) * (start + len(piece)) / len(audio)
+                else:
+                    self.yaw = yaw
                 self._side_chain.feed(piece)
                 self.path.process(piece, out[start : start + size])
+            self.yaw = yaw
             self._interrupted = False
+        self._report_howling()
         return out

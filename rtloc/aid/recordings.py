@@ -5,13 +5,16 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from rtloc.aid.hearing_aid import HearingAid
 from rtloc.dsp.channel_correction import ChannelCorrector, Mend
 from rtloc.dsp.resample import hop_end
-from rtloc.grid import HOPS_PER_SECOND
+from rtloc.grid import HOPS_PER_SECOND, Floats
 from rtloc.io.audio import Recording
 from rtloc.io.writing import new_audio
 from rtloc.localization.advice import ConditionLog
+from rtloc.localization.yaw import YawTrack
 from rtloc.progress import Report, quiet
 
 type Changes = Sequence[tuple[float, dict[str, Any]]]
@@ -19,8 +22,22 @@ type Changes = Sequence[tuple[float, dict[str, Any]]]
 _BLOCK_SECONDS = 1.6
 
 
+def _process_turning(aid: HearingAid, block: Floats, start: int, yaw: YawTrack) -> Floats:
+    """Process a block that begins at frame `start`, with the yaw of every 10 ms."""
+    size = aid.sample_rate // HOPS_PER_SECOND
+    ends = np.minimum(np.arange(size, len(block) + size, size), len(block))
+    pieces = zip(np.split(block, ends[:-1]), yaw.at((start + ends) / aid.sample_rate).tolist(), strict=True)
+    return np.concatenate([aid.process(piece, yaw=degrees) for piece, degrees in pieces])
+
+
 def aid_recording(
-    recording: Recording, output: Path, aid: HearingAid, mend: Mend, changes: Changes = (), report: Report = quiet
+    recording: Recording,
+    output: Path,
+    aid: HearingAid,
+    mend: Mend,
+    changes: Changes = (),
+    report: Report = quiet,
+    yaw: YawTrack | None = None,
 ) -> None:
     """Run a recording through an unused `aid` into `output`. Log any condition, and what the limiter did."""
     rate = recording.sample_rate
@@ -29,8 +46,9 @@ def aid_recording(
     conditions = ConditionLog(recording.channels)
     # A hop reads the controls when its last frame arrives, so each change is made just before that frame.
     due = [(max(hop_end(round(time * HOPS_PER_SECOND), rate) - 1, 0), each) for time, each in reversed(changes)]
+    corrector = ChannelCorrector(mend, rate, len(recording.channels))
     with new_audio(output, rate) as write:
-        for block in map(ChannelCorrector(mend, rate).process, recording.blocks(_BLOCK_SECONDS)):
+        for block in map(corrector.process, recording.blocks(_BLOCK_SECONDS)):
             while due and due[-1][0] < frames_done + len(block):
                 frame, controls = due.pop()
                 split = max(frame - frames_done, 0)
@@ -38,7 +56,7 @@ def aid_recording(
                 write(aid.process(before))
                 aid.set(**controls)
                 frames_done += len(before)
-            write(aid.process(block))
+            write(_process_turning(aid, block, frames_done, yaw) if yaw else aid.process(block))
             frames_done += len(block)
             hops, last_hop = aid.exchange.hops_after(last_hop)
             conditions.add(aid.exchange.estimates(hops))

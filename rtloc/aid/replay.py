@@ -9,6 +9,7 @@ from rtloc.aid.own_mask import MaskGraph, mask_function
 from rtloc.aid.recordings import aid_recording
 from rtloc.aid.session import INPUT, Session
 from rtloc.errors import RtlocError
+from rtloc.frontend.microphones import resolve_microphones
 from rtloc.io.audio import open_recording
 from rtloc.model.model import Model
 from rtloc.progress import Report, quiet
@@ -43,7 +44,7 @@ def replay_session(
     session: Session,
     output: Path,
     model: str | None = None,
-    channels: tuple[int, int] | None = None,
+    channels: tuple[int, ...] | None = None,
     report: Report = quiet,
 ) -> None:
     """Run a session's input through the aid, and log each reason why the output will differ from what was played.
@@ -54,6 +55,9 @@ def replay_session(
     mask = mask_function(session.mask_file)
     _warn_of_differences(session, loaded, mask)
     options: dict[str, Any] = {"ceiling_dbfs": session.ceiling_dbfs, "check_channels": session.check_channels}
-    with open_recording(session.folder / INPUT, channels, session.check_channels) as recording:
-        aid = HearingAid(recording.sample_rate, loaded, mask=mask, **options, **session.fitting)
+    options |= {"howling_guard": session.howling_guard, "mask": mask} | session.fitting._asdict()
+    microphones = resolve_microphones(session.microphones, loaded)
+    microphones = microphones and microphones.alone()
+    with open_recording(session.folder / INPUT, channels, session.check_channels, microphones=microphones) as recording:
+        aid = HearingAid(recording.sample_rate, loaded, microphones=microphones, **options)
         aid_recording(recording, output, aid, session.mend, session.changes, report)

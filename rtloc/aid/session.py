@@ -14,12 +14,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from rtloc.aid.base import Aid
-from rtloc.aid.controls import Controls
-from rtloc.aid.filter_design import CONTROLS
+from rtloc.aid.controls import CONTROLS, Controls, Fitting
 from rtloc.aid.own_mask import MaskGraph
 from rtloc.aid.recordings import Changes
 from rtloc.dsp.channel_correction import Mend
 from rtloc.errors import RtlocError
+from rtloc.geometry.known_devices import BEHIND_THE_EAR
 from rtloc.grid import Floats, Records
 from rtloc.io.output import check_folder
 from rtloc.io.recorder import Recorder
@@ -35,7 +35,6 @@ OUTPUT = "output.wav"
 ESTIMATES = "estimates.jsonl"
 CHANGES = "controls.jsonl"
 MARKERS = "markers.jsonl"
-_FITTING_OPTIONS = ("prescription", "input_full_scale_spl", "max_gain_db")
 _QUEUED_BLOCKS = 750  # this many blocks, about a minute of audio, may be queued for a slow disk
 
 
@@ -43,24 +42,28 @@ def describe_setup(aid: Aid, mend: Mend) -> dict[str, Any]:
     """Collect what a session must store, beside its controls, so that it can be repeated."""
     model = aid.model
     is_folder = not model.is_shipped and Path(model.name).is_dir()
-    graph = aid.mask if isinstance(aid.mask, MaskGraph) else None
+    _, microphones, check_channels, mask = aid.setup
+    graph = mask if isinstance(mask, MaskGraph) else None
     return {
         "rtloc": version(),
         "model": str(Path(model.name).resolve()) if is_folder else model.name,
         "model_digest": model.identity,
         "ceiling_dbfs": aid.path.ceiling_dbfs,
-        "check_channels": aid.check_channels,
+        "microphones": microphones
+        and (BEHIND_THE_EAR if microphones.behind_the_ear else microphones.positions.tolist()),
+        "check_channels": check_channels,
+        "howling_guard": aid.path.howling_guard,
         "mend": asdict(mend),
-        "fitting": aid.fitting,
+        "fitting": aid.fitting._asdict(),
         "mask": graph and {"file": str(graph.path), "digest": graph.digest},
-        "has_own_function": bool(aid.path.function or (aid.mask and not graph)),
+        "has_own_function": bool(aid.path.function or (mask and not graph)),
     }
 
 
 class SessionWriter:
     """Writes a live stream's audio, estimates and controls to a folder as they come."""
 
-    def __init__(self, folder: Path, sample_rate: int, about: Mapping[str, Any]) -> None:
+    def __init__(self, folder: Path, sample_rate: int, about: Mapping[str, Any], microphones: int = 2) -> None:
         check_folder(folder)
         folder.mkdir(parents=True, exist_ok=True)
         started = datetime.now(UTC).isoformat(timespec="milliseconds")
@@ -72,15 +75,18 @@ class SessionWriter:
             self._stack.enter_context((folder / name).open("x", buffering=1, encoding="utf-8"))
             for name in (ESTIMATES, CHANGES, MARKERS)
         )
-        self._recorders = [Recorder(folder / name, sample_rate, False, _QUEUED_BLOCKS) for name in (INPUT, OUTPUT)]
+        self._recorders = [
+            Recorder(folder / name, sample_rate, False, _QUEUED_BLOCKS, channels)
+            for name, channels in ((INPUT, microphones), (OUTPUT, 2))
+        ]
         for recorder in self._recorders:
             self._stack.callback(recorder.close)
         self._last_controls = b""
         self._marker_lock = threading.Lock()
 
     def add_audio(self, both: Floats, start: int) -> None:
-        """Record a block (frames, 4) that begins at frame `start`. It holds two input and then two output channels."""
-        for recorder, audio in zip(self._recorders, (both[:, :2], both[:, 2:]), strict=True):
+        """Record a block that begins at frame `start`. It holds the microphones, and then the two output channels."""
+        for recorder, audio in zip(self._recorders, (both[:, :-2], both[:, -2:]), strict=True):
             recorder.offer(audio, start)
 
     def add_controls(self, times: Floats, applied: Records) -> None:
@@ -118,9 +124,10 @@ class Session(NamedTuple):
     model_digest: str | None
     """None in format 1, which did not keep it."""
     ceiling_dbfs: float
+    microphones: str | list[list[float]] | None
     check_channels: bool
-    fitting: dict[str, Any]
-    """The options of `HearingAid` that choose the prescription."""
+    howling_guard: bool
+    fitting: Fitting
     mask_file: str | None
     mask_digest: str | None
     has_own_function: bool
@@ -138,6 +145,7 @@ def _read_changes(path: Path) -> Changes:
     """Read the changes of the controls. If a killed process cut the last line short, leave it out and warn."""
     rows = path.read_text(encoding="utf-8-sig").split("\n")
     changes = []
+    controls = Controls(new_state(CONTROLS))
     for number, line in enumerate(rows, 1):
         if not line.strip():
             continue
@@ -149,7 +157,7 @@ def _read_changes(path: Path) -> Changes:
             logging.getLogger("rtloc").warning("the last line of %s is cut short, and is left out", path)
         else:
             changes.append((float(settings.pop("time")), settings))
-            Controls(new_state(CONTROLS)).set(**settings)  # raises an error if a value is invalid
+            controls.set(**settings)  # raises an error if a value is invalid
     return sorted(changes, key=lambda change: change[0])
 
 
@@ -170,13 +178,16 @@ def read_session(folder: Path) -> Session:
             raise ValueError(f"its format is {about['format']}, and this rtloc reads up to {FORMAT}")
         if about["format"] == 1:
             about |= {"model_digest": None, "mend": {}, "fitting": {}, "mask": None, "has_own_function": False}
+            about |= {"microphones": None, "howling_guard": False}
         return Session(
             folder,
             model=str(about["model"]),
             model_digest=about["model_digest"],
             ceiling_dbfs=float(about["ceiling_dbfs"]),
             check_channels=bool(about["check_channels"]),
-            fitting={name: about["fitting"][name] for name in _FITTING_OPTIONS if name in about["fitting"]},
+            microphones=about["microphones"],
+            howling_guard=bool(about["howling_guard"]),
+            fitting=Fitting(**about["fitting"]),
             mask_file=about["mask"] and str(about["mask"]["file"]),
             mask_digest=about["mask"] and about["mask"]["digest"],
             has_own_function=bool(about["has_own_function"]),

@@ -86,7 +86,16 @@ def aid(
     full_scale_spl: Annotated[
         float | None, typer.Option(metavar="DB", help="The earphones' level for a full-scale sine, in dB SPL.")
     ] = None,
-    channels: options.ChannelsOption = None,
+    howling_guard: Annotated[
+        bool | None,
+        typer.Option(
+            "--howling-guard/--no-howling-guard",
+            help="Test loud, steady tones with a faint noise, and lower the gain if they howl. [default: on]",
+        ),
+    ] = None,
+    microphones: options.MicrophonesOption = None,
+    yaw: options.YawOption = None,
+    channels: options.MicrophoneChannelsOption = None,
     device: options.DeviceOption = None,
     output_device: options.OutputDeviceOption = None,
     output_channels: options.ChannelsOption = None,
@@ -96,7 +105,8 @@ def aid(
         int | None, typer.Option(metavar="FRAMES", help="Frames in each audio block. [default: 64 at 48 kHz]")
     ] = None,
     osc_in: Annotated[
-        str | None, typer.Option(metavar="[HOST:]PORT", help="Receive controls and markers by OSC at this address.")
+        str | None,
+        typer.Option(metavar="[HOST:]PORT", help="Receive controls, yaw and markers by OSC at this address."),
     ] = None,
     record: Annotated[
         Path | None, typer.Option(metavar="FOLDER", help="Record the live session, so that it can be repeated.")
@@ -134,22 +144,26 @@ def aid(
     settings |= {"ceiling_dbfs": ceiling, "ceiling_spl": ceiling_spl, "full_scale_spl": full_scale_spl}
     settings |= {"prescription": prescription, "input_full_scale_spl": input_full_scale_spl, "max_gain_db": max_gain}
     settings |= {"mask": mask, "model": model, "check_channels": check_channels}
+    settings |= {"howling_guard": howling_guard, "microphones": microphones}
     settings = {name: value for name, value in settings.items() if value is not None}
     live: dict[str, Any] = {"device": device, "output_device": output_device, "host_api": host_api, "record": record}
     live |= {"output_channels": parse_channels(output_channels, "--output-channels")}
     live |= {"sample_rate": sample_rate, "block_size": block_size}
     if (not files) != (output is None):
         raise RtlocError("a file needs both names: rtloc aid IN --output OUT. For live sound, give neither")
+    chosen_channels = options.parse_microphone_channels(channels)
     outputs = _LiveOutputs(format, web, port, osc, osc_table, lsl)
     if not files or output is None:
+        if yaw:
+            raise RtlocError("--yaw goes with a file. For live sound, send the yaw to --osc-in PORT in its place")
         hush_libraries()
-        _live(settings | live | {"channels": parse_channels(channels), "mend": mend}, osc_in, outputs, seconds)
+        _live(settings | live | {"channels": chosen_channels, "mend": mend}, osc_in, outputs, seconds)
         return
     live |= {"osc_in": osc_in, "seconds": seconds} | outputs._asdict()
     for name, value in (live | {"web": web or None, "port": port != options.DEFAULT_PORT or None}).items():
         if value is not None:
             raise RtlocError(f"--{name.replace('_', '-')} is for live sound. Leave it out with a file")
-    _aid_files(paths_named(files), output, overwrite, parse_channels(channels), mend, settings)
+    _aid_files(paths_named(files), output, overwrite, chosen_channels, mend, yaw, settings)
 
 
 def _ear(text: str) -> dict[float, float] | list[float]:
@@ -182,7 +196,13 @@ def _thresholds(text: str | None) -> list[Any] | None:
 
 
 def _aid_files(
-    sources: list[Path], name: str, overwrite: bool, ears: tuple[int, int] | None, mend: Mend, settings: dict[str, Any]
+    sources: list[Path],
+    name: str,
+    overwrite: bool,
+    channels: tuple[int, ...] | None,
+    mend: Mend,
+    yaw: Path | None,
+    settings: dict[str, Any],
 ) -> None:
     """Run one recording, many, or a recorded session with its controls, through the aid."""
     from rtloc.aid import session
@@ -190,12 +210,23 @@ def _aid_files(
     from rtloc.aid.recordings import aid_recording
     from rtloc.aid.replay import replay_session
     from rtloc.dsp.channel_correction import Mend
+    from rtloc.frontend.microphones import resolve_microphones
     from rtloc.io.audio import open_recording
     from rtloc.io.writing import STANDARD_OUTPUT, check_audio_name
+    from rtloc.localization.yaw import yaw_track
+    from rtloc.model.model import Model
 
     def run(file: Path, result: Path) -> None:
-        with progress() as report, open_recording(file, ears, settings["check_channels"]) as recording:
-            aid_recording(recording, result, HearingAid(recording.sample_rate, **settings), mend, report=report)
+        model = Model.load(settings.get("model"))
+        microphones = resolve_microphones(settings.get("microphones"), model)
+        chosen: dict[str, Any] = settings | {"model": model, "microphones": microphones and microphones.alone()}
+        with (
+            progress() as report,
+            open_recording(file, channels, chosen["check_channels"], None, microphones) as recording,
+        ):
+            aid_recording(
+                recording, result, HearingAid(recording.sample_rate, **chosen), mend, (), report, yaw_track(yaw)
+            )
 
     def check_output(inputs: list[Path]) -> None:
         check_audio_name(output)
@@ -206,16 +237,18 @@ def _aid_files(
     path = sources[0]
     if len(sources) == 1 and session.is_session(path):
         recorded = session.read_session(path)
-        if set(settings) - {"model", "check_channels"} or mend != Mend():
+        if set(settings) - {"model", "check_channels"} or mend != Mend() or yaw:
             raise RtlocError(f"{path} has its own controls and ceiling. To use others, name the input.wav in it")
         check_output([path / session.INPUT, path / session.OUTPUT])
         with progress() as report:
-            replay_session(recorded, output, settings.get("model"), ears, report)
+            replay_session(recorded, output, settings.get("model"), channels, report)
     elif len(sources) == 1 and not is_folder(path):
         check_output([path])
         run(path, output)
     elif any(map(session.is_session, sources)):
         raise RtlocError("a session is repeated alone. Give one session, and no other input")
+    elif yaw:
+        raise RtlocError("--yaw belongs to one recording. Give the recordings one at a time")
     elif output is STANDARD_OUTPUT or (output.suffix.lower() in AUDIO and not output.is_dir()):
         raise RtlocError(f"--output {name} takes one recording. For several, give a new folder")
     else:

@@ -24,6 +24,8 @@ class Measure(StrEnum):
     endurance = "endurance"
     separation = "separation"
     aid = "aid"
+    aid_crowds = "aid-crowds"
+    aid_sounds = "aid-sounds"
     array = "array"
     turning = "turning"
     crowd = "crowd"
@@ -40,6 +42,8 @@ _OPTIONS = {
     Measure.endurance: _PROTOCOL,
     Measure.separation: _TWO_EARS | {"talkers", "shoebox"},
     Measure.aid: _PROTOCOL - {"method"},
+    Measure.aid_crowds: _TWO_EARS - {"method"} | {"ratio"},
+    Measure.aid_sounds: _TWO_EARS - {"method"},
     Measure.array: _PROTOCOL - {"heads", "spacing"} | {"microphones", "channels", "elevation"},
     Measure.turning: {"scenes", "method", "speech", "maskers", "heads"},
     Measure.crowd: _TWO_EARS | {"ratio"},
@@ -72,7 +76,8 @@ def evaluate(
         Measure,
         typer.Option(
             help="What to score: one direction for each scene (localization), every hop (tracking), "
-            "an hour-long stream (endurance), separation, the hearing aid, any microphones (array), "
+            "an hour-long stream (endurance), separation, the hearing aid against one masker (aid), among many "
+            "people (aid-crowds) or with warnings and music (aid-sounds), any microphones (array), "
             "a turning head, a crowd, a real talker in real places, the kinds of voices, or your own recordings."
         ),
     ] = Measure.localization,
@@ -158,12 +163,13 @@ def evaluate(
             places = protocols.rooms_in(rooms) if rooms else {}
             places |= {"simulated": protocols.heads_in(folder)} if folder else {}
             places |= {"bare microphones": [Head.bare(checked_spacing(spacing))]} if spacing is not None else {}
-        usual_ratios = {Measure.aid: evaluation.AID_RATIOS, Measure.crowd: crowd.RATIOS}.get(measure, protocols.RATIOS)
+        narrower: dict[Measure, tuple[int, ...]] = dict.fromkeys((Measure.crowd, Measure.aid_crowds), crowd.RATIOS)
+        narrower[Measure.aid] = evaluation.AID_RATIOS
         return protocols.Protocol(
             protocols.sounds_in(speech or needed_data(data) / "speech" / split),
             kinds or protocols.standard_maskers(needed_data(data), split),
             places or protocols.standard_places(needed_data(data), split),
-            sorted(set(ratio or usual_ratios)),
+            sorted(set(ratio or narrower.get(measure, protocols.RATIOS))),
             seed,
         )
 
@@ -182,6 +188,13 @@ def evaluate(
                 text = separation_tables(*evaluation.evaluate_separation(mixtures, methods=method, **common))
             case Measure.aid:
                 text = aid_tables(evaluation.evaluate_aid(protocol(), **common))
+            case Measure.aid_crowds:
+                real_places = evaluation.Places.standard(needed_data(data), split, seed)
+                aids = evaluation.standard_aids(needed_data(data), split)
+                text = measures_table(evaluation.evaluate_aid_in_crowds(protocol(), real_places, aids, **common))
+            case Measure.aid_sounds:
+                sounds = evaluation.ProtectedSounds.standard(needed_data(data), split)
+                text = measures_table(evaluation.evaluate_aid_on_sounds(protocol(), sounds, **common))
             case Measure.array:
                 chosen, around = _array_places(resolve_microphones(microphones, loaded), rooms, channels, elevation)
                 common |= {"microphones": chosen, "methods": method}

@@ -27,10 +27,3 @@ def outer_product_at(spectrum: Floats, k: int) -> tuple[Vector, ...]:
     return outer_product(
         load(spectrum, (0, 0, k)), load(spectrum, (0, 1, k)), load(spectrum, (1, 0, k)), load(spectrum, (1, 1, k))
     )
-
-
-@subkernel
-def add_observation(covariance: Floats, left: complex, right: complex, weight: float) -> None:
-    """Add `weight` times x x' to one bin's `covariance` (4,)."""
-    for entry, value in enumerate(outer_product(left.real, left.imag, right.real, right.imag)):
-        covariance[entry] += weight * value

@@ -4,7 +4,6 @@ The gain that each peak needs is held, released, and then smoothed over the look
 look-ahead, so the gain has come down, without a step, by the time that the peak is played.
 """
 
-import math
 from typing import Any
 
 import numpy as np
@@ -99,16 +98,15 @@ def _next_envelope(s: Any, envelope: float, peak: float) -> float:
 
 
 @kernel
-def limit(state: Records, block: Floats, fallback: Floats, out: Floats) -> None:
-    """Keep `block` (frames, 2) under the ceiling. A frame that is not finite is replaced by that of `fallback`."""
+def limit(state: Records, block: Floats, out: Floats) -> None:
+    """Keep `block` (frames, 2) under the ceiling. Samples that are not finite count as zeros."""
     s = state[0]
     for n in range(len(block)):
-        source = block if math.isfinite(block[n, 0]) and math.isfinite(block[n, 1]) else fallback
         place = s.frames % _RING_LENGTH
         newest = place + _RING_LENGTH
         s.loud_for = max(s.loud_for - 1, 0)
         for ear in range(2):
-            sample = finite(source[n, ear])
+            sample = finite(block[n, ear])
             s.sound[ear, place] = s.sound[ear, newest] = sample
             if abs(sample) * _MAX_OVERSHOOT > s.ceiling:
                 s.loud_for = 2 * _HALF_TAPS

@@ -39,12 +39,12 @@ def bin_power(spectrum: Floats, ear: int, first: int) -> Floats:
 
 
 @subkernel
-def into_bands(values: Floats) -> Floats:
-    """Sum `values` (bins,) through each band's power response."""
+def into_bands(values: Floats, weights: Floats) -> Floats:
+    """Sum an even number of `values` through `weights` (values, bands), such as each band's power response."""
     even = odd = broadcast(0.0)
-    for k in range(0, BINS, 2):
-        even += load(BIN_WEIGHTS, k) * values[k]
-        odd += load(BIN_WEIGHTS, k + 1) * values[k + 1]
+    for k in range(0, len(values), 2):
+        even += load(weights, k) * values[k]
+        odd += load(weights, k + 1) * values[k + 1]
     return even + odd
 
 
@@ -54,7 +54,7 @@ def band_magnitudes(spectrum: Floats, power: Floats, out: Floats) -> None:
     for ear in range(2):
         for first in range(0, BINS, WIDTH):
             store(power, (ear, first), bin_power(spectrum, ear, first))
-        store(out, ear, sqrt(into_bands(power[ear])))
+        store(out, ear, sqrt(into_bands(power[ear], BIN_WEIGHTS)))
 
 
 @kernel

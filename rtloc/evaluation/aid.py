@@ -14,7 +14,7 @@ from rtloc.errors import RtlocError
 from rtloc.evaluation import aid_conditions, beamformers
 from rtloc.evaluation.aid_conditions import Condition
 from rtloc.evaluation.intelligibility import haspi, mbstoi
-from rtloc.evaluation.quality import level_difference, mean_of, sdr, stoi, time_difference
+from rtloc.evaluation.quality import level_difference, level_within, mean_of, sdr, stoi, time_difference
 from rtloc.evaluation.runner import Row, Workers, run, write_csv
 from rtloc.extras import require
 from rtloc.grid import RATE, Floats
@@ -26,7 +26,7 @@ from rtloc.scenes.rooms import Room
 AID_RATIOS = (-5, 0, 5)
 APART = 30.0  # the least angle between the talker and the masker, in degrees
 MISAIM = 15.0  # in one case, the held azimuth misses the talker by this many degrees
-_SETTLING_FRAMES = RATE
+SETTLING_FRAMES = RATE
 _EXTRA_CASES_EVERY = 4  # one scene in this many is also run with a second talker, and with the talker alone
 
 
@@ -40,7 +40,7 @@ class _Job:
     def __call__(self, number: int) -> Row:
         scene = self.protocol.scene(number, APART)
         row = dict(scene.facts)
-        if len(scene.dry) < 2 * _SETTLING_FRAMES:
+        if len(scene.dry) < 2 * SETTLING_FRAMES:
             raise RtlocError(f"{row['speech_file']} is too short to score the aid on. Use sentences of 2 s or more")
         for case, scores in self._compared(scene) if self.conditions else self._cases(number, scene):
             row |= {f"{case}: {name}": round(float(value), 4) for name, value in scores.items()}
@@ -51,7 +51,7 @@ class _Job:
         scores: dict[str, Row] = {}
         for name, condition in self.conditions.items():
             after, delay = aid_conditions.process(name, condition, self.model, scene.audio, scene.azimuth)
-            scores |= _scored(scene.target.T, scene.audio, {name: after}, delay, self.listener)
+            scores |= scored(scene.target.T, scene.audio, {name: after}, delay, self.listener)
         yield from scores.items()
         (first, baseline), *others = scores.items()
         for name, each in others:
@@ -68,15 +68,15 @@ class _Job:
             return aid.process(audio)
 
         outputs = {"aid": aided(scene.audio)} | _beamformed(scene, room, rng)
-        yield from _scored(scene.target.T, scene.audio, outputs, delay, self.listener)
+        yield from scored(scene.target.T, scene.audio, outputs, delay, self.listener)
         if number % _EXTRA_CASES_EVERY != number // _EXTRA_CASES_EVERY % _EXTRA_CASES_EVERY:
             return
         alone = scene.target.T
         after = aided(alone)
         unaided_azimuth, aided_azimuth = (
-            locate(x[_SETTLING_FRAMES:], RATE, self.model, check_channels=False).overall_azimuth for x in (alone, after)
+            locate(x[SETTLING_FRAMES:], RATE, self.model, check_channels=False).overall_azimuth for x in (alone, after)
         )
-        for case, scores in _scored(alone, alone, {"talker alone": after}, delay):
+        for case, scores in scored(alone, alone, {"talker alone": after}, delay):
             without_gains = {name: x for name, x in scores.items() if "gain" not in name}
             yield case, without_gains | {"azimuth_error": abs(aided_azimuth - unaided_azimuth)}
 
@@ -92,9 +92,9 @@ class _Job:
             "two talkers, holding": aided(two_talkers.audio, two_talkers.azimuth),
             f"two talkers, holding {MISAIM:g} degrees off": aided(two_talkers.audio, misaimed),
         }
-        yield from _scored(two_talkers.target.T, two_talkers.audio, outputs, delay)
+        yield from scored(two_talkers.target.T, two_talkers.audio, outputs, delay)
         outputs = {"two talkers, following: the other one": followed}
-        yield from _scored(two_talkers.masker.T, two_talkers.audio, outputs, delay)
+        yield from scored(two_talkers.masker.T, two_talkers.audio, outputs, delay)
 
 
 def _beamformed(scene: Scene, room: Room, rng: np.random.Generator) -> dict[str, Floats]:
@@ -110,20 +110,21 @@ def _beamformed(scene: Scene, room: Room, rng: np.random.Generator) -> dict[str,
     }
 
 
-def _scored(
+def scored(
     target: Floats, before: Floats, outputs: dict[str, Floats], delay: int, listener: Floats | None = None
 ) -> Iterator[tuple[str, Row]]:
-    reference = target[_SETTLING_FRAMES : len(target) - delay]
-    unaided_sdr = sdr(target[_SETTLING_FRAMES:], before[_SETTLING_FRAMES:])
-    unaided_stoi = stoi(reference, before[_SETTLING_FRAMES:][: len(reference)])
+    """Score each output, which is `delay` frames late, against the `target` in the sound `before` the aid."""
+    reference = target[SETTLING_FRAMES : len(target) - delay]
+    unaided_sdr = sdr(target[SETTLING_FRAMES:], before[SETTLING_FRAMES:])
+    unaided_stoi = stoi(reference, before[SETTLING_FRAMES:][: len(reference)])
     for case, after in outputs.items():
-        aligned = after[_SETTLING_FRAMES + delay :]
+        aligned = after[SETTLING_FRAMES + delay :]
         aided_stoi = stoi(reference, aligned)
         scores = {
-            "sdr_gain": sdr(target[_SETTLING_FRAMES:], after[_SETTLING_FRAMES:]) - unaided_sdr,
+            "sdr_gain": sdr(target[SETTLING_FRAMES:], after[SETTLING_FRAMES:]) - unaided_sdr,
             "stoi_gain": aided_stoi - unaided_stoi,
             "stoi": aided_stoi,
-            "talker_db": 20 * np.log10(max(np.sum(aligned * reference) / np.sum(reference**2), 1e-3)),
+            "talker_db": level_within(reference, aligned),
             "itd_error_us": abs(time_difference(aligned) - time_difference(reference)),
             "ild_error_db": abs(level_difference(aligned) - level_difference(reference)),
         }

@@ -43,7 +43,7 @@ def describe(name: str, condition: Condition, model: Model) -> object:
     return (
         described
         | {"model": aid.model.identity}
-        | ({"mask": aid.mask.digest} if isinstance(aid.mask, MaskGraph) else {})
+        | ({"mask": aid.setup.mask.digest} if isinstance(aid.setup.mask, MaskGraph) else {})
     )
 
 

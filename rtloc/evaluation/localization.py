@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -54,7 +54,7 @@ class _Job:
             hops = evidence.hops.copy()
             hops["target"] = hops["masker"] = 0
             method = "tracker"
-            evidence = Evidence(hops, evidence.cues, evidence.posterior)
+            evidence = replace(evidence, hops=hops)
         return Estimates(new_combiner(self.model, method).combine(evidence))
 
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -50,6 +50,11 @@ class System:
 def ratio_of(part: str, whole: str, scale: float = 100) -> Callable[[Columns], float]:
     """Make the measure that divides the sums of two columns."""
     return lambda columns: scale * columns[part].sum() / columns[whole].sum() if columns[whole].sum() else np.nan
+
+
+def statistic(function: Callable[[Floats], Any], column: str) -> Callable[[Columns], float]:
+    """Make the measure that is a function of one column, such as its mean."""
+    return lambda columns: float(function(columns[column]))
 
 
 def summarise_measures(rows: Sequence[Row], measures: Sequence[Measure]) -> list[Row]:

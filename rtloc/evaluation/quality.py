@@ -30,6 +30,11 @@ def stoi(reference: Floats, estimate: Floats) -> float:
     return float(np.mean([pystoi.stoi(reference[:, ear], estimate[:, ear], RATE) for ear in range(2)]))
 
 
+def level_within(reference: Floats, mixture: Floats) -> float:
+    """Measure the gain in dB with which a sound comes through in a mixture. The lowest that it gives is -60 dB."""
+    return float(20 * np.log10(max(np.sum(mixture * reference) / np.sum(reference**2), 1e-3)))
+
+
 def time_difference(sound: Floats) -> float:
     """Measure the ITD in microseconds, positive if the left ear leads, from 200 to 1500 Hz."""
     hertz, cross = signal.csd(sound[:, 1], sound[:, 0], RATE, nperseg=512)

@@ -30,6 +30,7 @@ class Analyser:
 
     channels = 2
     directions = DIRECTIONS
+    is_array = False
 
     def __init__(
         self,
@@ -47,7 +48,7 @@ class Analyser:
         self.capacity = chunk * self.sample_rate // HOPS_PER_SECOND
         """Frames that complete at most `chunk` hops."""
         self._block = np.zeros((self.capacity + resample.MAX_HOP, self.channels), np.float32)
-        self._scratch = Evidence.empty(chunk, cue_sets, self.directions)
+        self._scratch = Evidence.empty(chunk, cue_sets, self.directions, self.channels * self.is_array)
         self._passes: dict[int, Pass] = {}
         self._state = new_state(analysis.STATE)
         self._nmf = new_state(nmf.STATE)

@@ -68,11 +68,13 @@ def analyse(
     resampler: Floats,
     block: Floats,
     hops: Records,
+    spectra: Floats,
     cues: Floats,
     filled: int,
 ) -> int:
     """Fill `hops` for the reference pair, and `cues` (pairs, hops, cue sets, 34, bands) for all pairs.
 
+    `spectra` gets each microphone's spectrum, without the gain of a calibration.
     Returns 0, or else it has stopped after that many hops, because the pairs must be chosen again.
     """
     s, a = state[0], array_state[0]
@@ -91,6 +93,10 @@ def analyse(
             analysis.filter_hop(s, bank.filters, bank.audio, bank.spectrum)
             for side in range(2):
                 array.observe(a.check, first + side, bank.audio[side], bank.spectrum[side])
+                for part in range(2):
+                    for k in range(0, BINS, WIDTH):
+                        value = load(bank.spectrum, (side, part, k)) * (1 / bank.gains[side])
+                        store(spectra, (t, first + side, part, k), value)
 
         for ear in range(2):
             number, side = place_of(a.ends[0, ear], count)

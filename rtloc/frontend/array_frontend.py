@@ -23,6 +23,8 @@ from rtloc.timing import StageTimer, untimed
 class ArrayFrontEnd(Analyser):
     """Takes one column for each microphone. The hops' records describe the first pair, which is the reference pair."""
 
+    is_array = True
+
     def __init__(
         self,
         model: Model,
@@ -103,7 +105,8 @@ class ArrayFrontEnd(Analyser):
                 graph.run()
 
         states = self._state, self._array, self._banks, self._pair_states, self._nmf
-        analyse = partial(array_analysis.analyse, *states, self._resampler, self._block, evidence.hops, cues)
+        arrays = self._resampler, self._block, evidence.hops, evidence.spectra, cues
+        analyse = partial(array_analysis.analyse, *states, *arrays)
         fuse = partial(array_analysis.fuse, *self._lookup, cues, posteriors, evidence.cues, evidence.posterior)
         analyse_timed = self._timer("filters, cues and NMF", analyse)
         run_networks = self._timer("per-band network", run_graphs)

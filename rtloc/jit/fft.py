@@ -18,6 +18,11 @@ def fft(values: NDArray[np.complex64], out: NDArray[np.complex64], scale: float)
     out[:] = scale * np.fft.fft(values)
 
 
+def rfft(values: Floats, out: NDArray[np.complex64]) -> None:
+    """Write the real FFT of each row of `values` to that row of `out`."""
+    out[:] = np.fft.rfft(values)
+
+
 def irfft(spectra: NDArray[np.complex64], out: Floats) -> None:
     """Write the inverse real FFT of each row of `spectra` to that row of `out`."""
     out[:] = np.fft.irfft(spectra, out.shape[1])
@@ -27,6 +32,14 @@ def irfft(spectra: NDArray[np.complex64], out: Floats) -> None:
 def _compiled_fft(values: Any, out: Any, scale: Any) -> Any:
     def run(values: Any, out: Any, scale: Any) -> Any:
         rocket_fft.c2c(values, out, _FIRST_AXIS, True, scale, 1)
+
+    return run
+
+
+@overload(rfft, jit_options={"_nrt": False})
+def _compiled_rfft(values: Any, out: Any) -> Any:
+    def run(values: Any, out: Any) -> Any:
+        rocket_fft.r2c(values, out, _SECOND_AXIS, True, 1.0, 1)
 
     return run
 

@@ -18,9 +18,10 @@ from rtloc.errors import RtlocError
 from rtloc.exclusive import refuse_if_held
 from rtloc.frontend.analyser import CHUNK
 from rtloc.frontend.array_frontend import ArrayFrontEnd
+from rtloc.frontend.evidence import Evidence
 from rtloc.frontend.frontend import FrontEnd
 from rtloc.frontend.microphones import MicrophonesLike, resolve_microphones
-from rtloc.grid import CIRCLE_DIRECTIONS, DIRECTIONS, HOPS_PER_SECOND
+from rtloc.grid import CIRCLE_DIRECTIONS, DIRECTIONS, HOPS_PER_SECOND, Records
 from rtloc.io.audio import Recording, open_recording
 from rtloc.localization.advice import ConditionLog
 from rtloc.localization.estimates import Estimates
@@ -94,20 +95,30 @@ class Engine:
     def _continue_yaw(self, yaw: float | None, frames: int) -> None:
         if yaw is not None:
             taken = self._front_end.frames_taken
-            track = continued(self._yaw, taken / self.sample_rate, (taken + frames) / self.sample_rate, yaw)
-            if self._yaw:
-                self._yaw = track
-            else:
-                self._start_yaw(track)
+            self._set_yaw(continued(self._yaw, taken / self.sample_rate, (taken + frames) / self.sample_rate, yaw))
+
+    def _set_yaw(self, track: YawTrack) -> None:
+        if self._yaw:
+            self._yaw = track
+        else:
+            self._start_yaw(track)
 
     def _process_chunk(self, audio: NDArray[Any]) -> Estimates:
         evidence = self._front_end.feed(audio)
-        if not evidence:
-            return self._no_hops
+        return Estimates(self._combine(evidence)) if evidence else self._no_hops
+
+    def _combine(self, evidence: Evidence) -> Records:
         if not self._room:
-            return Estimates(self._combiner.combine(evidence))
+            return self._combiner.combine(evidence)
         times = evidence.hops["time"]
-        return Estimates(self._room.combine(evidence, self._yaw.at(times) if self._yaw else np.zeros(len(times))))
+        return self._room.combine(evidence, self._yaw.at(times) if self._yaw else np.zeros(len(times)))
+
+    def reset(self) -> None:
+        """Forget all input, as for a new recording."""
+        with refuse_if_held(self._lock, self):
+            self._front_end.reset()
+            self._combiner.reset()
+            self._start_yaw(None)
 
 
 class Localizer(Engine):
@@ -149,13 +160,6 @@ class Localizer(Engine):
     def latency(self) -> float:
         """The most seconds from a sound's arrival to the first estimate that includes it: a hop, plus resampling."""
         return 1 / HOPS_PER_SECOND + resample.delay(self.sample_rate)
-
-    def reset(self) -> None:
-        """Forget all input, as for a new recording."""
-        with refuse_if_held(self._lock, self):
-            self._front_end.reset()
-            self._combiner.reset()
-            self._start_yaw(None)
 
 
 def locate_recording(

@@ -19,8 +19,8 @@ def through_codec(sound: Floats, subtype: str, compression: float) -> Floats:
     return scale * soundfile.read(file, sound.shape[1], dtype="float32", fill_value=0)[0].T
 
 
-def record(sound: Floats, rng: np.random.Generator) -> tuple[Floats, int]:
-    """Imitate a random device. Returns the recorded sound (channels, samples) and its sample rate."""
+def coloured_by_device(sound: Floats, rng: np.random.Generator) -> Floats:
+    """Give a sound (channels, samples) the frequency responses and the gains of a random device."""
     if rng.random() < 0.3:
         sound = equalise(sound, rng, 4, rng.normal(0, 1.5))
     if rng.random() < 0.08:
@@ -31,6 +31,12 @@ def record(sound: Floats, rng: np.random.Generator) -> tuple[Floats, int]:
         sound = sound * 10 ** (rng.normal(0, 1.4, (len(sound), 1)) / 20)
     if rng.random() < 0.1:  # each microphone has a response of its own
         sound = np.array([equalise(channel, rng, 1) for channel in sound])
+    return sound.astype(np.float32)
+
+
+def record(sound: Floats, rng: np.random.Generator) -> tuple[Floats, int]:
+    """Imitate a random device. Returns the recorded sound (channels, samples) and its sample rate."""
+    sound = coloured_by_device(sound, rng)
     if len(sound) == 2 and rng.random() < 0.06:
         sound = through_codec(sound, rng.choice(["OPUS", "VORBIS"]), rng.uniform(0.8, 0.96))
     rate = int(rng.choice([RATE, 8_000, 12_000, 48_000], p=[0.88, 0.05, 0.02, 0.05]))

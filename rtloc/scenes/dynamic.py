@@ -24,7 +24,6 @@ _RAISED_SHARE = 0.12  # of the talkers
 
 # The odds of each kind of background, and of 0, 1 or 2 maskers. Those that are ALONE are for scenes with no talker.
 _BACKGROUNDS = ("maskers", "crowd", "ambience")
-_BACKGROUND_ODDS = (0.6, 0.24, 0.16)
 _BACKGROUND_ODDS_ALONE = (0.46, 0.42, 0.12)
 _MASKER_COUNT_ODDS = (0.08, 0.81, 0.11)
 _MASKER_COUNT_ODDS_ALONE = (0.04, 0.82, 0.14)
@@ -47,6 +46,22 @@ class Sources(typing.Protocol):
 
 
 @dataclass(frozen=True)
+class Odds:
+    """How often each kind of scene is drawn. The defaults are the tracker's."""
+
+    talkers: tuple[float, ...] = (0.18, 0.45, 0.31, 0.06)
+    """Of none, one, two and three."""
+    overlap: float = 0.33
+    """That they all talk at once."""
+    own_voice: float = 0.08
+    """That the second of them is the wearer."""
+    backgrounds: tuple[float, ...] = (0.6, 0.24, 0.16)
+    """Of maskers, a crowd and ambience."""
+    motion: float = 1.0
+    """A factor on the odds that a talker walks, and that the head turns."""
+
+
+@dataclass(frozen=True)
 class DynamicScene:
     """A scene, and the truth about each talker in it."""
 
@@ -64,26 +79,34 @@ class DynamicScene:
     dry: Floats
     """(talkers, samples)."""
     has_crowd: bool = False
+    has_own_voice: bool = False
+    """Whether the second talker is the wearer."""
 
 
-def draw_dynamic_scene(room: SimulatedRoom, hops: int, sources: Sources, rng: np.random.Generator) -> DynamicScene:
+def draw_dynamic_scene(
+    room: SimulatedRoom, hops: int, sources: Sources, rng: np.random.Generator, odds: Odds | None = None
+) -> DynamicScene:
     """Draw a scene of `hops` hops."""
     length = hops * HOP
     has_ears = room.head.channels == 2
-    dry, spoken = _conversation(hops, sources, rng)
-    stage = _Stage(room, _head_turns(length, rng), sources, rng)
+    odds = odds or (Odds() if has_ears else Odds(own_voice=0))
+    dry, spoken = _conversation(hops, sources, odds, rng)
+    stage = _Stage(room, _head_turns(length, odds.motion, rng), sources, rng)
     voices = np.zeros((len(dry), room.head.channels, length), np.float32)
     azimuths = np.zeros((len(dry), hops), np.float32)
+    has_own_voice = False
     for talker, sound in enumerate(dry):
-        if has_ears and talker == 1 and rng.random() < 0.08:
+        if talker == 1 and rng.random() < odds.own_voice:
             voices[talker] = stage.own_voice(sound)
+            has_own_voice = True
         else:
-            voices[talker], path = stage.talker(sound, moves=rng.random() < (0.35 if len(dry) == 1 else 0.12))
+            moves = rng.random() < odds.motion * (0.35 if len(dry) == 1 else 0.12)
+            voices[talker], path = stage.talker(sound, moves)
             azimuths[talker] = (frontal if has_ears else wrap)(path[HOP // 2 :: HOP])
-    kind = rng.choice(_BACKGROUNDS, p=_BACKGROUND_ODDS if len(dry) else _BACKGROUND_ODDS_ALONE)
+    kind = rng.choice(_BACKGROUNDS, p=odds.backgrounds if len(dry) else _BACKGROUND_ODDS_ALONE)
     background = stage.background(kind, len(dry))
     audio, rate = record(voices.sum(axis=0) + background, rng)
-    return DynamicScene(audio.T, rate, voices, background, azimuths, spoken, dry, has_crowd=kind == "crowd")
+    return DynamicScene(audio.T, rate, voices, background, azimuths, spoken, dry, kind == "crowd", has_own_voice)
 
 
 class _Stage:
@@ -208,9 +231,9 @@ def _from_above(heard: Floats, rng: np.random.Generator) -> Floats:
     return heard + np.array([synthesis.equalise(channel, rng, 3) - channel for channel in highs])
 
 
-def _head_turns(length: int, rng: np.random.Generator) -> Floats:
+def _head_turns(length: int, motion: float, rng: np.random.Generator) -> Floats:
     """Draw the degrees by which a head has turned at each sample: quickly, slowly, in a slight sway, or not at all."""
-    kind = rng.random()
+    kind = rng.random() / motion
     if kind < 0.24:
         yaw = quick_turns(length, rng)
         return (yaw - yaw[0]).astype(np.float32)
@@ -219,13 +242,13 @@ def _head_turns(length: int, rng: np.random.Generator) -> Floats:
     return 1.5 * synthesis.wander(rng, length, 1.5) if kind < 0.35 else np.zeros(length, np.float32)
 
 
-def _conversation(hops: int, sources: Sources, rng: np.random.Generator) -> tuple[Floats, np.ndarray]:
+def _conversation(hops: int, sources: Sources, odds: Odds, rng: np.random.Generator) -> tuple[Floats, np.ndarray]:
     """Each talker's dry sound (talkers, samples), and the hops (talkers, hops) in which they speak."""
-    talkers = rng.choice(4, p=[0.18, 0.45, 0.31, 0.06])
+    talkers = rng.choice(4, p=odds.talkers)
     dry = np.zeros((talkers, hops * HOP), np.float32)
     spoken = np.zeros((talkers, hops), bool)
     gains = 10 ** (rng.normal(0, 2.5, talkers) / 20)
-    overlap = rng.random() < 0.33
+    overlap = rng.random() < odds.overlap
     # The talkers of a group take turns. For overlapping speech, each talker is a group of their own.
     for group in np.arange(talkers).reshape((-1, 1) if overlap else (1, -1)) if talkers else ():
         at = 0 if rng.random() < 0.55 else int(rng.uniform(0, min(0.6 * hops, 500)))

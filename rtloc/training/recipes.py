@@ -24,10 +24,12 @@ from rtloc.scenes.rooms import MeasuredRoom, Room, SimulatedRoom
 from rtloc.training.aid.train import fit_aid
 from rtloc.training.bands import pairs
 from rtloc.training.bands.calibration import PAPER, REAL_LIFE, Size, calibrate, fit_network
+from rtloc.training.classifier.dataset import ClassifiedSounds
+from rtloc.training.classifier.train import fit_classifier
+from rtloc.training.conditions import HeadCondition, aid_conditions, bare_pairs, whole_circle
 from rtloc.training.decisions import Case, fit_decisions, protocol_cases, real_life_cases
 from rtloc.training.separator.train import fit_separator
 from rtloc.training.sounds import Bank, Sounds
-from rtloc.training.tracker.conditions import HeadCondition, bare_pairs, whole_circle
 from rtloc.training.tracker.train import fit_tracker
 from rtloc.training.weighted.dictionary import fit_dictionary, speech_spectra
 from rtloc.training.weighted.tuning import Effort, Search, distortion_ratio, tune
@@ -42,7 +44,8 @@ TRACKER_STEPS = 10_000
 FINE_TUNING_STEPS = 4_000
 TRACKER_STREAMS = 40
 SEPARATOR_STEPS = 5_600
-AID_STEPS = 12_000
+AID_STEPS = 18_000
+CLASSIFIER_STEPS = 9_000
 
 type Stage = tuple[str, Callable[[Model], Model]]
 
@@ -156,7 +159,13 @@ def default_stages(recipe: Recipe) -> Iterator[Stage]:
         return fit_separator(model, heads, sounds, steps, recipe.seed, checkpoint, recipe.report)
 
     def aid(model: Model) -> Model:
-        return fit_aid(model, heads, sounds, recipe.count(AID_STEPS), recipe.seed, recipe.work, recipe.report)
+        conditions = aid_conditions(model, heads, recipe.seed)
+        return fit_aid(model, conditions, sounds, recipe.count(AID_STEPS), recipe.seed, recipe.work, recipe.report)
+
+    def classifier(model: Model) -> Model:
+        classified = ClassifiedSounds.read(recipe.data, sounds, recipe.work, recipe.report)
+        steps = recipe.count(CLASSIFIER_STEPS)
+        return fit_classifier(model, heads, classified, steps, recipe.seed, recipe.work, recipe.report)
 
     yield "networks", networks
     for search in (
@@ -172,6 +181,7 @@ def default_stages(recipe: Recipe) -> Iterator[Stage]:
     yield "tracker", partial(recipe.tracker, steps=TRACKER_STEPS)
     yield "tracker-decisions", recipe.tracker_decisions
     yield "separator", separator
+    yield "classifier", classifier
     yield "aid", aid
 
 

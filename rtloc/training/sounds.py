@@ -72,7 +72,13 @@ class Bank:
         return self._samples[self._edges[number] : self._edges[number + 1]].astype(np.float32)
 
 
-def _at_speed(sound: Floats, percent: int | np.integer) -> Floats:
+def training_groups(data: Path, kind: str) -> dict[str, list[Path]]:
+    """Return the training files of one of a data folder's optional kinds of sound, by their subfolder."""
+    return by_subfolder(data / kind / "train") if (data / kind / "train").is_dir() else {}
+
+
+def at_speed(sound: Floats, percent: int | np.integer) -> Floats:
+    """Play a sound faster or slower, which changes its pitch too."""
     return signal.resample_poly(sound, 20, percent // 5).astype(np.float32)
 
 
@@ -93,52 +99,52 @@ class Sounds:
     def read(cls, data: Path, speech: Bank, work: Path, report: Report) -> Sounds:
         """Take all training sounds of a data folder. Only its speech and its maskers are required."""
 
-        def groups(kind: str) -> dict[str, list[Path]]:
-            return by_subfolder(data / kind / "train") if (data / kind / "train").is_dir() else {}
-
         def kept(paths: list[Path]) -> list[Path]:
             return [path for path in paths if not is_held_out(path)]
 
         maskers = {
             name: paths for name, paths in by_subfolder(data / "maskers" / "train").items() if name not in LEFT_OUT
         }
-        maskers |= {"warnings": [*chain(*groups("warnings").values())], "game music": groups("music").get("game", [])}
-        other_voices = groups("voices")
+        maskers |= {
+            "warnings": [*chain(*training_groups(data, "warnings").values())],
+            "game music": training_groups(data, "music").get("game", []),
+        }
+        other_voices = training_groups(data, "voices")
         other_voices["children"] = kept(other_voices.get("children", []))
         banks = {
             "singing": {"singing": other_voices.pop("singing", [])},
             "voices": other_voices,
             "maskers": maskers,
             "instruments": {name: paths for name, paths in maskers.items() if name.startswith("solo_")},
-            "places": {name: kept(paths) for name, paths in groups("ambience").items()},
+            "places": {name: kept(paths) for name, paths in training_groups(data, "ambience").items()},
         }
         return cls(
             speech,
             **{name: Bank(each, work / f"{name}.npy", report) for name, each in banks.items() if any(each.values())},
         )
 
-    def utterance(self, rng: np.random.Generator) -> Floats:
+    def utterance(self, rng: np.random.Generator, sings: bool = True) -> Floats:
         """Draw a sentence. Some are resampled or equalised, to imitate another voice or another microphone."""
         if self.speech is None:
             return synthesis.syllables(rng, 3 * RATE)
         if self.voices and rng.random() < _OTHER_VOICES:
-            sound = self._other_voice(self.speech, self.voices, rng)
+            sound = self._other_voice(self.speech, self.voices, sings, rng)
         else:
             sound = self.speech.draw(rng)
         if rng.random() < 0.3:
-            sound = _at_speed(sound, rng.integers(85, 125))
+            sound = at_speed(sound, rng.integers(85, 125))
         return synthesis.equalise(sound, rng, 3, rng.normal(0, 1)) if rng.random() < 0.4 else sound
 
-    def _other_voice(self, speech: Bank, others: Bank, rng: np.random.Generator) -> Floats:
+    def _other_voice(self, speech: Bank, others: Bank, sings: bool, rng: np.random.Generator) -> Floats:
         kind = rng.choice([*_OTHER_VOICE_ODDS], p=[*_OTHER_VOICE_ODDS.values()])
-        if kind == "recorded speech":
+        if kind == "recorded speech" or (kind.endswith("singing") and not sings):
             return others.draw(rng, evenness=0.35)
         if kind != "recorded singing":
             return _IMITATIONS[kind](speech.draw(rng), rng)
         if not self.singing:  # the data folder has no recordings of it
             return voices.sung(speech.draw(rng), rng)
         song = max((self.singing.draw(rng) for _ in range(3)), key=len)  # most recordings are of a single note
-        return _at_speed(song, rng.integers(60, 150))
+        return at_speed(song, rng.integers(60, 150))
 
     def chatter(self, rng: np.random.Generator, length: int) -> Floats:
         """Draw `length` samples of one voice in a crowd: sentence after sentence, from the middle of the first."""
@@ -159,14 +165,14 @@ class Sounds:
         if kind == 0 and self.maskers:
             bank = self.instruments if self.instruments and rng.random() < 0.35 else self.maskers
             sound = bank.draw(rng, evenness=0.7)
-            sound = excerpt(_at_speed(sound, rng.integers(50, 160)) if rng.random() < 0.6 else sound, length, rng)
+            sound = excerpt(at_speed(sound, rng.integers(50, 160)) if rng.random() < 0.6 else sound, length, rng)
             return synthesis.equalise(sound, rng, 4, rng.normal(-1, 2)) if rng.random() < 0.6 else sound
         return _SYNTHESIZERS[kind](rng, length)
 
     def ambience(self, rng: np.random.Generator) -> Floats:
         """Draw a recording of a place. Few have people in them, so half get distant voices, and some get clatter."""
         recorded = self.places.draw(rng, evenness=0.7) if self.places else synthesis.coloured_noise(rng, _PLACE_LENGTH)
-        sound = excerpt(_at_speed(recorded, rng.integers(70, 140)), _PLACE_LENGTH, rng)
+        sound = excerpt(at_speed(recorded, rng.integers(70, 140)), _PLACE_LENGTH, rng)
         sound /= sound.std() + 1e-9
         if rng.random() < 0.55:
             count = int(synthesis.log_uniform(rng, 3, 14))

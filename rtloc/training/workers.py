@@ -9,6 +9,7 @@ import time
 import warnings
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import closing
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ import joblib
 from joblib.externals import loky
 
 from rtloc.processes import end_after
+from rtloc.progress import Report
 
 _IDLE_SECONDS = 30  # after which a worker ends
 _POLL_SECONDS = 0.5
@@ -101,3 +103,13 @@ class SceneWorkers[Scene]:
             scene.cancel()
         self._scenes.clear()
         self._folder.cleanup()
+
+
+def make_scenes[Scene](make: Callable[[int], Scene], count: int, stage: str, report: Report) -> list[Scene]:
+    """Make the scenes numbered 0 to `count` - 1 on all cores."""
+    scenes = []
+    with closing(SceneWorkers(make, count)) as workers:
+        for number in range(count):
+            scenes.append(workers[number])
+            report(stage, number + 1, count)
+    return scenes

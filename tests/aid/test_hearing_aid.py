@@ -12,8 +12,6 @@ from hypothesis import strategies as st
 from scipy import signal
 
 import rtloc
-from rtloc.aid.audio_path import AudioPath
-from rtloc.aid.exchange import Exchange
 from rtloc.evaluation.quality import level_difference, sdr, stoi, time_difference
 from rtloc.scenes.synthesis import coloured_noise
 from scripts.support.helpers import COMMAND, RATE, assert_refused, at_ears, clip, quiet, run, talker
@@ -85,22 +83,6 @@ def test_output_does_not_depend_on_the_blocks_or_on_what_follows(rate, sizes):
     aid.reset()
     parts = np.concatenate([aid.process(block) for block in np.split(audio, np.cumsum(sizes))[:-1]])
     assert np.abs(parts - whole[: len(parts)]).max(initial=0) < 1e-5
-
-
-def test_audio_path_is_scipys_filters_faded_into_each_other():
-    rng, exchange = np.random.default_rng(0), Exchange(RATE)
-    exchange.slots[:], exchange.mailbox["hops"] = rng.normal(0, 0.01, exchange.slots.shape), np.arange(64)
-    path, audio = AudioPath(exchange, 0, None), rng.standard_normal((3200, 2), np.float32)
-    out, exchange.latest[0] = np.empty_like(audio), 12  # the side chain stops there
-    path.process(audio, out)
-    each = [
-        signal.fftconvolve(audio[:, None], taps.reshape(-1, 2, 2), axes=0)[:3200].sum(axis=2)
-        for taps in exchange.slots[:13]
-    ]
-    place = np.clip((np.arange(3200) - 80) / 160 - 1, 0, 12)
-    expected = sum(sound * np.maximum(1 - np.abs(place - hop), 0)[:, None] for hop, sound in enumerate(each))
-    assert np.abs(out[AHEAD:] - expected[:-AHEAD])[800:].max() < 1e-5
-    assert path.state["late"][0] == 7
 
 
 def test_with_no_talker_it_fades_to_the_natural_sound():

@@ -40,7 +40,7 @@ def test_peak_between_two_samples_is_limited():
         0.15,
     ]  # its samples are 3 dB under its peaks
     out = np.empty((RATE, 2), np.float32)
-    limiter.limit(limiter.start(RATE, -12), tone.astype(np.float32), out, out)
+    limiter.limit(limiter.start(RATE, -12), tone.astype(np.float32), out)
     assert decibels(out[RATE // 2 :]) == pytest.approx(-15.01, abs=0.2)
     np.testing.assert_allclose(out[:, 0], 2 * out[:, 1], atol=1e-7)
 

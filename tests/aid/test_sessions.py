@@ -2,7 +2,6 @@
 
 import json
 import shutil
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -67,17 +66,15 @@ def test_line_that_was_cut_short_is_reported_and_one_in_the_middle_refused(tmp_p
 
 def test_repeat_uses_the_sessions_own_model_and_wiring(tmp_path, monkeypatch):
     default = rtloc.Model.load()
-    default.updated(settings={"tracker": replace(default.settings["tracker"], activity_floor=2)}).save(
-        tmp_path / "deaf"
-    )
+    default.updated(tensors={"aid.write": -default.tensors["aid.write"]}).save(tmp_path / "own")
     with monkeypatch.context() as patch:
         patch.chdir(tmp_path)
-        kept = keep(tmp_path / "kept", "deaf", Mend(invert=True))
+        kept = keep(tmp_path / "kept", "own", Mend(invert=True))
     assert repeat(kept) == ("", pytest.approx(0, abs=1e-5))
     messages, difference = repeat(kept, "--model", "default")
     assert "other weights" in messages
     assert difference > 0.01
-    (tmp_path / "deaf").rename(tmp_path / "moved")
+    (tmp_path / "own").rename(tmp_path / "moved")
     assert_refused(run("aid", kept, "--output", tmp_path / "x.wav"), "needs its own model", "--model")
     assert repeat(kept, "--model", tmp_path / "moved") == ("", pytest.approx(0, abs=1e-5))
 

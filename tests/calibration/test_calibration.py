@@ -8,7 +8,7 @@ import pytest
 import sofar
 import soundfile
 
-from rtloc import HearingAid, Localizer, Model, RtlocError, locate
+from rtloc import Localizer, Model, RtlocError, locate, separate
 from rtloc.grid import wrap
 from rtloc.scenes.heads import Head
 from rtloc.scenes.rooms import convolve
@@ -58,8 +58,8 @@ def test_eight_recordings_fix_skew_gains_and_a_body(tmp_path):
     assert int(re.search(r"overall (\S+)° \(left\)", summary)[1]) == pytest.approx(90, abs=2)
     with pytest.raises(RtlocError, match="calibrated for other microphones"):
         Localizer(model=tmp_path / "mine", microphones=0.058)
-    with pytest.raises(RtlocError, match="only localization can use"):
-        HearingAid(model=tmp_path / "mine")
+    with pytest.raises(RtlocError, match="Separation needs one of two ears"):
+        separate(np.zeros((RATE, 2)), RATE, model=tmp_path / "mine")
 
 
 def test_two_microphones_on_a_large_head_need_no_positions(tmp_path):

@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 import soundfile
 
-from rtloc.evaluation import Places, standard_voices
-from scripts.support.helpers import RATE, assert_refused, at_array, read_csv, ring, run, sentence, talker
+from rtloc.evaluation import Places, ProtectedSounds, Voice, Workers, evaluate_aid_on_sounds, standard, standard_voices
+from rtloc.scenes.heads import Head
+from scripts.support.helpers import RATE, assert_refused, at_array, read_csv, ring, run, sentence, talker, write_sofa
+from tests.aid.test_protected_sounds import WARNINGS
 
 
 def scores(tmp_path, measure, *options):
@@ -97,3 +99,32 @@ def test_bad_input_gets_one_line(own_data, tmp_path, arguments, words):
     soundfile.write(tmp_path / "talk.wav", talker(0), RATE)
     assert_refused(run("evaluate", "--data", own_data, "--output", "run", *arguments, cwd=tmp_path), words)
     assert not (tmp_path / "run").exists()
+
+
+def test_aid_is_scored_in_crowds_in_places_and_with_four_microphones(full_data, tmp_path):
+    for name, microphones in (("front", (95, -95)), ("rear", (104, -104))):
+        impulses = Head.sphere(0.09, microphones).impulses[::3]
+        write_sofa(full_data / "heads" / "behind-the-ear" / f"{name}.sofa", np.arange(0, 360, 7.5), impulses)
+    options = ["--data", full_data, "--heads", full_data / "heads" / "test", "--scenes", 6, "--ratio", 0]
+    result = scores(tmp_path, "aid-crowds", *options)
+    assert result["two talkers, holding: SDR gain (dB)"] > result["24 talkers, holding: SDR gain (dB)"] > 3
+    assert result["crowd, holding: SDR gain (dB)"] > 1
+    assert result["real places, following: SDR gain (dB)"] > 3
+    levels = [result[f"crowd, after {whom}: the talker's level (dB)"] for whom in ("nobody", "the wearer")]
+    assert levels[1] > levels[0] - 3
+
+
+def test_aid_is_scored_on_a_warning_and_on_a_noise_that_is_none(own_data, tmp_path):
+    def losses(name, sound):
+        soundfile.write(tmp_path / f"{name}.wav", 0.1 * sound / sound.std(), RATE)
+        sounds = ProtectedSounds([tmp_path / f"{name}.wav"], {"music": Voice([tmp_path / f"{name}.wav"])})
+        rows = evaluate_aid_on_sounds(standard(own_data, "test"), sounds, tmp_path / name, 2, workers=Workers(1))
+        return {row["measure"]: row["value"] for row in rows}
+
+    siren, noise = (
+        losses("siren", WARNINGS["wailing siren"]),
+        losses("noise", np.random.default_rng(0).normal(size=RATE)),
+    )
+    for case in ("following", "holding"):
+        assert siren[f"warnings, {case}: median loss (dB)"] < 1 < 6 < noise[f"warnings, {case}: median loss (dB)"]
+    assert noise["music: half seconds that drop by 6 dB (%)"] == 0

@@ -117,6 +117,27 @@ def test_estimates_go_to_osc_and_to_the_page_while_a_graph_gives_the_mask(server
     assert aid.end(signal.SIGINT)[0] == 0
 
 
+def test_four_microphones_and_yaw_by_osc_are_recorded(server, tmp_path):
+    port, kept = free_udp_port(), tmp_path / "kept"
+    options = ["--microphones", "behind-the-ear", "--hold", 120, "--osc-in", port, "--record", kept]
+    aid = server.aid("--block-size", 128, *options).wait_for(0.3)
+    for yaw in (10, 50):
+        SimpleUDPClient("127.0.0.1", port).send_message("/rtloc/yaw", yaw)
+        rig.wait_until(lambda yaw=yaw: f'"yaw": {yaw}' in (kept / "controls.jsonl").read_text())
+    assert aid.end(signal.SIGINT)[0] == 0
+    assert [each["hold_azimuth"] for each in lines_of(kept / "controls.jsonl")] == [120, 120, 80]
+    assert [soundfile.info(kept / name).channels for name in ("input.wav", "output.wav")] == [4, 2]
+
+
+def test_output_that_is_wired_back_to_the_input_howls_and_is_turned_down(server, tmp_path):
+    options = ["--audiogram", "20,30,40,50,60,70", "--output-channels", "1,2", "--record", tmp_path / "kept"]
+    aid = server.aid("--block-size", 128, *options).wait_for(0.3)
+    server.play(np.random.default_rng(0).normal(0, 1e-4, (10 * 48000, 2)))
+    assert "not a medical" in aid.process.stderr.readline()
+    assert "the aid howled" in next(line for line in aid.process.stderr if "clip" not in line)
+    assert aid.end(signal.SIGINT)[0] == 0
+
+
 def test_repeat_is_exact_when_no_filter_was_late(tmp_path):
     audio, aid = at_rate(scene()[1][: 3 * RATE], 22050).astype(np.float32), rtloc.HearingAid(22050, strength=0.3)
     session = SessionWriter(tmp_path / "kept", 22050, describe_setup(aid, rtloc.Mend()))

@@ -12,13 +12,13 @@ import pytest
 
 import rtloc
 from rtloc import Localizer, Model, RtlocError
-from rtloc.aid import enhancer
+from rtloc.aid import classifier, enhancer
 from rtloc.frontend import band_network
 from rtloc.localization.tracker import tracker
 from rtloc.model.model import SHIPPED, shipped_names
 from rtloc.separation import refinement
 
-SPECS = {spec.name: spec for spec in (band_network.SPEC, tracker.SPEC, enhancer.SPEC, refinement.SPEC)}
+SPECS = {spec.name: spec for spec in (band_network.SPEC, tracker.SPEC, enhancer.SPEC, classifier.SPEC, refinement.SPEC)}
 
 
 def refusal(spec, **changes):

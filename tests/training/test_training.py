@@ -16,7 +16,6 @@ import pytest
 torch = pytest.importorskip("torch", reason='needs PyTorch: pip install ".[train]"')
 
 from rtloc import HearingAid, Model, RtlocError, locate, separate
-from rtloc.aid import enhancer
 from rtloc.localization.methods import methods_of
 from rtloc.localization.tracker.network import Sizes
 from rtloc.progress import quiet
@@ -29,11 +28,13 @@ from rtloc.training import fitting, pipeline
 from rtloc.training.aid.network import AidNetwork
 from rtloc.training.aid.train import fit_aid
 from rtloc.training.bands.calibration import calibrate
+from rtloc.training.classifier.dataset import ClassifiedSounds
+from rtloc.training.classifier.train import fit_classifier
+from rtloc.training.conditions import HeadCondition, whole_circle
 from rtloc.training.gated_mean import gated_mean, scanned_gated_mean
 from rtloc.training.separator.network import Separator
 from rtloc.training.separator.train import fit_separator
 from rtloc.training.sounds import Sounds
-from rtloc.training.tracker.conditions import HeadCondition, whole_circle
 from rtloc.training.tracker.dataset import Batches
 from rtloc.training.tracker.export import with_tracker
 from rtloc.training.tracker.labels import main_talker
@@ -149,7 +150,7 @@ def test_tracker_of_other_sizes_trains_exports_and_runs(tmp_path, sizes):
 def test_aid_takes_the_size_of_its_memory_from_the_model(monkeypatch):
     monkeypatch.setattr("rtloc.training.aid.network.MEMORY", 7)
     torch.manual_seed(0)
-    model = enhancer.SPEC.install(Model.load(), AidNetwork().export())
+    model = AidNetwork().installed_in(Model.load())
     audio = talker(30)
     assert HearingAid(RATE, model).process(audio).std() == pytest.approx(audio.std(), rel=0.4)
 
@@ -164,7 +165,7 @@ def test_exported_separator_runs_and_holds_no_path_of_this_machine(pytestconfig)
     np.testing.assert_allclose(sources.sum(axis=0), audio, atol=1e-3)
 
 
-@pytest.mark.parametrize("name", ["bands.network", "tracker.train", "aid.train", "separator.train"])
+@pytest.mark.parametrize("name", ["bands.network", "tracker.train", "aid.train", "classifier.train", "separator.train"])
 def test_every_tensor_of_a_step_is_on_the_device_that_pytorch_offers(name, monkeypatch, tmp_path):
     """The device "meta" stands in for a GPU. It computes no values, but it too refuses tensors from the CPU."""
 
@@ -182,7 +183,10 @@ def test_every_tensor_of_a_step_is_on_the_device_that_pytorch_offers(name, monke
         "tracker.train": lambda: fit_tracker(
             model, [HeadCondition(heads, model, 1)], Sounds(), Sizes(), 1, 2, 0, state, quiet
         ),
-        "aid.train": lambda: fit_aid(model, heads, Sounds(), 1, 0, tmp_path, quiet),
+        "aid.train": lambda: fit_aid(model, [HeadCondition(heads, model, 1)], Sounds(), 1, 0, tmp_path, quiet),
+        "classifier.train": lambda: fit_classifier(
+            model, heads, ClassifiedSounds(Sounds(), None, None), 1, 0, tmp_path, quiet
+        ),
         "separator.train": lambda: fit_separator(model, heads, Sounds(), 1, 0, state, quiet),
     }
     with pytest.raises(Stopped):

@@ -9,6 +9,7 @@ import numpy as np
 from rtloc.dsp.samples import checked_rate
 from rtloc.errors import RtlocError
 from rtloc.geometry.channels import checked_channels
+from rtloc.geometry.microphones import Microphones
 from rtloc.grid import Floats
 from rtloc.live.devices import Device, choose_device, columns_for, list_devices, portaudio
 from rtloc.live.sources import DeviceSource
@@ -40,19 +41,20 @@ def choose_output(wanted: int | str | None, microphones: Device, named: bool) ->
 
 
 class DuplexSource(DeviceSource):
-    """Delivers blocks (frames, 4): the two microphones, and then what was played to the two ears."""
+    """Delivers blocks with a column for each microphone, and then what was played to the two ears."""
 
     def __init__(
         self,
         devices: tuple[Device, Device],
-        channels: tuple[int, int],
+        channels: tuple[int, ...] | None,
         output_channels: tuple[int, int],
         sample_rate: int | None,
         block_size: int | None,
+        microphones: Microphones | None = None,
     ) -> None:
         rate = checked_rate(devices[0].sample_rate if sample_rate is None else sample_rate)
         default_size = 2 ** round(np.log2(max(_BLOCK_SECONDS * rate, 32)))
-        super().__init__(devices[0], channels, rate, default_size if block_size is None else block_size)
+        super().__init__(devices[0], channels, rate, default_size if block_size is None else block_size, microphones)
         self._output = devices[1]
         self._output_count = max(output_channels)
         self._output_columns = columns_for(
@@ -60,10 +62,16 @@ class DuplexSource(DeviceSource):
         )
         if self._output.number != self._device.number:
             self.name += f" to {self._output.name}"
-        self._blocks = np.zeros((2, self.block_size, 2), np.float32)
-        self._input_block, self._output_block = self._blocks
+        self._blocks = np.zeros(self.block_size * (len(self.channels) + 2), np.float32)
+        self._input_block, self._output_block = (part[0] for part in self._split(self._blocks))
         self._pending: list[bytes] = []  # blocks that have not yet been delivered to the reader
         self._blocks_per_delivery = self.delivery_size // self.block_size
+
+    def _split(self, samples: Floats) -> list[Floats]:
+        """View some pairs of an input and an output block as two arrays (blocks, frames, channels)."""
+        pairs = samples.reshape(-1, len(self._blocks))
+        inputs = self.block_size * len(self.channels)
+        return [part.reshape(len(pairs), self.block_size, -1) for part in (pairs[:, :inputs], pairs[:, inputs:])]
 
     @property
     def delivery_size(self) -> int:
@@ -94,6 +102,6 @@ class DuplexSource(DeviceSource):
             if len(self._pending) >= self._blocks_per_delivery:
                 pending = np.frombuffer(b"".join(self._pending), np.float32)
                 self._pending = []
-                self.deliver(pending.reshape(-1, *self._blocks.shape).swapaxes(1, 2).reshape(-1, 4))
+                self.deliver(np.concatenate(self._split(pending), axis=2).reshape(-1, len(self.channels) + 2))
         except BaseException as error:  # PortAudio would print it, and the reader would never know
             self._queue.end(error)

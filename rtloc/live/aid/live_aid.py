@@ -18,6 +18,7 @@ from rtloc.aid.exchange import HISTORY, Exchange
 from rtloc.aid.session import SessionWriter, describe_setup
 from rtloc.dsp.channel_correction import ChannelCorrector, Mend
 from rtloc.errors import RtlocError
+from rtloc.frontend.microphones import MicrophonesLike, resolve_microphones
 from rtloc.grid import HOPS_PER_SECOND, Floats
 from rtloc.io.output import check_folder
 from rtloc.live.aid.duplex import DuplexSource, choose_output
@@ -26,10 +27,11 @@ from rtloc.live.devices import choose_device, list_devices
 from rtloc.live.stream import Stream
 from rtloc.localization.estimates import Estimates
 from rtloc.localization.summary import direction
+from rtloc.model.model import Model
 
 _SWITCH_INTERVAL = 2e-4  # seconds for which other threads may keep the callback waiting for the GIL
 _LIMITING_SHOWN_SECONDS = 0.5  # a display shows LIMITING for this long after the limiter has lowered the gain
-_SIDE_CHAIN_DIED = "the side chain has stopped, so the filters no longer change"
+_SIDE_CHAIN_DIED = "the side chain has stopped, so the aid no longer enhances"
 
 
 class LiveAid(Stream, Aid):
@@ -41,17 +43,15 @@ class LiveAid(Stream, Aid):
 
     def __init__(self, source: DuplexSource, mend: Mend, **options: Any) -> None:
         Stream.__init__(self, source)
-        Aid.__init__(self, source.sample_rate, **options)
-        self._corrector = ChannelCorrector(mend, source.sample_rate)
+        Aid.__init__(self, source.sample_rate, microphones=source.microphones and source.microphones.alone(), **options)
+        self._corrector = ChannelCorrector(mend, source.sample_rate, len(source.channels))
         self._limiting_until = 0.0
         self.session: SessionWriter | None = None
         self.side_chain_died = False
         source.connect(self._process)
 
     def _set_up_side_chain(self) -> Exchange:
-        self.side_process = SideProcess(
-            self.model, self.sample_rate, self.source.block_size, self.check_channels, self.mask
-        )
+        self.side_process = SideProcess(self.setup, self.sample_rate, self.source.block_size)
         return self.side_process.exchange
 
     def _process(self, recorded: Floats, played: Floats) -> None:
@@ -75,7 +75,8 @@ class LiveAid(Stream, Aid):
         return [
             f"aid         strength {self.strength:.1f}, {held}, gain {'on' if self.audiogram else 'off'}, "
             f"{self.late} late, {self.source.overflows} xruns",
-            f"ceiling     {self.path.ceiling_dbfs:g} dBFS{', LIMITING' * (self.health.seconds < self._limiting_until)}",
+            f"ceiling     {self.path.ceiling_dbfs:g} dBFS{', LIMITING' * (self.health.seconds < self._limiting_until)}"
+            + f", {self.howling_db:.0f} dB down against HOWLING" * (self.howling_db >= 1),
         ]
 
     def steps(self) -> Iterator[Estimates]:
@@ -94,18 +95,19 @@ class LiveAid(Stream, Aid):
             estimates = exchange.estimates(hops)
             spent_before = spent
             spent = float(self.side_process.counts["spent"][0])
-            self._monitor(input_and_output[:, :2], estimates, spent - spent_before)
+            self._monitor(input_and_output[:, :-2], estimates, spent - spent_before)
             if not self.side_chain_died and not self.side_process.alive:
                 self.side_chain_died = True
                 logging.getLogger("rtloc").warning(_SIDE_CHAIN_DIED)
             if (now_limited := self.path.limited_seconds) > limited_seconds:
                 limited_seconds = now_limited
                 self._limiting_until = health.seconds + _LIMITING_SHOWN_SECONDS
+            self._report_howling()
             if self.session:
                 self.session.add_audio(input_and_output, start)
                 self.session.add_controls(estimates.time, exchange.applied[hops % HISTORY])
                 self.session.add_estimates(estimates, self.late)
-            self.audio = input_and_output[:, :2]
+            self.audio = input_and_output[:, :-2]
             self._set_epoch(arrival)
             yield estimates
 
@@ -129,7 +131,8 @@ def wear(
     output_device: int | str | None = None,
     *,
     host_api: str | None = None,
-    channels: tuple[int, int] | None = None,
+    microphones: MicrophonesLike = None,
+    channels: tuple[int, ...] | None = None,
     output_channels: tuple[int, int] | None = None,
     sample_rate: int | None = None,
     block_size: int | None = None,
@@ -141,7 +144,7 @@ def wear(
 
     The sound does not wait for your loop, but errors are raised and `record` is written only while you iterate.
     `wear` starts a process, so a script must call it under `if __name__ == "__main__"`. The arguments that are not
-    listed here are as for `listen`.
+    listed here are as for `listen`, but a known device gets its microphones only by name.
 
     Args:
         output_device, output_channels: the earphones. By default they are on the input device if you named
@@ -153,9 +156,11 @@ def wear(
     mend = mend or Mend()
     if record is not None:
         check_folder(Path(record))
-    microphones = choose_device(device, list_devices(host_api))
-    devices = microphones, choose_output(output_device, microphones, named=device is not None)
-    source = DuplexSource(devices, channels or (1, 2), output_channels or (1, 2), sample_rate, block_size)
+    options["model"] = Model.load(options.get("model"))
+    chosen = resolve_microphones(microphones, options["model"])
+    found = choose_device(device, list_devices(host_api))
+    devices = found, choose_output(output_device, found, named=device is not None)
+    source = DuplexSource(devices, channels, output_channels or (1, 2), sample_rate, block_size, chosen)
     live_aid = LiveAid(source, mend, **options)
     side = live_aid.side_process
     with ExitStack() as stack:
@@ -168,7 +173,7 @@ def wear(
         if record is not None:  # only now, so that a device that does not open leaves no folder behind
             about = describe_setup(live_aid, mend)
             about |= {"device": source.name, "block_size": source.block_size}
-            live_aid.session = SessionWriter(Path(record), source.sample_rate, about)
+            live_aid.session = SessionWriter(Path(record), source.sample_rate, about, len(source.channels))
             stack.callback(live_aid.session.close)
             live_aid.session.add_controls(np.zeros(1), first_controls)
         yield live_aid

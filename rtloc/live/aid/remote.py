@@ -14,6 +14,7 @@ import numpy as np
 
 from rtloc.aid.controls import LISTED_HZ, Controls
 from rtloc.errors import RtlocError
+from rtloc.grid import wrap
 
 KEYS = "keys: + - 0 1 strength, f follow, h hold the talker, arrows or l r turn, g gain, q quit"
 _TURNS = {"l": 5, "r": -5, "\x1b[D": 5, "\x1b[C": -5, "\xe0K": 5, "\xe0M": -5}  # arrows: in a terminal, on Windows
@@ -58,7 +59,9 @@ class Keyboard:
             controls.hold_azimuth = None if key == "f" else self._talker() or 0.0
         elif key in _TURNS:
             start = (self._talker() or 0.0) if controls.hold_azimuth is None else controls.hold_azimuth
-            controls.hold_azimuth = float(np.clip(start + _TURNS[key], -90, 90))
+            controls.hold_azimuth = float(
+                np.clip(wrap(start + _TURNS[key]), -controls.max_azimuth, controls.max_azimuth)
+            )
         elif key == "g":
             current = controls.audiogram
             controls.audiogram = None if current else self._audiogram
@@ -103,6 +106,8 @@ def take_osc_message(controls: Controls, mark: Callable[[str], None], address: s
             controls.strength = strength
         case "/rtloc/hold", [azimuth] if azimuth is not None:
             controls.hold_azimuth = azimuth
+        case "/rtloc/yaw", [int() | float() as degrees]:
+            controls.yaw = degrees
         case "/rtloc/follow", _:
             controls.hold_azimuth = None
         case "/rtloc/marker", [_, *_]:
@@ -112,5 +117,6 @@ def take_osc_message(controls: Controls, mark: Callable[[str], None], address: s
             controls.audiogram = (values[:half], values[half:]) if len(values) / 2 in LISTED_HZ else values or None
         case _:
             raise RtlocError(
-                "use /rtloc/strength X, /rtloc/hold DEGREES, /rtloc/follow, /rtloc/audiogram or /rtloc/marker TEXT"
+                "use /rtloc/strength X, /rtloc/hold DEGREES, /rtloc/follow, /rtloc/yaw DEGREES, /rtloc/audiogram "
+                "or /rtloc/marker TEXT"
             )

@@ -11,14 +11,12 @@ from typing import Any
 import numpy as np
 
 from rtloc.aid.exchange import Exchange, layout
-from rtloc.aid.own_mask import MaskFunction
-from rtloc.aid.side_chain import SideChain
+from rtloc.aid.side_chain import Setup, SideChain
 from rtloc.errors import RtlocError
 from rtloc.grid import HOPS_PER_SECOND, Floats
 from rtloc.jit.compile import record
 from rtloc.jit.fence import acquire, publish
 from rtloc.live.stream import MAX_LAG_SECONDS
-from rtloc.model.model import Model
 from rtloc.processes import ENDING_SIGNALS, end_after
 
 _COUNTS = record(written=np.int64, skipped=np.int64, spent=np.float64)  # in frames, hops and seconds
@@ -29,13 +27,12 @@ _POLL_SECONDS = 0.5
 class SideProcess:
     """Owns the shared memory. The audio callback gives it each block."""
 
-    def __init__(
-        self, model: Model, sample_rate: int, block_size: int, check_channels: bool, mask: MaskFunction | None
-    ) -> None:
+    def __init__(self, setup: Setup, sample_rate: int, block_size: int) -> None:
         context = multiprocessing.get_context("spawn")
         frames = block_size * int(np.ceil(_RING_SECONDS * sample_rate / block_size))
-        memory = [context.RawArray("B", size) for size in (layout(sample_rate).itemsize, _COUNTS.itemsize, 8 * frames)]
-        self.exchange, self.counts, self._ring = _views(sample_rate, memory)
+        sizes = layout(setup.channels).itemsize, _COUNTS.itemsize, 4 * setup.channels * frames
+        memory = [context.RawArray("B", size) for size in sizes]
+        self.exchange, self.counts, self._ring = _views(sample_rate, setup.channels, memory)
         self._written = self.counts["written"]
         self._frames = 0
         self._hops = 0
@@ -43,18 +40,18 @@ class SideProcess:
         self._ready = context.Semaphore(0)
         # Were the model an argument, it would fill the pipe, and `start` would hang on a child that fails early.
         try:
-            pickled = pickle.dumps((model, mask))
+            pickled = pickle.dumps(setup)
         except (pickle.PicklingError, TypeError) as error:
             raise RtlocError(
                 "live, your mask runs in another process, so it must be a function at the top level of a module"
             ) from error
-        self._model: Any = context.RawArray("c", len(pickled))
-        self._model.raw = pickled
-        arguments = (self._model, sample_rate, check_channels, memory, self._wake, self._ready)
+        self._setup: Any = context.RawArray("c", len(pickled))
+        self._setup.raw = pickled
+        arguments = (self._setup, sample_rate, memory, self._wake, self._ready)
         self._process = context.Process(target=_run, args=arguments, name="rtloc side chain", daemon=True)
 
     def start(self) -> None:
-        """Return once the first filters are posted."""
+        """Return once the first steering is posted."""
         publish(self._written, 0)  # so that no block has to wait for this kernel to load
         self._process.start()
         atexit.register(self.close)  # at exit, multiprocessing would wait for it to obey SIGTERM
@@ -87,23 +84,23 @@ class SideProcess:
             self._process.join()
 
 
-def _views(sample_rate: int, memory: list[Any]) -> tuple[Exchange, Any, Floats]:
+def _views(sample_rate: int, channels: int, memory: list[Any]) -> tuple[Exchange, Any, Floats]:
     return (
-        Exchange(sample_rate, memory[0]),
+        Exchange(sample_rate, channels, memory[0]),
         np.frombuffer(memory[1], _COUNTS),
-        np.frombuffer(memory[2], np.float32).reshape(-1, 2),
+        np.frombuffer(memory[2], np.float32).reshape(-1, channels),
     )
 
 
-def _run(packed: Any, rate: int, check_channels: bool, memory: list[Any], wake: Any, ready: Any) -> None:
+def _run(packed: Any, rate: int, memory: list[Any], wake: Any, ready: Any) -> None:
     for number in (signal.SIGINT, *ENDING_SIGNALS):  # they reach the whole group, but the parent ends this process
         signal.signal(number, signal.SIG_IGN)
     if parent := multiprocessing.parent_process():
         end_after(parent.join)
-    exchange, counts, ring = _views(rate, memory)
+    setup = pickle.loads(packed.raw)
+    exchange, counts, ring = _views(rate, setup.channels, memory)
     written, skipped, spent = (counts[name] for name in ("written", "skipped", "spent"))
-    model, mask = pickle.loads(packed.raw)
-    side_chain = SideChain(model, exchange, check_channels, mask)
+    side_chain = SideChain(setup, exchange)
     read = acquire(written)
     gc.freeze()
     ready.release()

@@ -50,4 +50,4 @@ def log_distance(s: Any, spectrum: Floats, power: Floats, alpha: float, settled:
         ema_update(s.covariance, (RIGHT_POWER, k), right * weight, alpha)
         ema_update(s.covariance, (CROSS_REAL, k), real * weight + TINY * 1e-6, alpha)
         ema_update(s.covariance, (CROSS_IMAGINARY, k), imaginary * weight + TINY * 1e-6, alpha)
-    return log(into_bands(s.distance) * load(_BAND_NORMALISATION, 0))
+    return log(into_bands(s.distance, BIN_WEIGHTS) * load(_BAND_NORMALISATION, 0))

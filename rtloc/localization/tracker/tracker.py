@@ -91,7 +91,8 @@ class Tracker(Combiner):
         self._network_layout = network.state_layout(model, directions)
         self._directions = directions
         self._result_layout = result_layout(directions)
-        self._scratch = self.new_buffers(CHUNK)
+        self.buffers = self.new_buffers(CHUNK)
+        """The network's inputs and outputs in the last call of `combine`, if that had no more hops than a pass."""
         self.reset()
         compute_features, run, decide = self._specialised_kernels()
         self._compute_features = timer("tracker's features", compute_features)
@@ -101,7 +102,7 @@ class Tracker(Combiner):
     def _specialised_kernels(self) -> list[Callable[..., None]]:
         """Look up the machine code of the three kernels, from examples of the arguments that `track_into` passes."""
         evidence = Evidence.empty(1, self.cue_sets, self._directions)
-        inputs, outputs = self._scratch
+        inputs, outputs = self.buffers
         results = np.empty(1, self._result_layout)
         examples = [
             (features.compute_features, self._features, evidence.hops, evidence.cues, evidence.posterior, inputs),
@@ -138,10 +139,10 @@ class Tracker(Combiner):
     def combine(self, evidence: Evidence) -> Records:
         hops = len(evidence.hops)
         if hops <= CHUNK:
-            return self.track_into(evidence, *self._scratch)
+            return self.track_into(evidence, *self.buffers)
         results = np.empty(hops, self._result_layout)
         for start in range(0, hops, CHUNK):
-            results[start : start + CHUNK] = self.track_into(evidence[start : start + CHUNK], *self._scratch)
+            results[start : start + CHUNK] = self.track_into(evidence[start : start + CHUNK], *self.buffers)
         return results
 
     def track(self, evidence: Evidence) -> Tracked:

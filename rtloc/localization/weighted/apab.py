@@ -8,6 +8,7 @@ because it exceeds 1 in the noise's own dips.
 
 import numpy as np
 
+from rtloc.dsp.gammatone import BIN_WEIGHTS
 from rtloc.dsp.stft import TINY, into_bands
 from rtloc.grid import BINS, Floats, Records
 from rtloc.jit.compile import kernel, record
@@ -56,4 +57,4 @@ def gains(state: Records, hops: Records, out: Floats) -> None:
             s.clean_sum[k] = s.clean[0, k] + s.clean[1, k]
         magnitudes = hops[t].magnitudes
         input_power = load(magnitudes, 0) * load(magnitudes, 0) + load(magnitudes, 1) * load(magnitudes, 1)
-        store(out, t, minimum(into_bands(s.clean_sum) / input_power, 1.0))
+        store(out, t, minimum(into_bands(s.clean_sum, BIN_WEIGHTS) / input_power, 1.0))

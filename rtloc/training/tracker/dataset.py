@@ -18,9 +18,9 @@ from rtloc.jit.compile import new_state
 from rtloc.localization.tracker import features
 from rtloc.scenes.dynamic import DynamicScene, draw_dynamic_scene
 from rtloc.scenes.rooms import SimulatedRoom
+from rtloc.training.conditions import HeadCondition
 from rtloc.training.device import to_device
 from rtloc.training.sounds import Sounds
-from rtloc.training.tracker.conditions import HeadCondition
 from rtloc.training.tracker.labels import labels_of
 from rtloc.training.workers import SceneWorkers
 

@@ -13,10 +13,10 @@ from rtloc.grid import CIRCLE_DIRECTIONS, DIRECTIONS, STEP, azimuths_of
 from rtloc.localization.tracker.network import Sizes, sizes_of
 from rtloc.model.model import Model
 from rtloc.progress import Report
+from rtloc.training.conditions import HeadCondition
 from rtloc.training.device import training_device
 from rtloc.training.fitting import fit
 from rtloc.training.sounds import Sounds
-from rtloc.training.tracker.conditions import HeadCondition
 from rtloc.training.tracker.dataset import ROUND, Batches
 from rtloc.training.tracker.export import with_tracker
 from rtloc.training.tracker.labels import COLUMNS

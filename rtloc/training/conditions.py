@@ -1,4 +1,4 @@
-"""The microphones that the tracker's training scenes are heard through."""
+"""The microphones that the tracker's and the aid's training scenes are heard through."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -38,7 +38,7 @@ def bare_pairs(model: Model, odds: float) -> list[HeadCondition]:
     return [HeadCondition([Head.bare(each)], model, odds / 12, Microphones.from_spacing(each)) for each in spacings]
 
 
-def _array(model: Model, rng: np.random.Generator) -> HeadCondition:
+def _array(model: Model, odds: float, rng: np.random.Generator) -> HeadCondition:
     """Draw a ring, or an uneven array. A body lengthens its delays, and a raised talker shortens them."""
     count = rng.choice([3, 4, 4, 4, 6])
     is_uneven = rng.random() < 0.3
@@ -47,11 +47,18 @@ def _array(model: Model, rng: np.random.Generator) -> HeadCondition:
     positions: Floats = radius * np.column_stack([np.cos(np.radians(azimuths)), np.sin(np.radians(azimuths))])
     heads = [Head.free_field(scale * positions) for scale in (0.72, 0.85, 0.93, 0.97, 1, 1)]
     heads.append(Head.sphere(radius, tuple(azimuths)))
-    return HeadCondition(heads, model, 0.8 / _ARRAYS, Microphones.from_positions(positions))
+    return HeadCondition(heads, model, odds, Microphones.from_positions(positions))
 
 
-def whole_circle(model: Model, seed: int) -> list[HeadCondition]:
-    """Arrays of three to six microphones, and hearing aids with four."""
+def whole_circle(model: Model, seed: int, aid_odds: float = 0.2, array_odds: float = 0.8) -> list[HeadCondition]:
+    """Hearing aids with four microphones, and arrays of three to six."""
     rng = np.random.default_rng([seed, 10])
-    aids = HeadCondition([Head.with_aids(rng) for _ in range(_AIDS)], model, 0.2, known_microphones(BEHIND_THE_EAR))
-    return [aids, *(_array(model, rng) for _ in range(_ARRAYS))]
+    aids = HeadCondition(
+        [Head.with_aids(rng) for _ in range(_AIDS)], model, aid_odds, known_microphones(BEHIND_THE_EAR)
+    )
+    return [aids, *(_array(model, array_odds / _ARRAYS, rng) for _ in range(_ARRAYS))]
+
+
+def aid_conditions(model: Model, heads: Sequence[Head], seed: int) -> list[HeadCondition]:
+    """The microphones of the aid's scenes, which are mostly two ears or two hearing aids."""
+    return [HeadCondition(heads, model, 0.64), *bare_pairs(model, 0.02), *whole_circle(model, seed, 0.29, 0.05)]

@@ -1,0 +1,1 @@
+"""Training the hearing aid's sound classifier."""
