@@ -7,6 +7,7 @@ Another client of the server plays the sound and records both ends, so the round
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -81,7 +82,7 @@ def _measure(system: str, seconds: int) -> list[str]:
         heard = server.play_and_record(np.resize(inputs.scene(RATE), (seconds * RATE, 2)))
         load = sum(process.cpu_percent() for process in processes)
         served.send_signal(signal.SIGINT)
-        print(served.stderr.read(), end="", file=sys.stderr)
+        late = re.search(r"late on (\d+) hops", served.stderr.read())
         reader.wait()
         kept = json.loads(result.read_text())
     delays = [
@@ -95,6 +96,7 @@ def _measure(system: str, seconds: int) -> list[str]:
         f"{median:.0f}",
         f"{p99:.0f}",
         f"{p99 * RATE / BLOCK / 1e4:.0f}",
+        late[1] if late else "0",
         str(kept["xruns"]),
         f"{load:.1f}",
     ]
@@ -115,6 +117,7 @@ def main(
         "callback median, us",
         "p99, us",
         "p99, % of a block",
+        "late filters",
         "xruns",
         "CPU, %",
     ]

@@ -80,14 +80,16 @@ def hops(_: Path) -> Rows:
 def blocks(_: Path) -> Rows:
     """`Localizer.process` and `HearingAid.process`."""
     jobs = {}
-    for method in (*CAUSAL, "aid"):
+    makers = {method: partial(rtloc.Localizer, method=method) for method in CAUSAL}
+    aids = {"aid": rtloc.HearingAid, "aid of four": partial(rtloc.HearingAid, microphones="behind-the-ear")}
+    for name, make in (makers | aids).items():
         for rate in RATES:
-            stream = rtloc.HearingAid(rate) if method == "aid" else rtloc.Localizer(rate, method=method)
+            audio = inputs.scene(rate)[: 2 * rate]
+            if name == "aid of four":  # the rear microphones hear it a sample later
+                audio = np.hstack([audio, np.roll(audio, 1, axis=0)])
+            process = make(rate).process
             for size in BLOCKS:
-                audio = inputs.scene(rate)[: 2 * rate]
-                jobs[f"{method}, {rate / 1000:g} kHz, blocks of {size}"] = _stream_job(
-                    stream.process, audio, rate, size
-                )
+                jobs[f"{name}, {rate / 1000:g} kHz, blocks of {size}"] = _stream_job(process, audio, rate, size)
     yield from _beside_baseline("process", jobs, 5)
 
 

@@ -29,6 +29,7 @@ _LEAST_SIMILARITY = 0.8  # of a hop's spectrum to the mean of those before it
 _SPECTRUM_ALPHA = 0.4
 _FALL_DB = 8.0  # a sound that falls this far under its peak has ended
 _QUIETEST_COMPRESSED_DBFS = -60.0
+_SILENCE_DB = -150.0  # no howl can come from an input that is this quiet
 _SUDDEN_DB = 60.0  # no howl rises by this much in two hops, but a test tone does
 _REST_HOPS = 3 * HOPS_PER_SECOND  # before a sound that was no howl is tested again, unless it ends or grows
 _GROWTH_DB = 6.0
@@ -63,14 +64,15 @@ STATE = record(
     folded_spectrum=np.dtype((np.complex64, (1, _PERIOD // 2 + 1))),
     mean_spectrum=(_FRAME // 2 + 1,),
     levels_db=np.dtype((np.float64, (3,))),  # of the input, in this hop and the two before it
-    input_energy=np.float64,  # this and the next are of the current hop
-    output_energy=np.float64,
+    input_energy=np.float64,  # of the current hop
+    output_energy=np.dtype((np.float64, (2,))),  # the same at each ear, before the limiter
     peak_db=np.float64,  # of the suspect
     cleared_db=np.float64,  # the level at which it was found to be no howl
     tested_power=np.float64,  # its mean during the probe
     is_whistle=np.bool_,
+    is_steady=np.bool_,
     flatness=np.float64,  # of its spectrum, which is about the share of noise in it
-    probe_level=np.float64,  # at the output
+    probe_levels=np.dtype((np.float64, (2,))),  # at each ear, after the limiter
     makeup=np.float64,  # the gain that undoes the limiter's for the probe
     gain=np.float64,
     target_gain=np.float64,
@@ -102,10 +104,10 @@ def _decimation(rate: int) -> int:
 
 
 @subkernel
-def _spectrum_is_steady(s: Any) -> bool:
-    """Compare the input's power spectrum with its recent mean. High frequencies count more, as they do in a howl.
+def _measure_spectrum(s: Any) -> None:
+    """Measure the flatness of the input's spectrum, whether it is a whistle, and whether it is like its recent mean.
 
-    It also measures the spectrum's flatness, and whether it is a whistle.
+    In that last comparison, high frequencies count more, as they do in a howl.
     """
     newest = s.frames // _decimation(s.rate)
     for n in range(_FRAME):
@@ -128,7 +130,7 @@ def _spectrum_is_steady(s: Any) -> bool:
         product += value * s.mean_spectrum[k]
         mean_norm += s.mean_spectrum[k] ** 2
         s.mean_spectrum[k] += _SPECTRUM_ALPHA * (value - s.mean_spectrum[k])
-    return product > _LEAST_SIMILARITY * np.sqrt(mean_norm)
+    s.is_steady = product > _LEAST_SIMILARITY * np.sqrt(mean_norm)
 
 
 @subkernel
@@ -161,26 +163,37 @@ def _clear(s: Any) -> None:
 
 
 @subkernel
-def _listen(s: Any, is_limited: bool, output_power: float) -> None:
+def _output_power(s: Any, ear: int, limiter_gain: float) -> float:
+    return s.output_energy[ear] * limiter_gain**2 * HOPS_PER_SECOND / s.rate
+
+
+@subkernel
+def _listen(s: Any, limiter_gain: float) -> None:
     level = s.levels_db[0]
-    is_compressed = s.compresses and output_power > 10 ** (_QUIETEST_COMPRESSED_DBFS / 10)
+    is_limited = limiter_gain < 1
+    louder_power = max(_output_power(s, 0, limiter_gain), _output_power(s, 1, limiter_gain))
+    is_compressed = s.compresses and louder_power > 10 ** (_QUIETEST_COMPRESSED_DBFS / 10)
+    if is_limited or is_compressed:
+        _measure_spectrum(s)
     if level - s.levels_db[2] > _SUDDEN_DB:
         _clear(s)
-    elif not (is_limited or is_compressed) or not (_spectrum_is_steady(s) or is_limited):
+    elif not (is_limited or (is_compressed and s.is_steady)):
         s.phase_hops = 0
     elif s.is_whistle:
         s.phase_hops += _WHISTLE_HOPS - 1
     if s.phase_hops >= _SUSPECT_HOPS and level > s.cleared_db + _GROWTH_DB:
         _enter(s, _PROBING)
         s.probe_start = s.frames
-        s.probe_level = np.sqrt(min(max(s.flatness, _LEAST_PROBE), _MOST_PROBE) * output_power)
+        share = min(max(s.flatness, _LEAST_PROBE), _MOST_PROBE)
+        for ear in range(2):
+            s.probe_levels[ear] = np.sqrt(share * _output_power(s, ear, limiter_gain))
         s.tested_power = 0.0
         for n in range(_PERIOD):
             s.folded[0, n] = 0.0
 
 
 @subkernel
-def _detect(s: Any, limiter_gain: float, output_power: float) -> None:
+def _detect(s: Any, limiter_gain: float) -> None:
     """Take one hop's step from listening to probing, to confirming, and back."""
     level = max(s.levels_db[0], s.levels_db[1])
     s.phase_hops += 1
@@ -190,11 +203,11 @@ def _detect(s: Any, limiter_gain: float, output_power: float) -> None:
     if has_ended:
         s.peak_db = level
     if has_ended or not s.rest_hops:
-        s.cleared_db = -np.inf
+        s.cleared_db = _SILENCE_DB
     if has_ended and s.phase == _LISTENING:
         s.phase_hops = 0
     elif s.phase == _LISTENING:
-        _listen(s, limiter_gain < 1, output_power)
+        _listen(s, limiter_gain)
     elif s.phase == _PROBING:
         s.tested_power += 10 ** (s.levels_db[0] / 10) / _PROBE_HOPS
         if s.phase_hops == _PROBE_HOPS and _probe_came_back(s):
@@ -219,13 +232,13 @@ def _finish_hop(s: Any, limiter_gain: float) -> None:
     s.levels_db[2], s.levels_db[1] = s.levels_db[1], s.levels_db[0]
     s.levels_db[0] = 10 * np.log10(s.input_energy / frames + 1e-20)
     if s.is_enabled:
-        _detect(s, limiter_gain, s.output_energy / (2 * frames) * limiter_gain**2)
+        _detect(s, limiter_gain)
     s.hold_hops = max(s.hold_hops - 1, 0)
     if not s.hold_hops:
         s.lowered_db = max(s.lowered_db - _RETURN_DB_PER_HOP, 0.0)
     s.makeup = 1 / limiter_gain
     s.target_gain = 10 ** (-(s.lowered_db + s.trial_db) / 20)
-    s.input_energy = s.output_energy = 0.0
+    s.input_energy = s.output_energy[0] = s.output_energy[1] = 0.0
     s.hop += 1
 
 
@@ -244,7 +257,7 @@ def _next_probe_sample(s: Any, heard: Floats, frame: int) -> float:
         return 0.0
     progress = (s.frames - s.probe_start) * HOPS_PER_SECOND / (_PROBE_HOPS * s.rate)
     s.folded[0, place] += total * np.sin(np.pi * progress) ** 2
-    return s.probe_level * _PROBE[place]
+    return _PROBE[place]
 
 
 @kernel
@@ -264,8 +277,8 @@ def guard_and_limit(state: Records, limiter_state: Records, heard: Floats, block
             source = block if np.isfinite(block[n, 0]) and np.isfinite(block[n, 1]) else out
             for ear in range(2):
                 sample = finite(source[n, ear]) * s.gain
-                s.output_energy += sample * sample
-                out[n, ear] = sample + probe
+                s.output_energy[ear] += sample * sample
+                out[n, ear] = sample + probe * s.probe_levels[ear]
             s.frames += 1
         limiter.limit(limiter_state, out[done:end], out[done:end])
         done = end

@@ -133,7 +133,7 @@ def aid(
     """Make talkers clearer, as a hearing aid does.
 
     It works on files, or live from microphones to closed earphones. It adds less than 5 ms of delay.
-    This is a research prototype, not a medical device. It has no feedback cancellation.
+    This is a research prototype, not a medical device. It has no feedback cancellation, but turns a howl down.
 
     Example: rtloc aid noisy.wav --output clear.wav
     """

@@ -99,7 +99,10 @@ class Server:
     def play_and_record(self, audio):
         """Play into the microphones, and return all four channels as another client of the server hears them."""
         np.save(self.folder / "played.npy", audio.astype(np.float32))
-        assert self.start([sys.executable, "-c", _PLAY_AND_RECORD], cwd=self.folder).wait(120) == 0
+        assert (
+            self.start([sys.executable, "-c", _PLAY_AND_RECORD], cwd=self.folder).wait(120 + len(audio) / self.rate)
+            == 0
+        )
         return np.load(self.folder / "heard.npy")
 
 

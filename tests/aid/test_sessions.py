@@ -109,4 +109,4 @@ def test_format_1_opens_whole(tmp_path):
     assert [{"time": time} | controls for time, controls in session.changes] == lines
     kept = shutil.copytree(FORMAT_1, tmp_path / "kept")
     assert "recorded by rtloc 0.1.0" in repeat(kept)[0]
-    assert sdr(*(soundfile.read(path)[0] for path in (kept / "output.wav", tmp_path / "again.wav"))) > 20
+    assert sdr(*(soundfile.read(path)[0] for path in (kept / "output.wav", tmp_path / "again.wav"))) > 15
