@@ -16,9 +16,9 @@ from rtloc.grid import Floats, Records
 from rtloc.jit.compile import kernel, record, subkernel
 
 # The log odds from which the classifier is believed. They were chosen on validation scenes.
-_TALK_STARTS = 2.5
-_TALK_GOES_ON = 1.0
-_WARNING_SOUNDS = 2.0
+_TALK_STARTS = 3.0
+_TALK_GOES_ON = 1.5
+_WARNING_SOUNDS = 1.0
 _ACTIVE_BONUS = 2.0  # added to the log odds of talk while the tracker hears a voice, which it does better in noise
 _TALK_HOLD_HOPS = 150
 _WARNING_HOLD_HOPS = 200  # longer than the pause in a smoke alarm's pattern

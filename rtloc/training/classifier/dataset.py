@@ -129,7 +129,7 @@ def draw_example(heads: Sequence[Head], sources: ClassifiedSounds, seed: Sequenc
     room = SimulatedRoom.draw(heads[int(rng.integers(len(heads)))], rng, harsh=0.15)
     sounds = sources.sounds
 
-    def heard(dry: Floats, decibels: float) -> Floats:
+    def heard(dry: Floats, decibels: float, room: SimulatedRoom = room) -> Floats:
         share = max(np.count_nonzero(dry[::HOP]) / _HOPS, 0.1)  # so that the level is that of the sounding part
         return at_level(convolve(dry, room.impulse(rng.uniform(-180, 180), rng)), LEVEL + decibels) * share**0.5
 
@@ -148,7 +148,7 @@ def draw_example(heads: Sequence[Head], sources: ClassifiedSounds, seed: Sequenc
     if has_warning:
         mixture += heard(warning, rng.uniform(-7, 12))
 
-    background = rng.choice(["none", "masker", "music", "song", "crowd"], p=[0.08, 0.36, 0.26, 0.2, 0.1])
+    background = rng.choice(["none", "masker", "music", "song", "crowd"], p=[0.07, 0.34, 0.25, 0.19, 0.15])
     decibels = rng.uniform(-18, 2) if has_warning else rng.uniform(-14, 9)
     if background == "masker":
         if sounds.places and rng.random() < 0.15:
@@ -164,8 +164,9 @@ def draw_example(heads: Sequence[Head], sources: ClassifiedSounds, seed: Sequenc
             dry = dry + at_level(sources.accompaniment(rng), LEVEL + rng.uniform(-12, 4))
         mixture += heard(dry, decibels)
     elif background == "crowd":
-        count = int(synthesis.log_uniform(rng, 1, 8))
-        mixture += heard(crowd(count), decibels - 3) + heard(crowd(count), decibels - 3)
+        count = int(synthesis.log_uniform(rng, 1, 13))
+        far = replace(room, direct_to_reverberant=room.direct_to_reverberant - rng.uniform(0, 12))
+        mixture += heard(crowd(count), decibels, far) + heard(crowd(count), decibels, far)
         labels[:, 0, 0] = 1  # a crowd's murmur is talk too
         labels[:, 0, 1] = np.arange(_HOPS) > HOPS_PER_SECOND / 2
     if has_warning:  # it may hide the talk, but the aid then has no use for that output
