@@ -80,9 +80,10 @@ def hops(_: Path) -> Rows:
 def blocks(_: Path) -> Rows:
     """`Localizer.process` and `HearingAid.process`."""
     jobs = {}
+    makers: dict[str, Callable[[int], rtloc.Localizer | rtloc.HearingAid]]
     makers = {method: partial(rtloc.Localizer, method=method) for method in CAUSAL}
-    aids = {"aid": rtloc.HearingAid, "aid of four": partial(rtloc.HearingAid, microphones="behind-the-ear")}
-    for name, make in (makers | aids).items():
+    makers |= {"aid": rtloc.HearingAid, "aid of four": partial(rtloc.HearingAid, microphones="behind-the-ear")}
+    for name, make in makers.items():
         for rate in RATES:
             audio = inputs.scene(rate)[: 2 * rate]
             if name == "aid of four":  # the rear microphones hear it a sample later
