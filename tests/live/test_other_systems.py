@@ -73,7 +73,7 @@ def test_windows_keys_are_read_only_once_pressed_and_ctrl_c_stops(monkeypatch):
     keys, polls, stops = ["\x00", "K", "\x03"], [False, False, True, True], []
     console = SimpleNamespace(kbhit=lambda: polls.pop(0), getwch=lambda: keys.pop(0) if len(polls) < 2 else 1 / 0)
     monkeypatch.setitem(sys.modules, "msvcrt", console)
-    controls = SimpleNamespace(audiogram=None, hold_azimuth=None)
+    controls = SimpleNamespace(audiogram=None, hold_azimuth=None, max_azimuth=90)
     keyboard = remote.Keyboard(controls, lambda: 10.0, lambda: stops.append(True))
     for _ in range(2):
         keyboard.press(remote.read_windows_key())
