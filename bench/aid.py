@@ -1,6 +1,7 @@
 """The aid beside a pass-through, in a real JACK stream at 48 kHz with blocks of 64.
 
-python -m bench.aid
+    python -m bench.aid
+    python -m bench.aid --seconds 1800 --together
 
 Another client of the server plays the sound and records both ends, so the round trip is measured from outside.
 """
@@ -12,6 +13,8 @@ import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -26,21 +29,25 @@ from rtloc.grid import Floats
 from scripts.support import rig
 
 RATE, BLOCK = 48_000, 64
-SYSTEMS = ("pass-through", "rtloc aid", "rtloc aid, with the display")
+SYSTEMS = ("pass-through", "rtloc aid", "rtloc aid, with the display", "rtloc aid, four microphones")
+_RECORDED_SECONDS = 20  # for the round trip. After them the sound only plays
 
 
-def serve(system: str, result: Path) -> None:
+def serve(system: str, seconds: int, result: Path) -> None:
     """Be one of the systems until SIGINT, with a timer around the audio callback."""
     import sounddevice
 
-    times, xruns, plain = [], 0, sounddevice.Stream
+    times = np.zeros((seconds + 60) * RATE // BLOCK)  # a list would grow in the callback
+    calls = xruns = 0
+    plain = sounddevice.Stream
 
     def timed_stream(*arguments: Any, callback: Any, **options: Any) -> Any:
         def timed(given: Floats, out: Floats, frames: int, clock: Any, status: Any) -> None:
-            nonlocal xruns
+            nonlocal calls, xruns
             start = time.perf_counter()
             callback(given, out, frames, clock, status)
-            times.append(time.perf_counter() - start)
+            times[calls % len(times)] = time.perf_counter() - start
+            calls += 1
             xruns += bool(status)
 
         return plain(*arguments, callback=timed, **options)
@@ -56,21 +63,26 @@ def serve(system: str, result: Path) -> None:
     else:
         from rtloc.cli.main import main
 
-        sounddevice.Stream, sys.argv = (
-            timed_stream,
-            ["rtloc", "aid", "--device", "loopback", "--output-channels", "3,4"],
-        )
+        sounddevice.Stream = timed_stream
+        sys.argv = ["rtloc", "aid", "--device", "loopback", "--output-channels"]
+        sys.argv += ["5,6", "--microphones", "behind-the-ear"] if system == SYSTEMS[3] else ["3,4"]
         if system == SYSTEMS[2]:
             os.environ["FORCE_COLOR"] = "1"  # draw as in a terminal
             sys.argv += ["--format", "text"]
         main()
-    result.write_text(json.dumps({"times": times[RATE // BLOCK :], "xruns": xruns}))
+    percentiles = np.percentile(times[RATE // BLOCK : calls], [50, 99]).tolist()
+    result.write_text(json.dumps({"times": percentiles, "xruns": xruns}))
 
 
 def _measure(system: str, seconds: int) -> list[str]:
-    with rig.server("jack", RATE, name="rtloc-bench", channels=4, period=BLOCK) as server:
+    audio = inputs.scene(RATE)
+    if system == SYSTEMS[3]:  # the rear microphones hear it a sample later
+        audio = np.hstack([audio, np.roll(audio, 1, axis=0)])
+    microphones = audio.shape[1]
+    name = "rtloc-bench" if system == SYSTEMS[0] else "rtloc-bench-aid"
+    with rig.server("jack", RATE, name=name, channels=microphones + 2, period=BLOCK) as server:
         result = server.folder / "result.json"
-        command = [sys.executable, "-m", "bench.aid", "--system", system, "--result", result]
+        command = [sys.executable, "-m", "bench.aid", "--system", system, "--seconds", seconds, "--result", result]
         served = server.start(
             command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, stdin=subprocess.DEVNULL, text=True
         )
@@ -79,17 +91,19 @@ def _measure(system: str, seconds: int) -> list[str]:
         processes = [psutil.Process(served.pid), *psutil.Process(served.pid).children()]
         for process in processes:
             process.cpu_percent()
-        heard = server.play_and_record(np.resize(inputs.scene(RATE), (seconds * RATE, 2)))
+        heard = server.play_and_record(np.resize(audio, (min(seconds, _RECORDED_SECONDS) * RATE, microphones)))
+        if seconds > _RECORDED_SECONDS:
+            server.play(audio, loop=True)
+            time.sleep(seconds - _RECORDED_SECONDS)
         load = sum(process.cpu_percent() for process in processes)
         served.send_signal(signal.SIGINT)
         late = re.search(r"late on (\d+) hops", served.stderr.read())
         reader.wait()
         kept = json.loads(result.read_text())
-    delays = [
-        delay_of(heard[at : at + 4800, 0], heard[at : at + 9600, 2]) for at in range(RATE, len(heard) - RATE, RATE // 4)
-    ]
+    starts = range(RATE, len(heard) - RATE, RATE // 4)
+    delays = [delay_of(heard[at : at + 4800, 0], heard[at : at + 9600, -2]) for at in starts]
     trip = np.median([delay for delay in delays if delay is not None]) / RATE
-    median, p99 = 1e6 * np.percentile(kept["times"], [50, 99])
+    median, p99 = 1e6 * np.array(kept["times"])
     return [
         system,
         f"{1e3 * trip:.2f}",
@@ -104,12 +118,15 @@ def _measure(system: str, seconds: int) -> list[str]:
 
 def main(
     seconds: int = 60,
+    together: Annotated[
+        bool, typer.Option(help="Run only the pass-through and the aid, at the same time, each on its own server.")
+    ] = False,
     system: Annotated[str | None, typer.Option(hidden=True)] = None,
     result: Annotated[Path | None, typer.Option(hidden=True)] = None,
 ) -> None:
     """The CPU is that of all of a system's processes and threads, in percent of one core."""
     if system and result:
-        serve(system, result)
+        serve(system, seconds, result)
         return
     header = [
         f"{seconds} s",
@@ -121,7 +138,8 @@ def main(
         "xruns",
         "CPU, %",
     ]
-    print(table([header, *(_measure(each, seconds) for each in SYSTEMS)]))
+    with ThreadPoolExecutor(2 if together else 1) as pool:
+        print(table([header, *pool.map(partial(_measure, seconds=seconds), SYSTEMS[:2] if together else SYSTEMS)]))
 
 
 if __name__ == "__main__":

@@ -1,12 +1,10 @@
 """Check that this checkout gives the results that a commit gave: every method, the hearing aid and separation.
 
-    python scripts/compare_outputs.py COMMIT
+    python -m scripts.compare_outputs COMMIT
 
 Both run on this machine, since the last digits depend on the processor. Use it for a change that must change no result.
 """
 
-import os
-import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -16,7 +14,6 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import signal
 
-ROOT = Path(__file__).resolve().parents[1]
 TOLERANCE = 1e-5
 _METHODS = {
     "default": ("tracker", "nmf", "apab", "unweighted", "nmf-offline"),
@@ -54,20 +51,19 @@ def outputs() -> Iterator[tuple[str, NDArray]]:
                 yield f"separation by {method} at {rate} Hz: {field}", getattr(separation, field)
 
 
-def _outputs_of(checkout: Path, file: Path) -> dict[str, NDArray]:
-    command = [sys.executable, __file__, "--write", str(file)]
-    subprocess.run(command, env=os.environ | {"PYTHONPATH": str(checkout)}, check=True)
-    with np.load(file) as stored:
-        return dict(stored)
-
-
 def main(commit: str) -> int:
     """Returns 1 if any result differs by more than the tolerance."""
+    from scripts.support.checkout import ROOT, check_out, run_with  # the earlier commit may lack this module
+
+    def outputs_of(checkout: Path, file: Path) -> dict[str, NDArray]:
+        run_with(checkout, __file__, "--write", file)
+        with np.load(file) as stored:
+            return dict(stored)
+
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        for git in (["clone", "--quiet", "--no-checkout", ROOT, "old"], ["-C", "old", "checkout", "--quiet", commit]):
-            subprocess.run(["git", *map(str, git)], cwd=folder, check=True)
-        old, new = _outputs_of(folder / "old", folder / "old.npz"), _outputs_of(ROOT, folder / "new.npz")
+        old = outputs_of(check_out(commit, folder / "old"), folder / "old.npz")
+        new = outputs_of(ROOT, folder / "new.npz")
     different = [
         case
         for case, before in old.items()

@@ -41,7 +41,7 @@ def test_counters_of_a_week_long_stream_keep_the_times_and_the_result(rate):
     audio, seconds = signal.resample_poly(clip()[: 4 * RATE], rate, RATE), 7 * 24 * 3600
     localizer = Localizer(rate)
     localizer.process(audio[:rate])
-    localizer._front_end._progress[0] += seconds * 100
+    localizer.front_end._progress[0] += seconds * 100
     late, early = localizer.process(audio[rate:]), locate(audio, rate)[100:]
     assert late.time - seconds == pytest.approx(early.time, abs=1e-8)
     assert np.abs(late.posterior - early.posterior).max() < 1e-3

@@ -30,6 +30,7 @@ class Aid(Controls, ABC):
         ceiling_dbfs: float | None = None,
         *,
         microphones: MicrophonesLike = None,
+        yaw: float | None = None,
         ceiling_spl: float | None = None,
         full_scale_spl: float | None = None,
         prescription: str = "nal-r",
@@ -42,17 +43,17 @@ class Aid(Controls, ABC):
     ) -> None:
         self.sample_rate = checked_rate(sample_rate)
         ceiling = ceiling_of(ceiling_dbfs, ceiling_spl, full_scale_spl)
-        fitting = Fitting(prescription, input_full_scale_spl, max_gain_db).packed()
-        self.fitting = Fitting(prescription, input_full_scale_spl and float(input_full_scale_spl), float(max_gain_db))
+        self.fitting = Fitting.checked(prescription, input_full_scale_spl, max_gain_db)
         self.model = Model.load(model)
         enhancer.SPEC.require(self.model, "the hearing aid")
         self.microphones = resolve_microphones(microphones, self.model)
-        self.setup = Setup(self.model, self.microphones, check_channels, mask_function(mask))
+        own_columns = self.microphones and self.microphones.alone()
+        self.setup = Setup(self.model, own_columns, check_channels, mask_function(mask))
         self.exchange = self._set_up_side_chain()
-        self.exchange.controls["fitting"] = fitting
+        self.exchange.controls["fitting"] = self.fitting.packed()
         Controls.__init__(self, self.exchange.controls, bool(self.microphones and self.microphones.line_facing != 0))
         self.forget_yaw()
-        self.set(strength, hold_azimuth, audiogram)
+        self.set(strength, hold_azimuth, audiogram, yaw)
         weights = fast_gains.load_weights(None if self.setup.mask else self.model)
         self.path = AudioPath(self.exchange, weights, ceiling, function, howling_guard)
         self._reported_howls = 0

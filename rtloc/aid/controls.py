@@ -97,21 +97,29 @@ class Fitting(NamedTuple):
     input_full_scale_spl: float | None = None
     max_gain_db: float = 30.0
 
-    def packed(self) -> Records:
-        """Check the options, and pack them as `FITTING`."""
-        prescription, full_scale, max_gain = self
+    @classmethod
+    def checked(cls, prescription: str, input_full_scale_spl: float | None, max_gain_db: float) -> Fitting:
+        """Refuse options that are out of range, or that do not go together."""
         if prescription not in PRESCRIPTIONS:
             raise RtlocError(f"there is no prescription {prescription!r}. Choose {' or '.join(PRESCRIPTIONS)}")
-        fitting = new_state(FITTING, max_gain_db=_checked_number("the highest gain", max_gain, 0, _HIGHEST_GAIN_DB))
-        fitting["compresses"] = prescription == "camfit"
-        if full_scale is not None:
-            fitting["input_full_scale_spl"] = _checked_number("the input's full scale", full_scale, 60, 160)
+        max_gain_db = _checked_number("the highest gain", max_gain_db, 0, _HIGHEST_GAIN_DB)
+        if input_full_scale_spl is not None:
+            input_full_scale_spl = _checked_number("the input's full scale", input_full_scale_spl, 60, 160)
         elif prescription == "camfit":
             raise RtlocError(
                 "compression needs the dB SPL at which a sine reaches full scale at the microphones. "
                 "Give --input-full-scale-spl, or input_full_scale_spl in Python"
             )
-        return fitting
+        return cls(prescription, input_full_scale_spl, max_gain_db)
+
+    def packed(self) -> Records:
+        """Pack the options as `FITTING`."""
+        return new_state(
+            FITTING,
+            compresses=self.prescription == "camfit",
+            input_full_scale_spl=self.input_full_scale_spl or 0,
+            max_gain_db=self.max_gain_db,
+        )
 
 
 class Controls:

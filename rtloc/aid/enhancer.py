@@ -23,7 +23,7 @@ from rtloc.model.onnx_session import BoundGraph, Session
 from rtloc.model.spec import NetworkSpec
 
 _PROBE_HELD_AZIMUTH = 20.0
-_ALWAYS_TALK = np.array([np.inf, -np.inf], np.float32)  # the classifier's logits for talk and no warning
+_ALWAYS_TALK = np.array([np.inf, -np.inf, -np.inf], np.float32)  # the classifier's logits for talk and nothing else
 
 
 def _ear_choices(microphones: Microphones | None) -> NDArray[np.int64]:
@@ -92,8 +92,7 @@ class Enhancer(Engine):
         self, model: Model, sample_rate: int, check_channels: bool = True, microphones: Microphones | None = None
     ) -> None:
         SPEC.require(model, "the hearing aid")
-        super().__init__(sample_rate, model, "tracker", check_channels, microphones=microphones and microphones.alone())
-        self.front_end = self._front_end
+        super().__init__(sample_rate, model, "tracker", check_channels, microphones=microphones)
         self.state, self._network = bind_network(_session_of(model), self.microphones)
         self._fresh_state = self.state.copy()
         self._classifier = classifier_for(model)
@@ -102,7 +101,7 @@ class Enhancer(Engine):
 
     @property
     def logits(self) -> Floats:
-        """The log odds of talk, and of a warning."""
+        """The log odds of talk, of a warning, and of music alone."""
         return _ALWAYS_TALK if self.own_mask else self._classifier.logits
 
     @property

@@ -2,7 +2,6 @@
 
 from __future__ import annotations  # so that help() shows the types by their short names
 
-import math
 import threading
 
 import numpy as np
@@ -11,11 +10,12 @@ from numpy.typing import ArrayLike
 from rtloc.aid.base import Aid
 from rtloc.aid.exchange import Exchange
 from rtloc.aid.side_chain import SideChain
-from rtloc.dsp.samples import as_float, check_layout
+from rtloc.dsp.samples import as_float
 from rtloc.exclusive import refuse_if_held
+from rtloc.frontend.microphones import microphone_columns
 from rtloc.grid import HOPS_PER_SECOND, Floats
 from rtloc.localization.estimates import Estimates
-from rtloc.localization.yaw import checked_yaw
+from rtloc.localization.yaw import YawTrack, checked_yaw, continued
 
 
 class HearingAid(Aid):
@@ -31,6 +31,7 @@ class HearingAid(Aid):
         audiogram: thresholds in dB HL for the prescribed gain, as {Hz: dB} or six numbers; or (left, right) of those.
         ceiling_dbfs: no output sample is ever above it. It is -12 if no ceiling is given.
         microphones: as for `Localizer`. Each ear gets the sound at the microphone that is farthest to its side.
+        yaw: the head's heading at the start, in degrees. With it, two ears can hold an azimuth behind the head.
         ceiling_spl, full_scale_spl: a ceiling in dB SPL, and a full-scale sine's level. The lower ceiling holds.
         prescription: "nal-r" for linear gain, or "camfit" for wide dynamic range compression.
         input_full_scale_spl: the dB SPL at which a sine reaches full scale at the microphones. "camfit" needs it.
@@ -62,12 +63,9 @@ class HearingAid(Aid):
             self._side_chain.reset()
             self.path.reset()
 
-    def process(self, block: ArrayLike, *, yaw: float | None = None) -> Floats:
+    def process(self, block: ArrayLike, *, yaw: float | YawTrack | None = None) -> Floats:
         """Take audio and a yaw as `Localizer.process` does, and return as many frames of the two ears, in float32."""
-        audio = np.asarray(block)
-        check_layout(audio, self.microphones.channel_count if self.microphones else 2)
-        if self.microphones:
-            audio = audio.take(np.subtract(self.microphones.channels, 1), axis=1)
+        audio = microphone_columns(block, self.microphones)
         out = np.empty((len(audio), 2), np.float32)
         with refuse_if_held(self._lock, self):
             if self._fresh and len(audio):  # controls that were set before any sound apply from its start
@@ -75,20 +73,21 @@ class HearingAid(Aid):
                 self._fresh = False
             if self._interrupted:  # the last call raised, perhaps after only one half had taken its audio
                 self.path.state["frames"] = self._side_chain.resynchronise()
-            yaw = checked_yaw(yaw)
+            rate = self.sample_rate
+            done = int(self.path.state["frames"][0])
+            track = yaw if isinstance(yaw, YawTrack) else None
+            if not isinstance(yaw, YawTrack) and (yaw := checked_yaw(yaw)) is not None:
+                track = continued(self.yaw, done / rate, (done + len(audio)) / rate, yaw)
             self._interrupted = True
-            last_yaw = self.yaw
-            by_hops = self.path.function or yaw is not None
-            size = self.sample_rate // HOPS_PER_SECOND if by_hops else self._side_chain.capacity
+            size = rate // HOPS_PER_SECOND if self.path.function or track else self._side_chain.capacity
             for start in range(0, len(audio), size):
                 piece = as_float(audio[start : start + size])
-                if yaw is not None and last_yaw is not None:  # the head turns evenly during the block
-                    self.yaw = last_yaw + math.remainder(yaw - last_yaw, 360) * (start + len(piece)) / len(audio)
-                else:
-                    self.yaw = yaw
+                if track:
+                    self.yaw = float(track.at(np.array((done + start + len(piece)) / rate)))
                 self._side_chain.feed(piece)
                 self.path.process(piece, out[start : start + size])
-            self.yaw = yaw
+            if not isinstance(yaw, YawTrack):  # so that it is kept exactly, and also for a block with no frames
+                self.yaw = yaw
             self._interrupted = False
         self._report_howling()
         return out

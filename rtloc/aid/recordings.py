@@ -5,12 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from rtloc.aid.hearing_aid import HearingAid
 from rtloc.dsp.channel_correction import ChannelCorrector, Mend
 from rtloc.dsp.resample import hop_end
-from rtloc.grid import HOPS_PER_SECOND, Floats
+from rtloc.grid import HOPS_PER_SECOND
 from rtloc.io.audio import Recording
 from rtloc.io.writing import new_audio
 from rtloc.localization.advice import ConditionLog
@@ -20,14 +18,6 @@ from rtloc.progress import Report, quiet
 type Changes = Sequence[tuple[float, dict[str, Any]]]
 """Pairs of a time and the values of the controls. The time is the end of the first hop that uses them, in seconds."""
 _BLOCK_SECONDS = 1.6
-
-
-def _process_turning(aid: HearingAid, block: Floats, start: int, yaw: YawTrack) -> Floats:
-    """Process a block that begins at frame `start`, with the yaw of every 10 ms."""
-    size = aid.sample_rate // HOPS_PER_SECOND
-    ends = np.minimum(np.arange(size, len(block) + size, size), len(block))
-    pieces = zip(np.split(block, ends[:-1]), yaw.at((start + ends) / aid.sample_rate).tolist(), strict=True)
-    return np.concatenate([aid.process(piece, yaw=degrees) for piece, degrees in pieces])
 
 
 def aid_recording(
@@ -56,7 +46,7 @@ def aid_recording(
                 write(aid.process(before))
                 aid.set(**controls)
                 frames_done += len(before)
-            write(_process_turning(aid, block, frames_done, yaw) if yaw else aid.process(block))
+            write(aid.process(block, yaw=yaw))
             frames_done += len(block)
             hops, last_hop = aid.exchange.hops_after(last_hop)
             conditions.add(aid.exchange.estimates(hops))

@@ -25,6 +25,7 @@ from rtloc.io.output import check_folder
 from rtloc.io.recorder import Recorder
 from rtloc.jit.compile import new_state
 from rtloc.localization.estimates import Estimates
+from rtloc.localization.schema import fields_for
 from rtloc.sinks import lines
 from rtloc.version import version
 
@@ -82,6 +83,7 @@ class SessionWriter:
         for recorder in self._recorders:
             self._stack.callback(recorder.close)
         self._last_controls = b""
+        self._has_yaw = False
         self._marker_lock = threading.Lock()
 
     def add_audio(self, both: Floats, start: int) -> None:
@@ -94,13 +96,14 @@ class SessionWriter:
         for hop, seconds in enumerate(times.tolist()):
             if (controls := applied[hop].tobytes()) != self._last_controls:
                 self._last_controls = controls
-                self._changes.write(
-                    json.dumps({"time": round(seconds, 2)} | Controls(applied[hop : hop + 1]).settings) + "\n"
-                )
+                settings = Controls(applied[hop : hop + 1]).settings
+                self._has_yaw = "yaw" in settings
+                self._changes.write(json.dumps({"time": round(seconds, 2)} | settings) + "\n")
 
     def add_estimates(self, estimates: Estimates, late: int) -> None:
         """Record the next estimates, with the number of hops so far whose filters were `late`."""
-        self._estimates.write(lines.json_lines(estimates, "late", repeat(str(late))))
+        fields = fields_for(with_yaw=self._has_yaw)
+        self._estimates.write(lines.json_lines(estimates, "late", repeat(str(late)), fields))
 
     def add_marker(self, label: str, seconds: float) -> None:
         """Record a marker at a time in the stream, with the wall-clock time. Any thread may call this."""

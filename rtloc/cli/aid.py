@@ -220,13 +220,13 @@ def _aid_files(
         model = Model.load(settings.get("model"))
         microphones = resolve_microphones(settings.get("microphones"), model)
         chosen: dict[str, Any] = settings | {"model": model, "microphones": microphones and microphones.alone()}
+        track = yaw_track(yaw)
+        chosen["yaw"] = track and track.first
         with (
             progress() as report,
             open_recording(file, channels, chosen["check_channels"], None, microphones) as recording,
         ):
-            aid_recording(
-                recording, result, HearingAid(recording.sample_rate, **chosen), mend, (), report, yaw_track(yaw)
-            )
+            aid_recording(recording, result, HearingAid(recording.sample_rate, **chosen), mend, (), report, track)
 
     def check_output(inputs: list[Path]) -> None:
         check_audio_name(output)
@@ -262,8 +262,10 @@ def _live(settings: dict[str, Any], osc_in: str | None, outputs: _LiveOutputs, s
     from rtloc.live.aid.live_aid import wear
     from rtloc.live.display.view import View
     from rtloc.live.osc_server import osc_server
+    from rtloc.localization.schema import fields_for
 
-    sinks = network_sinks(outputs.osc, outputs.osc_table, outputs.lsl)
+    fields = fields_for(with_yaw=osc_in is not None)
+    sinks = network_sinks(outputs.osc, outputs.osc_table, outputs.lsl, fields)
     with ExitStack() as stack:
         view = View()
         # The servers start first, so that a port that is in use leaves no session behind.
@@ -278,7 +280,7 @@ def _live(settings: dict[str, Any], osc_in: str | None, outputs: _LiveOutputs, s
             say(remote.KEYS)
         if address:
             say(f"the page is at {address}")
-        follow(live_aid, view, outputs.format, sinks, seconds, keep_going=True)
+        follow(live_aid, view, outputs.format, sinks, seconds, keep_going=True, fields=fields)
     if limiting := live_aid.path.limiting_report():
         say(limiting)
     if live_aid.late or live_aid.source.overflows:

@@ -48,7 +48,8 @@ class Analyser:
         self.capacity = chunk * self.sample_rate // HOPS_PER_SECOND
         """Frames that complete at most `chunk` hops."""
         self._block = np.zeros((self.capacity + resample.MAX_HOP, self.channels), np.float32)
-        self._scratch = Evidence.empty(chunk, cue_sets, self.directions, self.channels * self.is_array)
+        own_spectra = self.channels if self.is_array else 0  # those of two ears are in the hops' records
+        self._scratch = Evidence.empty(chunk, cue_sets, self.directions, own_spectra)
         self._passes: dict[int, Pass] = {}
         self._state = new_state(analysis.STATE)
         self._nmf = new_state(nmf.STATE)

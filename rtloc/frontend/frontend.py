@@ -27,7 +27,7 @@ class FrontEnd(Analyser):
     ) -> None:
         band_network.SPEC.require(model, "every method")
         if has_microphones(model):
-            raise RtlocError(f"model {model.name} is a calibration of microphones. Separation needs one of two ears")
+            raise RtlocError(f"model {model.name} is calibrated for an array or a pair. Use a model for two ears here")
         self._model = model
         super().__init__(sample_rate, check_channels, cue_sets, chunk, timer)
 

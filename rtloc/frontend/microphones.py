@@ -5,10 +5,12 @@ from contextlib import suppress
 from dataclasses import replace
 from numbers import Real
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
+from rtloc.dsp.samples import check_layout
 from rtloc.errors import RtlocError
 from rtloc.geometry.known_devices import DEVICES, known_microphones
 from rtloc.geometry.microphones import MAX_CHANNELS, Microphones
@@ -77,3 +79,10 @@ def resolve_microphones(given: MicrophonesLike, model: Model) -> Microphones | N
     if len(microphones) != len(own) or np.abs(microphones.positions - own.positions).max() > _SAME_POSITION:
         raise RtlocError(f"model {model.name} is calibrated for other microphones. Give the model or the microphones")
     return own.on_channels(microphones.channels, microphones.channel_count)
+
+
+def microphone_columns(block: ArrayLike, microphones: Microphones | None) -> NDArray[Any]:
+    """Check a block (frames, channels) of a stream, and return the columns of its microphones, or its two ears."""
+    audio = np.asarray(block)
+    check_layout(audio, microphones.channel_count if microphones else 2)
+    return audio if microphones is None or microphones.columns is None else audio.take(microphones.columns, axis=1)

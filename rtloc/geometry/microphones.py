@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from rtloc.errors import RtlocError
 from rtloc.grid import CIRCLE_AZIMUTHS, CIRCLE_DIRECTIONS, DIRECTIONS, MAX_MICROPHONES, Floats
@@ -85,6 +85,11 @@ class Microphones:
     def alone(self) -> Microphones:
         """Return the same microphones in a stream that has no other channel."""
         return self.on_channels(tuple(range(1, len(self) + 1)))
+
+    @cached_property
+    def columns(self) -> NDArray[np.intp] | None:
+        """Each microphone's column in the stream, or None if they are all of its columns, in their order."""
+        return None if self.channels == tuple(range(1, self.channel_count + 1)) else np.subtract(self.channels, 1)
 
     @cached_property
     def baselines(self) -> Floats:

@@ -13,14 +13,14 @@ from numpy.typing import ArrayLike, NDArray
 
 from rtloc.dsp import resample
 from rtloc.dsp.channel_correction import ChannelCorrector, Mend
-from rtloc.dsp.samples import check_layout, checked_rate
+from rtloc.dsp.samples import checked_rate
 from rtloc.errors import RtlocError
 from rtloc.exclusive import refuse_if_held
 from rtloc.frontend.analyser import CHUNK
 from rtloc.frontend.array_frontend import ArrayFrontEnd
 from rtloc.frontend.evidence import Evidence
 from rtloc.frontend.frontend import FrontEnd
-from rtloc.frontend.microphones import MicrophonesLike, resolve_microphones
+from rtloc.frontend.microphones import MicrophonesLike, microphone_columns, resolve_microphones
 from rtloc.grid import CIRCLE_DIRECTIONS, DIRECTIONS, HOPS_PER_SECOND, Records
 from rtloc.io.audio import Recording, open_recording
 from rtloc.localization.advice import ConditionLog
@@ -58,19 +58,16 @@ class Engine:
         self._combiner = new_combiner(self.model, method, self.sample_rate, timer, self._directions)
         chunk = OFFLINE_SECONDS * HOPS_PER_SECOND if method in OFFLINE else CHUNK
         options = sample_rate, check_channels, self._combiner.cue_sets, chunk, timer
-        self._front_end = (
+        self.front_end = (
             ArrayFrontEnd(self.model, microphones, *options) if microphones else FrontEnd(self.model, *options)
         )
-        self._channel_count = microphones.channel_count if microphones else 2
-        is_whole_stream = not microphones or microphones.channels == tuple(range(1, self._channel_count + 1))
-        self._columns = None if is_whole_stream or not microphones else np.subtract(microphones.channels, 1)
         self._lock = threading.Lock()
         self._start_yaw(yaw)
 
     def _start_yaw(self, yaw: YawTrack | None) -> None:
         """Start with a yaw from any zero, or with none. A line that is not along y needs the room frame too."""
         self._yaw = yaw
-        first = float(yaw.at(np.zeros(1))[0]) if yaw else 0.0
+        first = yaw.first if yaw else 0.0
         self._room = RoomFrame(self._combiner, self._directions, self._facing, first) if yaw or self._facing else None
         self._no_hops = Estimates(np.empty(0, result_layout(CIRCLE_DIRECTIONS if self._room else self._directions)))
 
@@ -80,22 +77,20 @@ class Engine:
         Two ears come left first. Samples are floats at full scale 1, or integer PCM. NaN and infinite samples count as
         zeros. `yaw` is the head's heading at the block's end, in degrees counter-clockwise; None or NaN keeps the last.
         """
-        audio = np.asarray(block)
-        check_layout(audio, self._channel_count)
-        if self._columns is not None:
-            audio = audio.take(self._columns, axis=1)
+        audio = microphone_columns(block, self.microphones)
         with refuse_if_held(self._lock, self):
             if yaw is not None:
                 self._continue_yaw(checked_yaw(yaw), len(audio))
-            if len(audio) > (most := self._front_end.capacity):
+            if len(audio) > (most := self.front_end.capacity):
                 starts = range(0, len(audio), most)
                 return Estimates.concatenate(self._process_chunk(audio[start : start + most]) for start in starts)
             return self._process_chunk(audio)
 
     def _continue_yaw(self, yaw: float | None, frames: int) -> None:
         if yaw is not None:
-            taken = self._front_end.frames_taken
-            self._set_yaw(continued(self._yaw, taken / self.sample_rate, (taken + frames) / self.sample_rate, yaw))
+            taken = self.front_end.frames_taken
+            before = float(self._yaw.degrees[-1]) if self._yaw else None
+            self._set_yaw(continued(before, taken / self.sample_rate, (taken + frames) / self.sample_rate, yaw))
 
     def _set_yaw(self, track: YawTrack) -> None:
         if self._yaw:
@@ -104,7 +99,7 @@ class Engine:
             self._start_yaw(track)
 
     def _process_chunk(self, audio: NDArray[Any]) -> Estimates:
-        evidence = self._front_end.feed(audio)
+        evidence = self.front_end.feed(audio)
         return Estimates(self._combine(evidence)) if evidence else self._no_hops
 
     def _combine(self, evidence: Evidence) -> Records:
@@ -116,7 +111,7 @@ class Engine:
     def reset(self) -> None:
         """Forget all input, as for a new recording."""
         with refuse_if_held(self._lock, self):
-            self._front_end.reset()
+            self.front_end.reset()
             self._combiner.reset()
             self._start_yaw(None)
 
@@ -147,7 +142,8 @@ class Localizer(Engine):
             raise RtlocError(f"method {method!r} needs the whole recording. Use it with rtloc.locate, or use 'nmf'")
         super().__init__(sample_rate, model, method, check_channels, microphones=microphones)
         # One hop compiles or loads every kernel now, so that no block has to wait for that.
-        _ = self.process(np.eye(self.sample_rate // HOPS_PER_SECOND + 1, self._channel_count), yaw=0.0).overall_azimuth
+        channels = self.microphones.channel_count if self.microphones else 2
+        _ = self.process(np.eye(self.sample_rate // HOPS_PER_SECOND + 1, channels), yaw=0.0).overall_azimuth
         self.reset()
 
     def __repr__(self) -> str:

@@ -28,6 +28,11 @@ class YawTrack:
         """Interpolate the yaw."""
         return np.interp(times, self.times, self.degrees)
 
+    @property
+    def first(self) -> float:
+        """The yaw at the start of the audio."""
+        return float(np.interp(0, self.times, self.degrees))
+
 
 type YawLike = YawTrack | tuple[ArrayLike, ArrayLike] | str | os.PathLike[str] | None
 """Times and degrees, or a CSV file with the columns `time` and `yaw`."""
@@ -63,7 +68,7 @@ def checked_yaw(yaw: float | None) -> float | None:
         raise RtlocError(f"yaw must be one number of degrees, not {type(yaw).__name__}") from error
 
 
-def continued(track: YawTrack | None, start: float, end: float, yaw: float) -> YawTrack:
-    """Make the track of a block from `start` to `end` seconds, which goes from the last block's yaw to `yaw`."""
-    before = float(track.degrees[-1]) if track else yaw
+def continued(before: float | None, start: float, end: float, yaw: float) -> YawTrack:
+    """Make the track of a block from `start` to `end` seconds, which goes from the yaw `before`, if any, to `yaw`."""
+    before = yaw if before is None else before
     return YawTrack(np.array([start, end]), np.array([before, before + math.remainder(yaw - before, 360)]))

@@ -50,15 +50,19 @@ class Odds:
     """How often each kind of scene is drawn. The defaults are the tracker's."""
 
     talkers: tuple[float, ...] = (0.18, 0.45, 0.31, 0.06)
-    """Of none, one, two and three."""
+    """The probabilities that a scene has no talker, or one, two or three."""
     overlap: float = 0.33
-    """That they all talk at once."""
+    """The probability that the talkers all talk at once."""
     own_voice: float = 0.08
-    """That the second of them is the wearer."""
+    """The probability that the second talker is the wearer."""
     backgrounds: tuple[float, ...] = (0.6, 0.24, 0.16)
-    """Of maskers, a crowd and ambience."""
+    """The probabilities that the background is maskers, a crowd or ambience."""
     motion: float = 1.0
     """A factor on the odds that a talker walks, and that the head turns."""
+    longest_turn_hops: int = 200
+    """The limit of a turn's length, where the talkers take turns."""
+    second_starts: bool = False
+    """Whether the second talker has the first turn."""
 
 
 @dataclass(frozen=True)
@@ -129,7 +133,7 @@ class _Stage:
         rng = self._rng
         path = _draw_azimuth(rng, self._taken, 15, self._behind) + self._turning
         path = path + (_movement(self._length, rng) if moves else 0)
-        room = _farther(self._room, rng.normal(0, 1.5))
+        room = self._room.farther(rng.normal(0, 1.5))
         dullness = rng.uniform(0.4, 0.9) if room.decay and rng.random() < 0.2 else 0.0  # of one who faces away
         power = 1 + 10 ** (-room.direct_to_reverberant / 10) * bool(room.decay)
         heard = self._place(room, sound, path, dullness) * np.float32(1.15 / np.sqrt(power))
@@ -184,7 +188,7 @@ class _Stage:
         total = np.zeros((self._room.head.channels, self._length), np.float32)
         in_front = self._room.head.channels == 2 and rng.random() < 0.5
         for share in shares:
-            room = _farther(self._room, farther_db + rng.normal(0, 1.5) - 10 * np.log10(share * len(shares)))
+            room = self._room.farther(farther_db + rng.normal(0, 1.5) - 10 * np.log10(share * len(shares)))
             azimuth = rng.uniform(-90, 90) if in_front else rng.uniform(-180, 180)
             path = azimuth + self._turning * self._turns_far
             heard = self._place(room, self._sources.chatter(rng, self._length), path, reflections=0)
@@ -215,10 +219,6 @@ class _Stage:
             delayed = np.pad(sound, (int(rng.uniform(0.003, 0.03) * RATE), 0))[: len(sound)]
             heard += gain * room.head.spatialize(delayed, rng.uniform(-180, 180) + self._turning)
         return heard + convolve(sound, impulse * np.float32(np.sqrt(1 - 0.15 * count)))
-
-
-def _farther(room: SimulatedRoom, decibels: float) -> SimulatedRoom:
-    return replace(room, direct_to_reverberant=room.direct_to_reverberant - decibels)
 
 
 def _from_above(heard: Floats, rng: np.random.Generator) -> Floats:
@@ -252,12 +252,13 @@ def _conversation(hops: int, sources: Sources, odds: Odds, rng: np.random.Genera
     # The talkers of a group take turns. For overlapping speech, each talker is a group of their own.
     for group in np.arange(talkers).reshape((-1, 1) if overlap else (1, -1)) if talkers else ():
         at = 0 if rng.random() < 0.55 else int(rng.uniform(0, min(0.6 * hops, 500)))
-        talker = group[0]
+        talker = group[1 if odds.second_starts and len(group) > 1 else 0]
         while at < hops - 10:
             sound = at_level(sources.utterance(rng), LEVEL + rng.normal(0, 1.5)) * gains[talker]
             words = speaking(sound)
             start = max(int(words.argmax() - rng.choice([0, 1, 5, 20])), 0)
-            count = min(len(words) - start, hops - at, int(rng.integers(40, 200)) if len(group) > 1 else hops)
+            turn_hops = int(rng.integers(40, odds.longest_turn_hops)) if len(group) > 1 else hops
+            count = min(len(words) - start, hops - at, turn_hops)
             fade = np.minimum(np.minimum(np.arange(count * HOP), np.arange(count * HOP)[::-1]) / HOP, 1)
             dry[talker, at * HOP : (at + count) * HOP] += sound[start * HOP : (start + count) * HOP] * fade
             spoken[talker, at : at + count] |= words[start : start + count]

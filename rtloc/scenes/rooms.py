@@ -1,6 +1,6 @@
 """Rooms that place a dry sound at the two ears: measured ones, and ones simulated around a head."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -75,6 +75,10 @@ class SimulatedRoom:
             return cls(head, np.exp(rng.uniform(np.log(0.3), np.log(2.0))), rng.uniform(-10, 1))
         decay = np.exp(rng.uniform(np.log(0.15), np.log(1.1))) if rng.random() >= anechoic else 0.0
         return cls(head, decay, rng.uniform(-2, 12))
+
+    def farther(self, decibels: float) -> SimulatedRoom:
+        """Return the room for a source that is farther away, so that its direct sound is weaker by `decibels`."""
+        return replace(self, direct_to_reverberant=self.direct_to_reverberant - decibels)
 
     def impulse(self, azimuth: float, rng: np.random.Generator) -> Floats:
         """The whole response (2, taps) of a source at `azimuth`."""

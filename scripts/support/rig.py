@@ -21,11 +21,12 @@ PROGRAMS = {"jack": ("jackd", "jack_lsp"), "pulse": ("pulseaudio", "pactl", "pap
 DEVICES = {"jack": "loopback", "pulse": "pulse"}
 _PLAY = (
     "import sys, sounddevice, soundfile; "
-    "sounddevice.play(*soundfile.read(sys.argv[1], dtype='float32'), device='loopback', blocking=True)"
+    "sounddevice.play(*soundfile.read(sys.argv[1], dtype='float32'), device='loopback', blocking=True, "
+    "loop=sys.argv[2] == 'True')"
 )
 _PLAY_AND_RECORD = (
-    "import numpy, sounddevice; sounddevice.default.device = 'loopback'; "
-    "numpy.save('heard.npy', sounddevice.playrec(numpy.load('played.npy'), channels=4, blocking=True))"
+    "import sys, numpy, sounddevice; sounddevice.default.device = 'loopback'; "
+    "numpy.save('heard.npy', sounddevice.playrec(numpy.load('played.npy'), channels=int(sys.argv[1]), blocking=True))"
 )
 
 
@@ -54,6 +55,7 @@ class Server:
     def __init__(self, kind, rate, stack, channels=2, name="rtloc", period=256):
         """JACK has room for eight names, and a killed server's stays until it is used again: so names are fixed."""
         self.kind, self.rate, self.device, self._stack = kind, rate, DEVICES[kind], stack
+        self.channels = channels
         self.folder = folder = Path(stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)))
         self.env = os.environ | dict.fromkeys(("HOME", "XDG_RUNTIME_DIR", "XDG_CONFIG_HOME"), str(folder))
         self.env |= dict.fromkeys(("DBUS_SESSION_BUS_ADDRESS", "DBUS_SYSTEM_BUS_ADDRESS"), f"unix:path={folder}/none")
@@ -81,11 +83,11 @@ class Server:
         options = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL} | options
         return started(self._stack, command, env=self.env, **options)
 
-    def play(self, audio):
-        """Start to play (frames, 2) into the microphones."""
+    def play(self, audio, loop=False):
+        """Start to play (frames, channels) into the microphones. On JACK, it can `loop` until the rig ends."""
         path = self.folder / f"{time.monotonic_ns()}.wav"
         soundfile.write(path, audio, self.rate, "FLOAT")
-        return self.start([sys.executable, "-c", _PLAY, path] if self.kind == "jack" else ["paplay", path])
+        return self.start([sys.executable, "-c", _PLAY, path, loop] if self.kind == "jack" else ["paplay", path])
 
     def live(self, *arguments, **options):
         """`rtloc live` on the microphones. PulseAudio has no rate of its own to report, so it is given."""
@@ -97,12 +99,10 @@ class Server:
         return self.live("--output-channels", "3,4", *arguments, name="aid", stdin=subprocess.DEVNULL, **options)
 
     def play_and_record(self, audio):
-        """Play into the microphones, and return all four channels as another client of the server hears them."""
+        """Play into the microphones, and return all channels as another client of the server hears them."""
         np.save(self.folder / "played.npy", audio.astype(np.float32))
-        assert (
-            self.start([sys.executable, "-c", _PLAY_AND_RECORD], cwd=self.folder).wait(120 + len(audio) / self.rate)
-            == 0
-        )
+        recorder = self.start([sys.executable, "-c", _PLAY_AND_RECORD, self.channels], cwd=self.folder)
+        assert recorder.wait(120 + len(audio) / self.rate) == 0
         return np.load(self.folder / "heard.npy")
 
 

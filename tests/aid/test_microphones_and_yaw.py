@@ -98,6 +98,10 @@ def test_command_takes_microphones_and_a_yaw_file(tmp_path):
 
     out = command("turning.wav", "--hold", 0, "--yaw", tmp_path / "yaw.csv")
     assert level_within(second[3 * RATE : -DELAY], out[3 * RATE + DELAY :]) < -8
+    # Two ears hear 180 degrees as ahead. After the turn, it lies at 120, which they hear where nobody talks.
+    behind = command("turning.wav", "--hold", 180, "--yaw", tmp_path / "yaw.csv")
+    assert level_within(first[RATE : 3 * RATE // 2], behind[RATE + DELAY : 3 * RATE // 2 + DELAY]) > -3
+    assert level_within(first[3 * RATE : -DELAY], behind[3 * RATE + DELAY :]) < -8
     expected = aided(at_aids(170, 10)[1], microphones="behind-the-ear", hold_azimuth=170)
     np.testing.assert_allclose(
         command("aids.wav", "--microphones", "behind-the-ear", "--hold", 170), expected, atol=1e-5

@@ -58,7 +58,7 @@ def test_eight_recordings_fix_skew_gains_and_a_body(tmp_path):
     assert int(re.search(r"overall (\S+)° \(left\)", summary)[1]) == pytest.approx(90, abs=2)
     with pytest.raises(RtlocError, match="calibrated for other microphones"):
         Localizer(model=tmp_path / "mine", microphones=0.058)
-    with pytest.raises(RtlocError, match="Separation needs one of two ears"):
+    with pytest.raises(RtlocError, match="Use a model for two ears here"):
         separate(np.zeros((RATE, 2)), RATE, model=tmp_path / "mine")
 
 

@@ -29,6 +29,7 @@ from scripts.support.helpers import COMMAND, RATE, assert_refused, free_udp_port
 from tests.aid.test_hearing_aid import LOSS, scene
 from tests.aid.test_own_mask import write_graph
 from tests.live.test_devices import at_rate, needs_jack
+from tests.live.test_streams import read_lsl
 
 pytestmark = needs_jack
 
@@ -127,6 +128,15 @@ def test_four_microphones_and_yaw_by_osc_are_recorded(server, tmp_path):
     assert aid.end(signal.SIGINT)[0] == 0
     assert [each["hold_azimuth"] for each in lines_of(kept / "controls.jsonl")] == [120, 120, 80]
     assert [soundfile.info(kept / name).channels for name in ("input.wav", "output.wav")] == [4, 2]
+    assert ["bearing" in hops[-1] for hops in (aid.rows, lines_of(kept / "estimates.jsonl"))] == [True, True]
+
+
+def test_lsl_stream_reaches_a_real_inlet(server, tmp_path):
+    command = [*COMMAND, "aid", "--device", server.device, "--output-channels", "3,4", "--block-size", "128"]
+    labels, sample, age = read_lsl(command, tmp_path, server.env)
+    assert labels[:2] == ["time", "azimuth"]
+    assert sample[0] >= 1
+    assert 0 < age < 1
 
 
 def test_output_that_is_wired_back_to_the_input_howls_and_is_turned_down(server, tmp_path):

@@ -234,19 +234,24 @@ sys.exit(live.wait())
 """
 
 
-@pytest.mark.parametrize("with_yaw", [False, True])
-def test_lsl_stream_reaches_a_real_inlet(talk, tmp_path, with_yaw):
+def read_lsl(command, folder, environment=os.environ):
+    """The labels of a command's LSL stream, its hundredth sample, and the age of that."""
     # An LSL outlet listens on every interface, so it gets a network of its own.
     settings = "[multicast]\nResolveScope = machine\nListenAddress = 127.0.0.1\n[ports]\nIPv6 = disable\n"
-    (tmp_path / "lsl.cfg").write_text(settings)
-    command = [*rig.isolated(), sys.executable, "-c", INLET, *COMMAND, "live", "--input", talk]
-    (tmp_path / "yaw.csv").write_text("time,yaw\n0,100\n")
-    command += ["--yaw", tmp_path / "yaw.csv"] * with_yaw
-    environment = os.environ | {"LSLAPICFG": str(tmp_path / "lsl.cfg")}
+    (folder / "lsl.cfg").write_text(settings)
+    environment = environment | {"LSLAPICFG": str(folder / "lsl.cfg")}
+    command = [*rig.isolated(), sys.executable, "-c", INLET, *command]
     result = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120)
     assert result.returncode == 0, result.stderr
     assert "listens on every network interface" in result.stderr
-    labels, sample, age = json.loads(result.stdout)
+    return json.loads(result.stdout)
+
+
+@pytest.mark.parametrize("with_yaw", [False, True])
+def test_lsl_stream_reaches_a_real_inlet(talk, tmp_path, with_yaw):
+    (tmp_path / "yaw.csv").write_text("time,yaw\n0,100\n")
+    command = [*COMMAND, "live", "--input", talk, *["--yaw", tmp_path / "yaw.csv"] * with_yaw]
+    labels, sample, age = read_lsl(command, tmp_path)
     named = dict(zip(labels, sample, strict=True))
     assert (named["azimuth"], named["active"], named["condition"]) == (pytest.approx(30, abs=7), 1, 0)
     assert named.get("bearing") == (pytest.approx(130, abs=7) if with_yaw else None)

@@ -100,7 +100,7 @@ class Tracker(Combiner):
         self._decide = timer("tracks and confidence", decide)
 
     def _specialised_kernels(self) -> list[Callable[..., None]]:
-        """Look up the machine code of the three kernels, from examples of the arguments that `track_into` passes."""
+        """Look up the machine code of the three kernels, from examples of the arguments that `_track_into` passes."""
         evidence = Evidence.empty(1, self.cue_sets, self._directions)
         inputs, outputs = self.buffers
         results = np.empty(1, self._result_layout)
@@ -139,18 +139,18 @@ class Tracker(Combiner):
     def combine(self, evidence: Evidence) -> Records:
         hops = len(evidence.hops)
         if hops <= CHUNK:
-            return self.track_into(evidence, *self.buffers)
+            return self._track_into(evidence, *self.buffers)
         results = np.empty(hops, self._result_layout)
         for start in range(0, hops, CHUNK):
-            results[start : start + CHUNK] = self.track_into(evidence[start : start + CHUNK], *self.buffers)
+            results[start : start + CHUNK] = self._track_into(evidence[start : start + CHUNK], *self.buffers)
         return results
 
     def track(self, evidence: Evidence) -> Tracked:
         """Do the same as `combine`, and also return the network's inputs and outputs, in new arrays."""
         inputs, outputs = self.new_buffers(len(evidence.hops))
-        return Tracked(self.track_into(evidence, inputs, outputs), inputs, outputs)
+        return Tracked(self._track_into(evidence, inputs, outputs), inputs, outputs)
 
-    def track_into(self, evidence: Evidence, inputs: Records, outputs: Records) -> Records:
+    def _track_into(self, evidence: Evidence, inputs: Records, outputs: Records) -> Records:
         """Do the same as `track` in the caller's arrays, which may be longer than needed. Returns the results."""
         results = np.empty(len(evidence.hops), self._result_layout)
         self._compute_features(self._features, evidence.hops, evidence.cues, evidence.posterior, inputs)
