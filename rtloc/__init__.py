@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from rtloc.live.live_localizer import listen
     from rtloc.localization.estimates import Estimates
     from rtloc.localization.localizer import Localizer, locate
+    from rtloc.localization.turns import Turn
     from rtloc.model.model import Model
     from rtloc.separation.separator import Separation, separate
 
@@ -28,6 +29,7 @@ __all__ = [
     "Model",
     "RtlocError",
     "Separation",
+    "Turn",
     "listen",
     "locate",
     "separate",
@@ -44,6 +46,7 @@ _MODULE_OF = {
     "Model": "model.model",
     "RtlocError": "errors",
     "Separation": "separation.separator",
+    "Turn": "localization.turns",
     "listen": "live.live_localizer",
     "locate": "localization.localizer",
     "separate": "separation.separator",

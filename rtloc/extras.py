@@ -10,6 +10,7 @@ _MODULES = {
     "osc": ["pythonosc"],
     "plot": ["matplotlib"],
     "sofa": ["sofar"],
+    "table": ["pandas"],
     "eval": ["distributed", "joblib", "matplotlib", "optuna", "pyroomacoustics", "pystoi", "sofar"],
     "train": ["joblib", "onnx", "onnxscript", "optuna", "sofar", "torch"],
 }

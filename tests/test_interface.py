@@ -70,7 +70,7 @@ def test_help_shows_no_type_and_no_validators_notation(name):
         ("live --seconds -1", "--seconds cannot be -1. Give a number from 0 up"),
         ("aid --strength much", "--strength cannot be much. Give a number"),
         ("evaluate --output x --ratio 5 --ratio loud", "--ratio cannot be loud. Give a number"),
-        ("locate x --format xml", "--format cannot be xml. Give one of: text, csv, jsonl"),
+        ("live --format xml", "--format cannot be xml. Give one of: text, csv, jsonl"),
     ],
 )
 def test_wrong_value_is_refused_in_plain_words(arguments, message):

@@ -28,6 +28,7 @@ class Measure(StrEnum):
     aid_sounds = "aid-sounds"
     array = "array"
     turning = "turning"
+    meetings = "meetings"
     crowd = "crowd"
     places = "places"
     voices = "voices"
@@ -46,6 +47,7 @@ _OPTIONS = {
     Measure.aid_sounds: _TWO_EARS - {"method"},
     Measure.array: _PROTOCOL - {"heads", "spacing"} | {"microphones", "channels", "elevation"},
     Measure.turning: {"scenes", "method", "speech", "maskers", "heads"},
+    Measure.meetings: {"scenes", "method", "speech", "rooms"},
     Measure.crowd: _TWO_EARS | {"ratio"},
     Measure.places: {"scenes", "method"},
     Measure.voices: _TWO_EARS - {"speech"},
@@ -78,7 +80,8 @@ def evaluate(
             help="What to score: one direction for each scene (localization), every hop (tracking), "
             "an hour-long stream (endurance), separation, the hearing aid against one masker (aid), among many "
             "people (aid-crowds) or with warnings and music (aid-sounds), any microphones (array), "
-            "a turning head, a crowd, a real talker in real places, the kinds of voices, or your own recordings."
+            "a turning head, who spoke when (meetings), a crowd, a real talker in real places, the kinds of voices, "
+            "or your own recordings."
         ),
     ] = Measure.localization,
     model: ModelOption = "default",
@@ -201,6 +204,9 @@ def evaluate(
                 text = array_table(evaluation.evaluate_array(protocol(around), **common))
             case Measure.turning:
                 text = measures_table(evaluation.evaluate_turning(protocol(), **one))
+            case Measure.meetings:
+                turning_heads = protocols.heads_in(needed_data(data) / "heads" / split)
+                text = measures_table(evaluation.evaluate_meetings(protocol(), turning_heads, **one))
             case Measure.tracking:
                 unheard = protocols.left_out_maskers(data) if data and not maskers else {}
                 text = measures_table(evaluation.evaluate_tracking(protocol(), unheard=unheard, **one))

@@ -1,23 +1,25 @@
 """`rtloc locate`."""
 
-import json
+import os
 import sys
-from collections.abc import Callable, Generator, Iterable
-from contextlib import closing
-from functools import partial
-from itertools import chain, repeat
+from collections import Counter
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, TextIO
 
 import typer
 
 from rtloc.cli import options
-from rtloc.cli.options import Format
+from rtloc.cli.folders import for_each_recording
+from rtloc.cli.options import LocateFormat
 from rtloc.cli.terminal import progress, say
 from rtloc.errors import ModelError, RtlocError
-from rtloc.io.files import name_of, recordings_named
+from rtloc.io.files import paths_named, recordings_named
+from rtloc.io.output import check_file, new_file
 from rtloc.io.prefetch import cores, prefetch
-from rtloc.io.text import printable, spreadsheet_text
 
 if TYPE_CHECKING:
     from rtloc.io.audio import Recording
@@ -26,6 +28,9 @@ if TYPE_CHECKING:
 
 MAX_PANELS = 12
 _MAX_WORKERS = 8  # with more threads, the Python code between the kernels limits the speed
+_FORMAT_OF_SUFFIX = {f".{format}": format for format in LocateFormat if format not in ("text", "audacity")}
+_SUFFIX_OF_ONE_RECORDING = {LocateFormat.audacity: ".txt", LocateFormat.textgrid: ".TextGrid", LocateFormat.vtt: ".vtt"}
+"""These formats cannot tell recordings apart, so each recording gets a file."""
 
 
 def locate(
@@ -34,8 +39,16 @@ def locate(
         typer.Argument(metavar="FILE...", help="Recordings, folders of them, or - for standard input."),
     ],
     format: Annotated[
-        Format, typer.Option(help="Print a summary (text), or a line for every 10 ms (csv, jsonl).")
-    ] = Format.text,
+        LocateFormat | None,
+        typer.Option(
+            help="A summary (text), a line for every 10 ms (csv, jsonl), or the turns as labels (the others). "
+            "[default: by the suffix of --output, else text]"
+        ),
+    ] = None,
+    output: Annotated[
+        Path | None,
+        typer.Option(metavar="OUT", help="Write to this file, or to a new folder if each recording needs its own."),
+    ] = None,
     microphones: options.MicrophonesOption = None,
     yaw: options.YawOption = None,
     channels: options.MicrophoneChannelsOption = None,
@@ -48,7 +61,7 @@ def locate(
     gain: options.GainOption = 0,
     check_channels: options.CheckChannelsOption = True,
 ) -> None:
-    """Say where the talker is in recordings.
+    """Say who spoke when in recordings, and from where.
 
     Azimuth is in degrees: 0 is ahead, and positive is the listener's left.
 
@@ -58,101 +71,124 @@ def locate(
     files = recordings_named(inputs)
     if yaw and len(files) > 1:
         raise RtlocError(f"--yaw belongs to one recording, not to {len(files)}. Locate them one at a time")
+    output = None if output == Path("-") else output
+    format = format or _FORMAT_OF_SUFFIX.get(output.suffix.lower() if output else "", LocateFormat.text)
+    suffix_of_each = _SUFFIX_OF_ONE_RECORDING.get(format) if len(files) > 1 or (output and output.is_dir()) else None
+    if suffix_of_each and not (output and output.suffix.lower() != suffix_of_each.lower()):
+        raise RtlocError(f"--format {format} holds one recording. For several, give a new folder as --output")
+    every_input = [*files, *(Path(name) for name in (yaw, microphones) if name)]
+    if output and not suffix_of_each:
+        check_file(output, every_input, overwrite)
     if plot:
-        options.check_plot(plot, files, overwrite)
+        options.check_plot(plot, every_input, overwrite)
+        if output and plot.resolve() == output.resolve():
+            raise RtlocError(f"--plot and --output both name {plot}. Give each a name of its own")
         if len(files) > MAX_PANELS:
             raise RtlocError(f"--plot draws at most {MAX_PANELS} files, not {len(files)}. Give fewer")
-        from rtloc.plots.direction import Trace, plot_traces
     from rtloc.dsp.channel_correction import Mend
     from rtloc.frontend.microphones import resolve_microphones
     from rtloc.io.audio import open_recording
     from rtloc.localization.localizer import locate_recording
     from rtloc.localization.methods import check_method
-    from rtloc.localization.schema import fields_for
     from rtloc.localization.yaw import yaw_track
     from rtloc.model.model import Model
-    from rtloc.sinks.lines import csv_header
 
     loaded = Model.load(model)
     mend = Mend(invert, delay, gain)
     check_method(loaded, method)
     chosen = resolve_microphones(microphones, loaded)
     track = yaw_track(yaw)
-    header = csv_header("file", fields_for(bool(yaw))) if format is Format.csv else ""
-    traces = []
-    failed = False
 
     def work(path: Path) -> Generator[tuple[Recording, Estimates]]:
         with open_recording(path, chosen_channels, check_channels, microphones=chosen) as recording:
             for part in locate_recording(recording, loaded, method, mend, check_channels, track):
                 yield recording, part
 
-    with (
-        progress(log=False) as report,
-        closing(prefetch(work, files, cores(min(len(files), _MAX_WORKERS)))) as results,
-    ):
-        for path, parts in zip(files, results, strict=True):
-            trace = Trace(str(path)) if plot else None
-            try:
-                first = next(parts)  # a file that is refused prints nothing
-                sys.stdout.write(header)
-                header = ""
-                _show(
-                    chain([first], parts), path, first[0].channels, bool(yaw), format, trace, partial(report, path.name)
-                )
-            except ModelError:
-                raise
-            except RtlocError as error:
-                sys.stdout.flush()
-                say(str(error))
-                failed = True
-            else:
-                traces += [trace] if trace else []
-    if plot and traces:
-        plot_traces(traces, plot)
-    if failed:
+    run = _Run(work, format, bool(yaw), [] if plot else None)
+    try:
+        if output and suffix_of_each:
+            for_each_recording(
+                paths_named(inputs), output, suffix_of_each, lambda file, result: run.into_file([file], result)
+            )
+        elif output:
+            run.into_file(files, output)
+        else:
+            run.write(files, sys.stdout)
+    except typer.Exit:
+        run.has_failed = True
+    if plot and run.traces:
+        from rtloc.plots.direction import plot_traces
+
+        plot_traces(run.traces, plot)
+    if run.has_failed:
         raise typer.Exit(1)
 
 
-def _show(
-    parts: Iterable[tuple[Recording, Estimates]],
-    path: Path,
-    channels: tuple[int, ...],
-    with_yaw: bool,
-    format: Format,
-    trace: Trace | None,
-    report: Callable[[float, float], None],
-) -> None:
-    from rtloc.grid import HOPS_PER_SECOND
-    from rtloc.localization.schema import fields_for
-    from rtloc.localization.summary import Summary, direction
-    from rtloc.sinks import lines
+class _AllRefused(Exception):
+    """No recording gave a result, so there is nothing to keep."""
 
-    summary = Summary(channels)
-    fields = fields_for(with_yaw)
-    csv_name = spreadsheet_text(str(path)).replace('"', '""')
-    if format is Format.text:
-        print(printable(path) + ", by bearing in the room" * with_yaw)
-    for recording, part in parts:
-        stretches = list(summary.add(part))
-        if format is Format.text:
-            sys.stdout.writelines(f"  {stretch}\n" for stretch in stretches)
-        elif format is Format.csv:
-            sys.stdout.write(lines.csv_lines(part, repeat(f'"{csv_name}"'), fields))
-        else:
-            sys.stdout.write(lines.json_lines(part, "file", repeat(json.dumps(str(path))), fields))
-        if trace:
-            trace.add(part)
-        report(summary.hops / HOPS_PER_SECOND, recording.seconds or 0)
-    if format is Format.text:
-        sys.stdout.writelines(f"  {stretch}\n" for stretch in summary.finish())
-        seconds = summary.hops / HOPS_PER_SECOND
-        share = summary.active_hops / max(summary.hops, 1)
-        if summary.conditions.miswiring:
-            print(f"  no direction in {seconds:.1f} s, since the wiring is faulty")
-        elif summary.active_hops:
-            print(f"  overall {direction(summary.overall_bearing)}; talking {share:.0%} of {seconds:.1f} s")
-        else:
-            print(f"  no talker in {seconds:.1f} s")
-    sys.stdout.flush()
-    summary.conditions.warn(name_of(path))
+
+@dataclass
+class _Run:
+    """Locates recordings with `work`, and writes their results. A recording that is refused does not stop the rest."""
+
+    work: Callable[[Path], Generator[tuple[Recording, Estimates]]]
+    format: LocateFormat
+    with_yaw: bool
+    traces: list[Trace] | None
+    """For the plot, if there is one."""
+    has_failed: bool = False
+
+    def into_file(self, files: Sequence[Path], path: Path) -> None:
+        """Write the results of these recordings to a new file."""
+        with suppress(_AllRefused), new_file(path) as draft, draft.open("w", encoding="utf-8") as out:
+            if not self.write(files, out):
+                raise _AllRefused
+
+    def write(self, files: Sequence[Path], out: TextIO) -> int:
+        """Write the results of these recordings, and return how many of them gave one."""
+        from rtloc.cli.locate_output import HopOutput, TurnOutput
+        from rtloc.localization.schema import fields_for
+        from rtloc.sinks.labels import rttm_id
+        from rtloc.sinks.lines import csv_header
+
+        if self.traces is not None:
+            from rtloc.plots.direction import Trace
+        header = csv_header("file", fields_for(self.with_yaw)) if self.format is LocateFormat.csv else ""
+        stems = Counter(rttm_id(path.stem) for path in files)
+        done = 0
+        with (
+            progress(log=False) as report,
+            closing(prefetch(self.work, files, cores(min(len(files), _MAX_WORKERS)))) as results,
+        ):
+            for path, parts in zip(files, results, strict=True):
+                trace = None if self.traces is None else Trace(str(path), self.with_yaw)
+                start = None
+                try:
+                    first = next(parts)  # a file that is refused prints nothing
+                    out.write(header)
+                    header = ""
+                    start = None if out is sys.stdout else out.tell()
+                    given = out, self.format, path, first[0].channels, self.with_yaw
+                    label = path.stem if stems[rttm_id(path.stem)] == 1 else os.fspath(path)
+                    output = HopOutput(*given) if self.format in ("csv", "jsonl") else TurnOutput(*given, label)
+                    for recording, part in chain([first], parts):
+                        output.add(part)
+                        if trace:
+                            trace.add(part)
+                        if len(part):
+                            report(path.name, part.time[-1], recording.seconds or 0)
+                    output.finish()
+                except ModelError:
+                    raise
+                except RtlocError as error:
+                    out.flush()
+                    if start is not None:  # a file must not keep a part of a recording as if it were the whole
+                        out.truncate(out.seek(start))
+                    say(str(error))
+                    self.has_failed = True
+                else:
+                    done += 1
+                    if trace and self.traces is not None:
+                        self.traces.append(trace)
+        return done

@@ -18,6 +18,16 @@ class Format(StrEnum):
     jsonl = "jsonl"
 
 
+class LocateFormat(StrEnum):
+    text = "text"
+    csv = "csv"
+    jsonl = "jsonl"
+    rttm = "rttm"
+    audacity = "audacity"
+    textgrid = "textgrid"
+    vtt = "vtt"
+
+
 ChannelsOption = Annotated[
     str | None, typer.Option(metavar="L,R", help="Channel numbers of the left and right ear, counted from 1.")
 ]

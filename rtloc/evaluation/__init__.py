@@ -10,6 +10,7 @@ from rtloc.evaluation.aid_sounds import ProtectedSounds, evaluate_aid_on_sounds 
 from rtloc.evaluation.arrays import evaluate_array  # noqa: E402
 from rtloc.evaluation.crowd import evaluate_crowd  # noqa: E402
 from rtloc.evaluation.localization import evaluate  # noqa: E402
+from rtloc.evaluation.meetings import evaluate_meetings  # noqa: E402
 from rtloc.evaluation.recordings import evaluate_places, evaluate_recordings  # noqa: E402
 from rtloc.evaluation.runner import Workers  # noqa: E402
 from rtloc.evaluation.separation import Mixtures, evaluate_separation  # noqa: E402
@@ -35,6 +36,7 @@ __all__ = [
     "evaluate_array",
     "evaluate_crowd",
     "evaluate_endurance",
+    "evaluate_meetings",
     "evaluate_places",
     "evaluate_recordings",
     "evaluate_separation",

@@ -183,8 +183,12 @@ def unfold(
             out.azimuth = azimuth
         else:
             out.talkers[k] = azimuth
+            out.heard_talkers[k] = given.talkers[k] + s.facing
+            out.presence[k] = given.presence[k] * (speed < _STILL_DEGREES_PER_HOP)
     _unfold_posterior(s, given, out)
     copy_condition(given, out)
     out.active = given.active
     out.yaw = wrapped(yaw)
+    out.heard_azimuth = given.azimuth + s.facing
+    out.facing = s.facing if s.is_folded else np.nan
     out.bearing = wrapped(out.azimuth + yaw)

@@ -3,15 +3,22 @@
 from __future__ import annotations  # so that help() shows the types by their short names
 
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rtloc.dsp.checks.conditions import CONDITIONS, OK
+from rtloc.extras import require
 from rtloc.grid import CIRCLE_DIRECTIONS, FRONT, STEP, Floats, Records, azimuths_of
 from rtloc.localization.advice import ALL_CHANNELS, LEFT_OUT, ConditionLog, advice_for, left_out_advice
 from rtloc.localization.directions import best_azimuth
 from rtloc.localization.result import RESULT, result_layout
+from rtloc.localization.schema import FIELDS_WITH_YAW
+from rtloc.localization.turns import Turn, TurnFinder
+
+if TYPE_CHECKING:
+    import pandas
 
 _CONDITION_NAMES = np.array(CONDITIONS)
 
@@ -109,6 +116,28 @@ class Estimates:
     def faulty_channel(self) -> NDArray[np.int8]:
         """(hops,) the column of a channel that is silent or only hisses, or that an array has left out; else -1."""
         return self.records["faulty_channel"]
+
+    def turns(self) -> list[Turn]:
+        """Say who spoke when: the turns of up to eight talkers, in the order of their starts. They may overlap.
+
+        A talker is known by their bearing, so a head that turns needs its yaw. If it seems to lack that, a warning is
+        logged to the logger "rtloc".
+        """
+        finder = TurnFinder()
+        turns = finder.add(self.records) + finder.finish()
+        finder.warn("these estimates")
+        return turns
+
+    def to_dataframe(self) -> pandas.DataFrame:
+        """Make a table with a row for each hop, and the columns of the command's CSV. It needs the `table` extra."""
+        require("table")
+        import pandas
+
+        table = {}
+        for field in FIELDS_WITH_YAW:
+            for column, values in zip(field.columns, field.values(self.records).T, strict=True):
+                table[column] = pandas.Categorical.from_codes(values, field.labels) if field.labels else values
+        return pandas.DataFrame(table)
 
     def advice(self, channels: Sequence[int] | None = None) -> dict[str, str]:
         """For each condition of these hops but "ok", a line that names the channels, the cause and the remedy.

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from rtloc.dsp.checks.conditions import CONDITION, MISMATCH
-from rtloc.grid import DIRECTIONS
+from rtloc.grid import DIRECTIONS, MAX_TALKERS
 from rtloc.jit.compile import record, subkernel
 from rtloc.jit.layers import logistic
 from rtloc.localization.schema import FIELDS_WITH_YAW
@@ -25,6 +25,11 @@ def result_layout(directions: int) -> np.dtype[Any]:
     return record(
         **{field.name: field.dtype for field in FIELDS_WITH_YAW} | CONDITION,
         yaw=np.float32,
+        facing=np.float32,  # the azimuth that a line of microphones faces, or NaN if they hear all around
+        # The azimuths of the main talker and of the tracks, before yaw has smoothed them and told front from back.
+        heard_azimuth=np.float32,
+        heard_talkers=(MAX_TALKERS,),
+        presence=(MAX_TALKERS,),  # of each track's talker, which is 0 while they do not talk
         posterior=(directions,),
         votes=(directions,),  # summed over hops, their peak is the overall azimuth
     )
@@ -60,6 +65,11 @@ def complete(hop: Any, result: Any) -> None:
     copy_condition(hop, result)
     result.bearing = result.azimuth
     result.yaw = 0.0
+    result.facing = 0.0 if len(result.posterior) == DIRECTIONS else np.nan
+    result.heard_azimuth = result.azimuth
+    for k in range(MAX_TALKERS):
+        result.heard_talkers[k] = result.talkers[k]
+        result.presence[k] = 0.0
     if hop.condition == MISMATCH:
         result.confidence = min(result.confidence, _MISMATCH_CONFIDENCE)
     if hop.has_mirror_image:

@@ -1,19 +1,11 @@
-"""A summary of a stream of estimates, in constant memory: when someone spoke, and from where."""
+"""A summary of a stream of estimates, in constant memory: who spoke when, and from where."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-
-import numpy as np
+from collections import Counter
 
 from rtloc.grid import HOPS_PER_SECOND
-from rtloc.localization.advice import MISWIRED, ConditionLog
-from rtloc.localization.directions import best_azimuth, wrapped
+from rtloc.localization.advice import ConditionLog
 from rtloc.localization.estimates import Estimates
-
-_SPREAD_DEGREES = 12.0  # a hop this far from a stretch's mean azimuth does not belong to it
-_GAP_SECONDS = 1.0  # a longer pause ends a stretch
-_SHORTEST_HOPS = 20
-_UNCHECKED_SECONDS = 3.0  # this much talk may pass before faulty wiring is detected
+from rtloc.localization.turns import Turn, TurnFinder
 
 
 def direction(azimuth: float) -> str:
@@ -22,76 +14,62 @@ def direction(azimuth: float) -> str:
     return f"{azimuth:+z.0f}° ({side})"
 
 
-@dataclass
-class Stretch:
-    """A stretch of talk from one direction."""
+def clock(seconds: float) -> str:
+    """Format a time as minutes and seconds, for example "1:03.5"."""
+    minutes, tenths = divmod(round(10 * seconds), 600)
+    return f"{minutes}:{tenths / 10:04.1f}"
 
-    start: float
-    end: float
-    azimuth: float
-    confidence: float
-    hops: int = 1
 
-    def try_to_add(self, time: float, azimuth: float, confidence: float) -> bool:
-        """Add a hop if it is near enough in time and in azimuth, and return whether it was."""
-        offset = wrapped(azimuth - self.azimuth)
-        if time - self.end > _GAP_SECONDS or abs(offset) > _SPREAD_DEGREES:
-            return False
-        self.end = time
-        self.hops += 1
-        self.azimuth = wrapped(self.azimuth + offset / self.hops)
-        self.confidence += (confidence - self.confidence) / self.hops
-        return True
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
 
-    def __str__(self) -> str:
-        start, end = (f"{t // 600}:{t % 600 / 10:04.1f}" for t in (round(10 * self.start), round(10 * self.end)))
-        return f"{start:>7} to {end:>7}  {direction(self.azimuth):>13}  confidence {self.confidence:.2f}"
+
+def turn_line(turn: Turn) -> str:
+    """Describe a turn in a line of a table."""
+    times = f"{clock(turn.start):>7} to {clock(turn.end):>7}"
+    return f"{times}  talker {turn.talker}  {direction(turn.bearing):>14}  confidence {turn.confidence:.2f}"
 
 
 class Summary:
-    """Keeps the totals so far, and the stretch that is still going on. With yaw, its directions are bearings."""
+    """Finds the turns of one recording, and keeps each talker's totals."""
 
     def __init__(self, channels: tuple[int, ...]) -> None:
-        self.hops = self.active_hops = 0
+        self.seconds = 0.0
         self.conditions = ConditionLog(channels)
-        self._votes = np.zeros(1)  # it takes the shape of the first votes
-        self._stretch: Stretch | None = None
-        self._candidate: Stretch | None = None  # talk from another direction that is still too short to count
-        self._ended: list[Stretch] = []  # held back until any faulty wiring would have been detected
+        self.finder = TurnFinder()
+        self._turns: Counter[int] = Counter()
+        self._talk_seconds: dict[int, float] = {}
+        self._anyones_seconds = 0.0
+        self._latest_end = 0.0
 
-    @property
-    def overall_bearing(self) -> float:
-        """As `Estimates.overall_bearing`, for everything so far."""
-        return np.nan if self.conditions.miswiring else best_azimuth(self._votes)
-
-    def add(self, estimates: Estimates) -> Iterator[Stretch]:
-        """Add the next hops, and yield the stretches that have ended and are no longer held back."""
-        active = estimates.active
-        self.hops += len(estimates)
-        self.active_hops += int(active.sum())
+    def add(self, estimates: Estimates) -> list[Turn]:
+        """Add the next hops, and return the turns that have become final."""
+        self.seconds = round(self.seconds + len(estimates) / HOPS_PER_SECOND, 2)
         self.conditions.add(estimates)
-        self._votes = self._votes + estimates.bearing_votes
-        columns = (estimates.time, estimates.bearing, estimates.confidence)
-        for time, azimuth, confidence in zip(*(column[active].tolist() for column in columns), strict=True):
-            if self._stretch and self._stretch.try_to_add(time, azimuth, confidence):
-                self._candidate = None
-            elif not (self._candidate and self._candidate.try_to_add(time, azimuth, confidence)):
-                self._candidate = Stretch(time - 1 / HOPS_PER_SECOND, time, azimuth, confidence)
-            elif self._candidate.hops >= _SHORTEST_HOPS:
-                self._end_stretch()
-                self._stretch = self._candidate
-                self._candidate = None
-        if len(faulty := estimates.time[np.isin(estimates.condition, MISWIRED)]):
-            self._end_stretch()
-            self._ended = [each for each in self._ended if not faulty[0] - _UNCHECKED_SECONDS < each.start < faulty[0]]
-        while self._ended and self._ended[0].start + _UNCHECKED_SECONDS < self.hops / HOPS_PER_SECOND:
-            yield self._ended.pop(0)
+        return self._count(self.finder.add(estimates.records))
 
-    def _end_stretch(self) -> None:
-        self._ended += [self._stretch] if self._stretch else []
-        self._stretch = None
+    def finish(self) -> list[Turn]:
+        """Return the remaining turns, at the end of the recording."""
+        return self._count(self.finder.finish())
 
-    def finish(self) -> list[Stretch]:
-        """End the current stretch, and return those that have not been yielded."""
-        self._end_stretch()
-        return self._ended
+    def _count(self, turns: list[Turn]) -> list[Turn]:
+        for turn in turns:
+            self._turns[turn.talker] += 1
+            self._talk_seconds[turn.talker] = self._talk_seconds.get(turn.talker, 0) + turn.end - turn.start
+            self._anyones_seconds += max(turn.end - max(turn.start, self._latest_end), 0)
+            self._latest_end = max(turn.end, self._latest_end)
+        return turns
+
+    def totals(self) -> list[str]:
+        """Describe each talker's share of the time, and then the whole recording, in a line each."""
+        if not self._turns:
+            if self.conditions.miswiring:
+                return [f"no direction in {self.seconds:.1f} s, since the wiring is faulty"]
+            return [f"no talker in {self.seconds:.1f} s"]
+        lines = [
+            f"talker {talker} at {direction(self.finder.bearing_of(talker))}: {_counted(self._turns[talker], 'turn')}, "
+            f"{seconds / self.seconds:.0%} of the time"
+            for talker, seconds in sorted(self._talk_seconds.items())
+        ]
+        share = self._anyones_seconds / self.seconds
+        return [*lines, f"{_counted(len(lines), 'talker')}; talking {share:.0%} of {self.seconds:.1f} s"]

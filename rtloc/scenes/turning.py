@@ -54,20 +54,24 @@ class TurningScene:
         return times[kept], (degrees + rng.normal(0, _SENSOR_NOISE, len(times)))[kept] % 360
 
 
-def quick_turns(length: int, rng: np.random.Generator) -> Floats:
-    """Draw the yaw of a head that rests for 0.5 to 2 s, then turns by 15 to 60 degrees in 0.3 to 0.6 s, and so on."""
+def quick_turns(length: int, rng: np.random.Generator, widest: float = np.inf) -> Floats:
+    """Draw the yaw of a head that rests for 0.5 to 2 s, then turns by 15 to 60 degrees in 0.3 to 0.6 s, and so on.
+
+    A turn that would take it more than `widest` degrees from its first heading goes the other way.
+    """
     times = np.arange(length) / RATE
     yaw = np.full(len(times), rng.uniform(-180, 180))
     start = 0.0
     while (start := start + rng.uniform(0.5, 2)) < length / RATE:
         duration = rng.uniform(0.3, 0.6)
         progress = 0.5 - 0.5 * np.cos(np.pi * np.clip((times - start) / duration, 0, 1))
-        yaw += rng.choice([-1, 1]) * rng.uniform(15, 60) * progress
+        turn = rng.choice([-1, 1]) * rng.uniform(15, 60)
+        yaw += (turn if abs(yaw[-1] + turn - yaw[0]) <= widest else -turn) * progress
         start += duration
     return yaw
 
 
-def _in_room(head: Head, sound: Floats, bearing: float, yaw: Floats, rng: np.random.Generator) -> Floats:
+def around_turning_head(head: Head, sound: Floats, bearing: float, yaw: Floats, rng: np.random.Generator) -> Floats:
     """Place a sound, whose reflections also stay fixed in the room."""
     direct = head.spatialize(sound, bearing - yaw)
     delayed = (np.pad(sound, (int(delay * RATE), 0))[: len(sound)] for delay in rng.uniform(0.003, 0.03, _REFLECTIONS))
@@ -83,8 +87,8 @@ def draw_turning_scene(head: Head, speech: Speech, maskers: MaskerKind, rng: np.
     dry = draw_talk(speech, length, rng)
     yaw = quick_turns(length, rng)
     bearing = rng.uniform(-180, 180)
-    talker = _in_room(head, dry, bearing, yaw, rng)
+    talker = around_turning_head(head, dry, bearing, yaw, rng)
     masker_bearing = bearing + rng.uniform(_SEPARATION, 360 - _SEPARATION)
-    masker = _in_room(head, draw_sound(maskers, length, rng)[0], masker_bearing, yaw, rng)
+    masker = around_turning_head(head, draw_sound(maskers, length, rng)[0], masker_bearing, yaw, rng)
     mixture = at_level(talker, LEVEL) + at_level(masker, LEVEL + _MASKER_DB)
     return TurningScene(mixture.T, bearing, masker_bearing, yaw)

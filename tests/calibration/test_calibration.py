@@ -55,7 +55,7 @@ def test_eight_recordings_fix_skew_gains_and_a_body(tmp_path):
     assert errors(device, [20], model=tmp_path / "mine", microphones="respeaker-usb").max() < 4
     assert {path.name for path in (tmp_path / "mine").iterdir()} == {"manifest.json", "arrays.npz"}
     summary = run("locate", tmp_path / "90.wav", "--model", tmp_path / "mine").stdout
-    assert int(re.search(r"overall (\S+)° \(left\)", summary)[1]) == pytest.approx(90, abs=2)
+    assert int(re.search(r"talker 1 at (\S+)° \(left\)", summary)[1]) == pytest.approx(90, abs=2)
     with pytest.raises(RtlocError, match="calibrated for other microphones"):
         Localizer(model=tmp_path / "mine", microphones=0.058)
     with pytest.raises(RtlocError, match="Use a model for two ears here"):

@@ -27,7 +27,7 @@ def folder(tmp_path_factory):
 
 def test_summary_and_plot_show_the_whole_circle(folder):
     result = run("locate", "talk.wav", "--microphones", "ring.csv", "--plot", "talk.svg", cwd=folder)
-    assert int(re.search(r"overall (\S+)°", result.stdout)[1]) == pytest.approx(140, abs=4)
+    assert int(re.search(r"talker 1 at (\S+)°", result.stdout)[1]) == pytest.approx(140, abs=4)
     texts = re.findall(r"<!-- (.*) -->", (folder / "talk.svg").read_text(encoding="utf-8"))  # as Matplotlib notes them
     assert {"\N{MINUS SIGN}180", "120", "180"} <= set(texts)
 
@@ -46,7 +46,7 @@ def test_lines_have_a_bearing_only_with_yaw(folder, command):
 def test_channels_put_microphones_in_order(folder, tmp_path):
     soundfile.write(tmp_path / "more.wav", soundfile.read(folder / "talk.wav")[0][:, [3, 0, 0, 2, 1]], RATE)
     result = run("locate", tmp_path / "more.wav", "--microphones", folder / "ring.csv", "--channels", "2,5,4,1")
-    assert int(re.search(r"overall (\S+)°", result.stdout)[1]) == pytest.approx(140, abs=4)
+    assert int(re.search(r"talker 1 at (\S+)°", result.stdout)[1]) == pytest.approx(140, abs=4)
 
 
 @pytest.mark.parametrize(

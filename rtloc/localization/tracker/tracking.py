@@ -280,6 +280,9 @@ def decide(state: Records, hops: Records, inputs: Records, outputs: Records, res
             out.confidence = calibrated(s, probability, np.log(s.motion + _LEAST_MOTION))
         out.azimuth, out.active = s.azimuth, s.active
         complete(hop, out)
+        for k in range(MAX_TALKERS):
+            if s.silent_hops[k] == 0:
+                out.presence[k] = s.presence[_index(s, s.tracks[k])]
         weight = activity if usable and hop.has_signal else 0.0
         for d in range(len(s.presence)):
             out.votes[d] = weight * out.posterior[d]

@@ -94,6 +94,6 @@ def combine(state: Records, hops: Records, posteriors: Floats, masks: Floats, re
         if usable and not np.isnan(s.azimuth):
             out.confidence = calibrated(s, mass(out.posterior, index_of(s.azimuth, directions)), 0.0)
         out.azimuth = s.azimuth
-        complete(hop, out)
         for k in range(MAX_TALKERS):
             out.talkers[k] = s.azimuth if out.active and k == 0 else np.nan
+        complete(hop, out)
