@@ -20,7 +20,9 @@ _LISTENING, _PROBING, _CONFIRMING = range(3)
 
 # A suspect is a sound that stays at the limiter. With compression, it is also any whose spectrum stays the same.
 _SUSPECT_HOPS = 33  # longer than a vowel
-_WHISTLE_HOPS = 3  # a hop counts this many times if one bin holds much of the power, and lies above a voice's harmonics
+# In a whistle, one bin holds much of the power, and lies above a voice's harmonics. The enhancement may chop it into
+# bursts, so its hops need not follow each other: each counts this many times, and any other hop takes one away.
+_WHISTLE_HOPS = 3
 _WHISTLE_HZ = 1200
 _WHISTLE_SHARE = 0.15
 _FRAME = 256  # samples of that spectrum, at about 16 kHz
@@ -70,8 +72,10 @@ STATE = record(
     cleared_db=np.float64,  # the level at which it was found to be no howl
     tested_power=np.float64,  # its mean during the probe
     is_whistle=np.bool_,
+    whistle_hops=np.int64,
     is_steady=np.bool_,
     flatness=np.float64,  # of its spectrum, which is about the share of noise in it
+    probe_share=np.float64,  # of the output's power
     probe_levels=np.dtype((np.float64, (2,))),  # at each ear, after the limiter
     makeup=np.float64,  # the gain that undoes the limiter's for the probe
     gain=np.float64,
@@ -152,6 +156,7 @@ def _enter(s: Any, phase: int) -> None:
     s.phase = phase
     s.phase_hops = 0
     s.trial_db = 0.0
+    s.whistle_hops = 0
 
 
 @subkernel
@@ -168,26 +173,35 @@ def _output_power(s: Any, ear: int, limiter_gain: float) -> float:
 
 
 @subkernel
-def _listen(s: Any, limiter_gain: float) -> None:
+def _raise_probe(s: Any, limiter_gain: float) -> None:
+    """Keep the probe at its share of the loudest output so far, since a growing howl would else hide it."""
+    for ear in range(2):
+        s.probe_levels[ear] = max(s.probe_levels[ear], np.sqrt(s.probe_share * _output_power(s, ear, limiter_gain)))
+
+
+@subkernel
+def _listen(s: Any, limiter_gain: float, has_ended: bool) -> None:
     level = s.levels_db[0]
     is_limited = limiter_gain < 1
     louder_power = max(_output_power(s, 0, limiter_gain), _output_power(s, 1, limiter_gain))
     is_compressed = s.compresses and louder_power > 10 ** (_QUIETEST_COMPRESSED_DBFS / 10)
     if is_limited or is_compressed:
         _measure_spectrum(s)
+    is_suspect = is_limited or (is_compressed and s.is_steady)
+    is_whistle = is_suspect and s.is_whistle
+    s.phase_hops += (_WHISTLE_HOPS - 1) * is_whistle
+    whistle_hops = s.whistle_hops + (_WHISTLE_HOPS if is_whistle else -1)
+    s.whistle_hops = min(max(whistle_hops, 0), _SUSPECT_HOPS)
     if level - s.levels_db[2] > _SUDDEN_DB:
         _clear(s)
-    elif not (is_limited or (is_compressed and s.is_steady)):
+    elif has_ended or not is_suspect:
         s.phase_hops = 0
-    elif s.is_whistle:
-        s.phase_hops += _WHISTLE_HOPS - 1
-    if s.phase_hops >= _SUSPECT_HOPS and level > s.cleared_db + _GROWTH_DB:
+    elif max(s.phase_hops, s.whistle_hops) >= _SUSPECT_HOPS and level > s.cleared_db + _GROWTH_DB:
         _enter(s, _PROBING)
         s.probe_start = s.frames
-        share = min(max(s.flatness, _LEAST_PROBE), _MOST_PROBE)
-        for ear in range(2):
-            s.probe_levels[ear] = np.sqrt(share * _output_power(s, ear, limiter_gain))
-        s.tested_power = 0.0
+        s.probe_share = min(max(s.flatness, _LEAST_PROBE), _MOST_PROBE)
+        s.probe_levels[0] = s.probe_levels[1] = s.tested_power = 0.0
+        _raise_probe(s, limiter_gain)
         for n in range(_PERIOD):
             s.folded[0, n] = 0.0
 
@@ -204,11 +218,10 @@ def _detect(s: Any, limiter_gain: float) -> None:
         s.peak_db = level
     if has_ended or not s.rest_hops:
         s.cleared_db = _SILENCE_DB
-    if has_ended and s.phase == _LISTENING:
-        s.phase_hops = 0
-    elif s.phase == _LISTENING:
-        _listen(s, limiter_gain)
+    if s.phase == _LISTENING:
+        _listen(s, limiter_gain, has_ended)
     elif s.phase == _PROBING:
+        _raise_probe(s, limiter_gain)
         s.tested_power += 10 ** (s.levels_db[0] / 10) / _PROBE_HOPS
         if s.phase_hops == _PROBE_HOPS and _probe_came_back(s):
             _enter(s, _CONFIRMING)

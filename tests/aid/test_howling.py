@@ -5,6 +5,7 @@ import pytest
 from scipy import signal
 
 import rtloc
+from scripts.support.helpers import talker
 from tests.aid.test_hearing_aid import LOSS
 from tests.aid.test_protected_sounds import WARNINGS
 
@@ -38,6 +39,16 @@ def test_howl_is_stopped_within_half_a_second_and_reported(rate, feedback_db, de
     assert out[-rate:].std() < 0.002
     assert np.abs(out).max() <= 10 ** (-12 / 20)
     assert "the aid howled" in caplog.text
+
+
+@pytest.mark.parametrize("feedback_db", [6, 10, 20])
+def test_howl_is_stopped_while_someone_talks(feedback_db):
+    talk = np.tile(0.3 * talker(20), (2, 1))[: 4 * 16000]
+    unguarded, _ = in_a_loop(rtloc.HearingAid(16000, howling_guard=False), talk, feedback_db)
+    howling_from = np.argmax(np.abs(unguarded).max(axis=1) > 0.2) / 16000
+    out, detected = in_a_loop(rtloc.HearingAid(16000), talk, feedback_db)
+    assert 0 < detected - howling_from < 0.5
+    assert out[-16000:].std() < 0.02
 
 
 def test_howl_that_the_compressor_holds_under_the_ceiling_is_stopped():
