@@ -46,6 +46,9 @@ CHECKS = {
     "hearing-aid.md-1": lambda text: 0.1 < float(text) < 0.7,
     "live.md-0": lambda text: is_at_a_place(degrees(r"(\S+) at \d{10}\.", text)) and "Health(seconds=" in text,
     "microphones.md-0": lambda text: list(map(float, text.split())) == pytest.approx([-150, 72], abs=4),
+    "turns.md-0": lambda text: (
+        list(degrees(r"talker (\d)", text)) == [1, 2, 3] and is_at_a_place(degrees(r"at (\S+) degrees", text))
+    ),
     "separation.md-0": lambda text: (
         text.count(f"({len(clip())}, 2) from") == 2 and is_at_a_place(degrees(r"from (\S+)", text)[:1])
     ),

@@ -1,6 +1,7 @@
-"""The sound classifier, which tells the aid whether someone talks, and whether a warning sounds.
+"""The sound classifier, which tells the aid whether someone talks, and whether a warning or music sounds.
 
 To the tracker, singing is a voice and an alarm is a noise. The aid must leave both alone, so it needs its own network.
+That network also sees where each sound comes from, since a song's voice comes from the same place as its band.
 The constants that scale the features are part of a trained network. After a change, a model's test vector fails.
 """
 
@@ -16,8 +17,11 @@ from rtloc.model.spec import Features, NetworkSpec
 FEATURES = Features()
 LEVEL = FEATURES.add("level")  # against the recent peak of the whole sound
 CHANGE = FEATURES.add("change")  # of that level since the last frame
-TALK, WARNING = range(2)
-"""The network's outputs, which are log odds."""
+COHERENCE = FEATURES.add("coherence")  # of the two channels lately: near 1 if all sound came from one place
+DEVIATION = FEATURES.add("deviation")  # of this frame's ILD and IPD from their recent mean
+TALK, WARNING, MUSIC_ALONE = range(OUTPUTS := 3)
+"""The network's outputs, which are log odds. Singing is music too."""
+CERTAIN = 100.0  # log odds. They stay finite, so that they can be subtracted
 
 FRAME_HOPS = 4  # the classifier runs once in this many hops
 FILTERS = 128
@@ -25,6 +29,7 @@ _WINDOW = np.hanning(1025)[:-1].astype(np.float32)  # 64 ms, which resolves the 
 _PEAK_DECAY = 0.9  # of the peak's power in each frame: 11 dB a second
 _FLOOR = 1e-6  # of the peak's power
 _SILENCE = 1e-20
+_CUE_RETENTION = 0.96  # of the mean cues in each frame: they span about a second
 
 
 def _filter_bank() -> Floats:
@@ -44,6 +49,7 @@ class Spectrogram:
     def __init__(self) -> None:
         self._samples = np.zeros((2, len(_WINDOW)), np.float32)
         self._peak = _SILENCE
+        self._cue_sums = np.zeros((4, FILTERS), np.float32)
         self.features = np.zeros((1, FEATURES.size, FILTERS), np.float32)
 
     def add(self, frame: Floats) -> Floats:
@@ -51,17 +57,28 @@ class Spectrogram:
         samples, (features,) = self._samples, self.features
         samples[:, : -frame.shape[1]] = samples[:, frame.shape[1] :]
         samples[:, -frame.shape[1] :] = frame
-        left, right = np.square(np.abs(fft.rfft(samples * _WINDOW)))
-        power = (left + right) @ _FILTER_BANK
+        left, right = spectra = fft.rfft(samples * _WINDOW)
+        left_power, right_power = np.square(np.abs(spectra))
+        cross = 2 * left * right.conj()
+        # The power, and then a vector that holds the ILD and the IPD. For one direction, it is as long as the power.
+        cues = np.array([left_power + right_power, left_power - right_power, cross.real, cross.imag]) @ _FILTER_BANK
+        power = cues[0]
         self._peak = max(float(power.sum()), _PEAK_DECAY * self._peak, _SILENCE)
-        level = 0.35 * np.log(power / self._peak + _FLOOR) + 2.8
+        floored = power + np.float32(_FLOOR * self._peak)
+        level = 0.35 * np.log(floored / self._peak) + 2.8
         features[CHANGE] = 2 * (level - features[LEVEL])
         features[LEVEL] = level
+
+        cues[0] = floored
+        self._cue_sums = _CUE_RETENTION * self._cue_sums + cues / np.sqrt(floored)  # loud frames count by magnitude
+        mean = self._cue_sums[1:] / self._cue_sums[0]
+        features[COHERENCE] = 3 * np.linalg.norm(mean, axis=0) - 2
+        features[DEVIATION] = 2 * np.linalg.norm(cues[1:] / floored - mean, axis=0) - 1
         return self.features
 
 
 def features_of(sound: Floats) -> Floats:
-    """Compute the features (frames, 2, filters) of a whole sound (2, samples) at 16 kHz."""
+    """Compute the features (frames, features, filters) of a whole sound (2, samples) at 16 kHz."""
     spectrogram = Spectrogram()
     size = FRAME_HOPS * HOP
     starts = range(0, sound.shape[1] - size + 1, size)
@@ -73,7 +90,7 @@ class Classifier:
 
     def __init__(self, session: Session) -> None:
         self._session = session
-        self.logits = np.zeros(2, np.float32)
+        self.logits = np.zeros(OUTPUTS, np.float32)
         self.reset()
 
     def reset(self) -> None:
@@ -83,7 +100,7 @@ class Classifier:
         self._spectrogram = Spectrogram()
         self._frame = np.zeros((2, FRAME_HOPS, HOP), np.float32)
         self._hops = 0
-        self.logits[:] = -np.inf
+        self.logits[:] = -CERTAIN
         inputs = {"features": self._spectrogram.features, "memory": self._memory}
         self._graph = BoundGraph(self._session, inputs, {"logits": self.logits, "next_memory": self._next_memory})
 
@@ -97,8 +114,8 @@ class Classifier:
             self._memory[:] = self._next_memory
 
     def classify(self, sound: Floats) -> Floats:
-        """Return the `logits` (hops, 2) after each hop of a whole sound (2, samples)."""
-        logits = np.empty((sound.shape[1] // HOP, 2), np.float32)
+        """Return the `logits` (hops, outputs) after each hop of a whole sound (2, samples)."""
+        logits = np.empty((sound.shape[1] // HOP, OUTPUTS), np.float32)
         for hop in range(len(logits)):
             self.add_hop(sound[:, hop * HOP : (hop + 1) * HOP])
             logits[hop] = self.logits

@@ -9,19 +9,21 @@ from typing import Any
 import numpy as np
 
 from rtloc.aid import fitting
-from rtloc.aid.classifier import TALK, WARNING
+from rtloc.aid.classifier import MUSIC_ALONE, TALK, WARNING
 from rtloc.aid.fitting import AUDIOGRAM_HZ, toward
 from rtloc.dsp.checks.conditions import gives_direction
 from rtloc.grid import Floats, Records
 from rtloc.jit.compile import kernel, record, subkernel
 
 # The log odds from which the classifier is believed. They were chosen on validation scenes.
-_TALK_STARTS = 3.0
-_TALK_GOES_ON = 1.5
-_WARNING_SOUNDS = 1.0
-_ACTIVE_BONUS = 2.0  # added to the log odds of talk while the tracker hears a voice, which it does better in noise
+_TALK_STARTS = 7.0  # this and the next are of talk against music alone, since enhancing any other sound does no harm
+_TALK_GOES_ON = 5.0
+_ACTIVE_BONUS = 3.0  # added to those while the tracker hears a voice, which it does better in noise
+_TALK_UNHEARD = 2.0  # of talk, while the tracker hears no voice
+_WARNING_SOUNDS = 2.0
 _TALK_HOLD_HOPS = 150
 _WARNING_HOLD_HOPS = 200  # longer than the pause in a smoke alarm's pattern
+_WARNING_HOLD_PER_HOP = 6  # each hop of a warning earns this much of that hold, so a brief mistake costs little
 _ATTACK_PER_HOP = 0.25
 _RELEASE_PER_HOP = 0.01
 _WARNING_RELEASE_PER_HOP = 0.15
@@ -38,9 +40,12 @@ STATE = record(
 
 @subkernel
 def _engage(s: Any, logits: Floats, is_active: bool, is_usable: bool) -> None:
-    is_talk = logits[TALK] + _ACTIVE_BONUS * is_active > (_TALK_GOES_ON if s.talk_hops else _TALK_STARTS)
+    against_music = logits[TALK] - logits[MUSIC_ALONE] + _ACTIVE_BONUS * is_active
+    has_voice = is_active or logits[TALK] > _TALK_UNHEARD
+    is_talk = has_voice and against_music > (_TALK_GOES_ON if s.talk_hops else _TALK_STARTS)
     s.talk_hops = _TALK_HOLD_HOPS if is_talk else max(s.talk_hops - 1, 0)
-    s.warning_hops = _WARNING_HOLD_HOPS if logits[WARNING] > _WARNING_SOUNDS else max(s.warning_hops - 1, 0)
+    earned_hops = _WARNING_HOLD_PER_HOP if logits[WARNING] > _WARNING_SOUNDS else -1
+    s.warning_hops = min(max(s.warning_hops + earned_hops, 0), _WARNING_HOLD_HOPS)
     if not is_usable:
         s.talk_hops = 0
     if s.warning_hops:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from rtloc.aid import beam_steering
 from rtloc.aid.beams import MASK, OWN_VOICE
-from rtloc.aid.classifier import classifier_for
+from rtloc.aid.classifier import CERTAIN, classifier_for
 from rtloc.aid.own_mask import MaskFunction, MaskGraph, band_mask
 from rtloc.frontend.evidence import Evidence
 from rtloc.frontend.probe import probe_evidence
@@ -23,7 +23,7 @@ from rtloc.model.onnx_session import BoundGraph, Session
 from rtloc.model.spec import NetworkSpec
 
 _PROBE_HELD_AZIMUTH = 20.0
-_ALWAYS_TALK = np.array([np.inf, -np.inf, -np.inf], np.float32)  # the classifier's logits for talk and nothing else
+_ALWAYS_TALK = np.array([CERTAIN, -CERTAIN, -CERTAIN], np.float32)  # the classifier's logits for talk alone
 
 
 def _ear_choices(microphones: Microphones | None) -> NDArray[np.int64]:

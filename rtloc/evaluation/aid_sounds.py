@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +18,9 @@ from rtloc.grid import RATE, Floats
 from rtloc.io.digest import describe_files
 from rtloc.model.model import Model, ModelLike
 from rtloc.scenes.corpus import is_held_out, read_sound
-from rtloc.scenes.protocol import Protocol, draw_apart, draw_talk, place, sounds_in
+from rtloc.scenes.mixing import at_level
+from rtloc.scenes.protocol import LEVEL, Protocol, draw_apart, draw_sound, draw_talk, place, sounds_in
+from rtloc.scenes.voices import sung
 
 _LENGTH = 6 * RATE
 _WARNING_START = 3 * RATE // 2  # by then the aid is enhancing the talker
@@ -40,13 +43,22 @@ class ProtectedSounds:
     def standard(cls, data: Path, split: str) -> ProtectedSounds:
         """Those of a data folder, for "test" or "val". The classifier was trained on none of them."""
         voices = standard_voices(data, split)
-        music = {name: voices[name] for name in ("instruments", "singing", "imitated singing") if name in voices}
+        names: list[str] = ["instruments", "singing", "imitated singing"]
+        music = {name: voices[name] for name in names if name in voices}
         mixes, maskers = data / "music" / "train", data / "maskers" / "train"
         if split == "test":
             return cls(sounds_in(data / "warnings" / "val"), music | {"songs": Voice(sounds_in(mixes / "song"))})
         held_out = filter(is_held_out, [*sounds_in(data / "warnings" / "train"), *sounds_in(maskers / "car_horn")])
-        game = Voice(list(filter(is_held_out, sounds_in(mixes / "game"))))
-        return cls([*held_out, *sounds_in(maskers / "clock_alarm")], music | {"game music": game})
+        if games := list(filter(is_held_out, sounds_in(mixes / "game"))):
+            songs = Voice(voices["imitated singing"].files, partial(_imitated_song, games))
+            music |= {"game music": Voice(games), "imitated songs": songs}
+        return cls([*held_out, *sounds_in(maskers / "clock_alarm")], music)
+
+
+def _imitated_song(bands: Sequence[Path], speech: Floats, rng: np.random.Generator) -> Floats:
+    """Turn speech into quick singing, over a piece of one of the `bands`."""
+    voice = sung(speech, rng, quick=True)
+    return at_level(voice, LEVEL) + at_level(draw_sound(bands, len(voice), rng)[0], LEVEL - rng.uniform(-3, 9))
 
 
 @dataclass(frozen=True)

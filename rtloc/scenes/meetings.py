@@ -64,7 +64,7 @@ def _take_turns(speech: Speech, count: int, rng: np.random.Generator) -> tuple[F
     while at < hops - HOPS_PER_SECOND:
         talker = waiting.pop() if waiting else (talker + int(rng.integers(1, max(count, 2)))) % count
         sound = at_level(draw_sound(speech, None, rng)[0], LEVEL)
-        first, *_, last = np.flatnonzero(speaking(sound))
+        first, *_, last = map(int, np.flatnonzero(speaking(sound)))
         length = min(last + 1 - first, hops - at)
         dry[talker, at : at + length] += sound[first * HOP : (first + length) * HOP].reshape(-1, HOP)
         talking[talker, at : at + length] = True

@@ -66,13 +66,16 @@ def shouted(speech: Floats, rng: np.random.Generator) -> Floats:
     return _excited(envelope * pressed, pitch, rng.uniform(0.05, 0.3), rng)
 
 
-def sung(speech: Floats, rng: np.random.Generator) -> Floats:
-    """Hold the vowels, on a made-up tune with glides, vibrato and the unsteadiness of a voice."""
-    centre = log_uniform(rng, 100, 520)
+def sung(speech: Floats, rng: np.random.Generator, quick: bool = False) -> Floats:
+    """Hold the vowels, on a made-up tune with glides, vibrato and the unsteadiness of a voice.
+
+    `quick` singing is that of much popular music, which is near speech in its pace and its pitch.
+    """
+    centre = log_uniform(rng, 100, 340 if quick else 520)
     envelope = _envelope(speech, rng, rng.uniform(0.92, 1.12))
-    envelope = _drawn_out(envelope, log_uniform(rng, 1.6, 10))
+    envelope = _drawn_out(envelope, log_uniform(rng, *((1.2, 2.5) if quick else (1.6, 10))))
     steps = envelope.shape[1]
-    note_steps = log_uniform(rng, 0.2, 0.9) * RATE / _STRIDE
+    note_steps = log_uniform(rng, *((0.16, 0.4) if quick else (0.2, 0.9))) * RATE / _STRIDE
     starts = np.cumsum(rng.uniform(0.4, 1.6, int(3 * steps / note_steps) + 2)) * note_steps
     semitones = 7 * np.sin(np.cumsum(rng.integers(-4, 5, len(starts) + 1)) / 7)
     tune = ndimage.gaussian_filter1d(semitones.round()[np.searchsorted(starts, np.arange(steps))], rng.uniform(2, 7))

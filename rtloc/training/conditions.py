@@ -59,6 +59,6 @@ def whole_circle(model: Model, seed: int, aid_odds: float = 0.2, array_odds: flo
     return [aids, *(_array(model, array_odds / _ARRAYS, rng) for _ in range(_ARRAYS))]
 
 
-def aid_conditions(model: Model, heads: Sequence[Head], seed: int) -> list[HeadCondition]:
+def worn_microphones(model: Model, heads: Sequence[Head], seed: int) -> list[HeadCondition]:
     """The microphones of the aid's scenes, which are mostly two ears or two hearing aids."""
     return [HeadCondition(heads, model, 0.64), *bare_pairs(model, 0.02), *whole_circle(model, seed, 0.29, 0.05)]

@@ -26,7 +26,7 @@ from rtloc.training.bands import pairs
 from rtloc.training.bands.calibration import PAPER, REAL_LIFE, Size, calibrate, fit_network
 from rtloc.training.classifier.dataset import ClassifiedSounds
 from rtloc.training.classifier.train import fit_classifier
-from rtloc.training.conditions import HeadCondition, aid_conditions, bare_pairs, whole_circle
+from rtloc.training.conditions import HeadCondition, bare_pairs, whole_circle, worn_microphones
 from rtloc.training.decisions import Case, fit_decisions, protocol_cases, real_life_cases
 from rtloc.training.separator.train import fit_separator
 from rtloc.training.sounds import Bank, Sounds
@@ -159,7 +159,7 @@ def default_stages(recipe: Recipe) -> Iterator[Stage]:
         return fit_separator(model, heads, sounds, steps, recipe.seed, checkpoint, recipe.report)
 
     def aid(model: Model) -> Model:
-        conditions = aid_conditions(model, heads, recipe.seed)
+        conditions = worn_microphones(model, heads, recipe.seed)
         return fit_aid(model, conditions, sounds, recipe.count(AID_STEPS), recipe.seed, recipe.work, recipe.report)
 
     def classifier(model: Model) -> Model:

@@ -77,6 +77,11 @@ def training_groups(data: Path, kind: str) -> dict[str, list[Path]]:
     return by_subfolder(data / kind / "train") if (data / kind / "train").is_dir() else {}
 
 
+def is_instrument(category: str) -> bool:
+    """Return whether a category of maskers is that of one musical instrument."""
+    return category.startswith("solo_")
+
+
 def at_speed(sound: Floats, percent: int | np.integer) -> Floats:
     """Play a sound faster or slower, which changes its pitch too."""
     return signal.resample_poly(sound, 20, percent // 5).astype(np.float32)
@@ -115,7 +120,7 @@ class Sounds:
             "singing": {"singing": other_voices.pop("singing", [])},
             "voices": other_voices,
             "maskers": maskers,
-            "instruments": {name: paths for name, paths in maskers.items() if name.startswith("solo_")},
+            "instruments": {name: paths for name, paths in maskers.items() if is_instrument(name)},
             "places": {name: kept(paths) for name, paths in training_groups(data, "ambience").items()},
         }
         return cls(

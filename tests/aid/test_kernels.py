@@ -17,7 +17,7 @@ from rtloc.localization.result import RESULT
 from rtloc.localization.tracker import features, network
 
 SOURCES = np.array([[1, 0.6 * np.exp(-1j), 0.9j, -0.5], [0.5, np.exp(0.8j), -0.7, 0.8j]])  # the target, and another
-TALK, WARNING, NEITHER = np.float32([[9, -9], [9, 9], [-9, -9]])
+TALK, WARNING, NEITHER, SONG = np.float32([[9, -9, -9], [9, 9, -9], [-9, -9, -9], [4, -9, 4]])
 
 
 def steered(spectra, masks, own_voice=0):
@@ -171,4 +171,7 @@ def test_enhancement_sets_in_within_4_hops_holds_through_a_pause_and_then_fades_
 
 
 def test_warning_ends_the_enhancement_within_7_hops_and_for_2_seconds():
-    np.testing.assert_allclose(depths((9, TALK), (7, WARNING), (199, TALK), (4, TALK)), [1, 0, 0, 1], atol=1e-6)
+    steps = (9, TALK), (7, WARNING), (40, WARNING), (199, TALK), (4, TALK)
+    np.testing.assert_allclose(depths(*steps), [1, 0, 0, 0, 1], atol=1e-6)
+    assert depths((9, TALK), (4, WARNING), (30, TALK))[-1] == 1
+    assert depths((50, SONG), (9, TALK), (260, SONG)) == [0, 1, 0]

@@ -13,9 +13,10 @@ from rtloc.training.sounds import Sounds
 
 SCENE_HOPS = 480
 
-_IN_NOISE = Odds((0, 0.6, 0.4, 0), 0.1, 0.7, (0.34, 0.48, 0.18), motion=0.4)
+_IN_NOISE = Odds((0, 0.8, 0.2, 0), 0.1, 0.5, (0.38, 0.34, 0.28), motion=0.5)
 _AT_ONCE = Odds((0, 0, 0.55, 0.45), 1.0, 0.05, (0.7, 0.2, 0.1), motion=0.3)
-_AT_ONCE_SHARE = 0.2
+_REPLY = Odds((0, 0, 1, 0), 0, 1, (0.12, 0.7, 0.18), 0.3, longest_turn_hops=400, second_starts=True)  # to the wearer
+_KINDS = {_IN_NOISE: 0.6, _AT_ONCE: 0.15, _REPLY: 0.25}
 _QUIET = 0.03  # a gain that all but removes the background
 
 
@@ -25,9 +26,9 @@ def draw_scene(
     """Draw a scene, and the azimuth that the aid holds in each hop. With None, the aid follows the talkers."""
     head = condition.heads[int(rng.integers(len(condition.heads)))]
     microphones = condition.microphones
-    room = SimulatedRoom.draw(head, rng, anechoic=0.4 if head.channels > 2 else 0.12, harsh=0.12)
-    at_once = rng.random() < _AT_ONCE_SHARE
-    odds = _AT_ONCE if at_once else _IN_NOISE
+    room = SimulatedRoom.draw(head, rng, anechoic=0.4 if head.channels > 2 else 0.12, harsh=0.18)
+    odds = [*_KINDS][rng.choice(len(_KINDS), p=[*_KINDS.values()])]
+    at_once = odds == _AT_ONCE
     if microphones and not microphones.behind_the_ear:  # nobody wears these
         odds = replace(odds, own_voice=0)
     while not (scene := draw_dynamic_scene(room, SCENE_HOPS, sounds, rng, odds)).speaking[0].any():
@@ -36,6 +37,8 @@ def draw_scene(
     background = scene.background
     if rng.random() < (0.65 if at_once else 0.07):
         background = background * _QUIET
+    elif scene.has_own_voice:  # a weak partner is the one who is most easily taken for the background
+        background = background * 10 ** (rng.uniform(0, 4) / 20)
     elif not scene.has_crowd and len(scene.voices) == 1:  # the tracker's maskers are louder than an aid can help with
         background = background * 10 ** (-rng.uniform(0, 8) / 20)
     if not scene.has_crowd and rng.random() < (0.2 if len(scene.voices) > 1 else 0.08):  # a noise beside a talker

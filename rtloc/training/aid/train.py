@@ -24,8 +24,8 @@ from rtloc.training.fitting import fit
 from rtloc.training.sounds import Sounds
 from rtloc.training.workers import make_scenes
 
-_SPAN = 160  # hops that a step takes from each example
-_BATCH = 6  # examples in a step
+_SPAN = 320  # hops that a step takes from each example, which is enough for the wearer's turn and a reply
+_BATCH = 4  # examples in a step
 _ROUNDS = ((0.1, 0.1), (1.0, 0.9))  # each round's share of the scenes, and its share of the steps
 _SCENES_PER_STEP = 0.25
 _SEGMENT = 40  # hops over which envelopes are compared, as in STOI

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rtloc.aid.classifier import FEATURES, FILTERS, FRAME_HOPS, Classifier, features_of
+from rtloc.aid.classifier import FEATURES, FILTERS, FRAME_HOPS, OUTPUTS, Classifier, features_of
 from rtloc.frontend.probe import probe_audio
 from rtloc.model.onnx_session import open_session
 from rtloc.training.export import Graph, check_export
@@ -26,7 +26,7 @@ class ClassifierNetwork(nn.Module):
             for before, (channels, width) in zip(inputs, _CONVOLUTIONS, strict=False)
         )
         self.gru = nn.GRU(inputs[-1] * _REGIONS, _MEMORY)
-        self.head = nn.Linear(_MEMORY, 2)
+        self.head = nn.Linear(_MEMORY, OUTPUTS)
 
     def _kernels(self) -> list[tuple[Tensor, Tensor, int]]:
         """List each convolution's weights (outputs, inputs, width), biases and padding."""
@@ -36,7 +36,7 @@ class ClassifierNetwork(nn.Module):
         ]
 
     def forward(self, features: Tensor) -> Tensor:
-        """From (frames, streams, features, filters) to log odds (frames, streams, 2)."""
+        """From (frames, streams, features, filters) to log odds (frames, streams, outputs)."""
         x = features.flatten(0, 1)[:, :, None].contiguous(memory_format=torch.channels_last)  # the quickest layout
         for weight, bias, padding in self._kernels():
             x = nn.functional.conv2d(x, weight[:, :, None], bias, (1, 2), (0, padding)).relu_()
@@ -58,9 +58,9 @@ class ClassifierNetwork(nn.Module):
         weights = gates("weight_ih"), gates("weight_hh"), torch.cat([gates("bias_ih"), gates("bias_hh")], 1)
         x = g.add("GRU", x, *weights, "", "memory", hidden_size=_MEMORY, linear_before_reset=1)
         g.add("Reshape", x, [1, 1, -1], name="next_memory")
-        g.add("Reshape", g.linear(g.add("Reshape", x, [1, -1]), self.head), [2], name="logits")
+        g.add("Reshape", g.linear(g.add("Reshape", x, [1, -1]), self.head), [OUTPUTS], name="logits")
         inputs = {"features": (1, FEATURES.size, FILTERS), "memory": (1, 1, _MEMORY)}
-        content = g.finish(inputs, {"logits": (2,), "next_memory": (1, 1, _MEMORY)})
+        content = g.finish(inputs, {"logits": (OUTPUTS,), "next_memory": (1, 1, _MEMORY)})
 
         sound = probe_audio().T
         logits = Classifier(open_session(content)).classify(sound)[FRAME_HOPS - 1 :: FRAME_HOPS]

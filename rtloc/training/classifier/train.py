@@ -20,9 +20,7 @@ from rtloc.training.workers import make_scenes
 
 _BATCH = 24  # examples in a step. They are joined in pairs, so that the network learns to forget the first
 _FORGETTING_FRAMES = 20  # at the second one's start, which are not scored
-_AFTER_END_WEIGHT = (
-    4.0  # of the frames after a sound has ended. They are rare, and the aid must return to normal in them
-)
+_AFTER_END_WEIGHT = 4.0  # of the frames after a sound's end. They are rare, and the aid must return to normal in them
 _SCENES_PER_STEP = 2
 _MOST_SHIFT = 4  # filters by which an example is moved up or down, which imitates another pitch
 _COLOURING = 0.25  # of the level, as a smooth random curve over frequency
