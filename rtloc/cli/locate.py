@@ -17,7 +17,7 @@ from rtloc.cli.folders import for_each_recording
 from rtloc.cli.options import LocateFormat
 from rtloc.cli.terminal import progress, say
 from rtloc.errors import ModelError, RtlocError
-from rtloc.io.files import paths_named, recordings_named
+from rtloc.io.files import is_folder, paths_named, recordings_named
 from rtloc.io.output import check_file, new_file
 from rtloc.io.prefetch import cores, prefetch
 
@@ -45,9 +45,11 @@ def locate(
             "[default: by the suffix of --output, else text]"
         ),
     ] = None,
-    output: Annotated[
-        Path | None,
-        typer.Option(metavar="OUT", help="Write to this file, or to a new folder if each recording needs its own."),
+    output_name: Annotated[
+        str | None,
+        typer.Option(
+            "--output", metavar="OUT", help="Write to this file, or to a new folder if each recording needs its own."
+        ),
     ] = None,
     microphones: options.MicrophonesOption = None,
     yaw: options.YawOption = None,
@@ -71,10 +73,12 @@ def locate(
     files = recordings_named(inputs)
     if yaw and len(files) > 1:
         raise RtlocError(f"--yaw belongs to one recording, not to {len(files)}. Locate them one at a time")
-    output = None if output == Path("-") else output
+    output = Path(output_name) if output_name and output_name != "-" else None
     format = format or _FORMAT_OF_SUFFIX.get(output.suffix.lower() if output else "", LocateFormat.text)
-    suffix_of_each = _SUFFIX_OF_ONE_RECORDING.get(format) if len(files) > 1 or (output and output.is_dir()) else None
-    if suffix_of_each and not (output and output.suffix.lower() != suffix_of_each.lower()):
+    has_folder = output and any(map(is_folder, [output, *paths_named(inputs)]))
+    is_one_recording = len(files) == 1 and not has_folder
+    suffix_of_each = None if is_one_recording else _SUFFIX_OF_ONE_RECORDING.get(format)
+    if suffix_of_each and (not output or output.suffix.lower() == suffix_of_each.lower()):
         raise RtlocError(f"--format {format} holds one recording. For several, give a new folder as --output")
     every_input = [*files, *(Path(name) for name in (yaw, microphones) if name)]
     if output and not suffix_of_each:

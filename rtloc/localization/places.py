@@ -4,9 +4,12 @@ Two ears cannot tell front from back, and they resolve the sides poorly. So a pl
 squared error that each bearing would leave, and what was heard at other headings of the head adds to that.
 """
 
+import math
+from functools import lru_cache
+
 import numpy as np
 
-from rtloc.grid import Floats, frontal, wrap
+from rtloc.grid import Floats, wrap
 
 _STEP = 2.5
 _BEARINGS = np.arange(-180, 180, _STEP)
@@ -16,9 +19,19 @@ _OTHER_SIDE_COST = 10.0  # in squared degrees. It breaks the tie between a beari
 _OTHER_SIDE_DEGREES = 30.0
 
 
-def _lateral(azimuths: Floats) -> Floats:
-    folded = frontal(azimuths)
-    return folded + _SINE_SHARE * (np.degrees(np.sin(np.radians(folded))) - folded)
+def _lateral(azimuths: Floats | float) -> Floats:
+    sines = np.sin(np.radians(azimuths))
+    return np.degrees((1 - _SINE_SHARE) * np.arcsin(sines) + _SINE_SHARE * sines)
+
+
+@lru_cache(maxsize=1)  # the head is mostly still
+def _lateral_of_bearings(facing: float) -> Floats:
+    return _lateral(_BEARINGS - facing)
+
+
+def _apart(bearing: float) -> Floats:
+    """Return the degrees from each of the bearings to this one, the shorter way round."""
+    return 180 - np.abs(np.abs(_BEARINGS - math.remainder(bearing, 360)) - 180)
 
 
 def errors_of(heard: float, bearing: float, facing: float) -> Floats:
@@ -27,12 +40,8 @@ def errors_of(heard: float, bearing: float, facing: float) -> Floats:
     `facing` is the bearing that two ears or a line of microphones faced, or NaN if the microphones hear all around.
     `bearing` says which of front and back is the likelier.
     """
-    if np.isnan(facing):
-        errors = wrap(_BEARINGS - heard)
-    else:
-        errors = _lateral(_BEARINGS - facing) - _lateral(np.array(heard - facing))
-    offsets = wrap(_BEARINGS - bearing)
-    other_side = np.minimum(np.square(offsets / _OTHER_SIDE_DEGREES), 1)
+    errors = _apart(heard) if math.isnan(facing) else _lateral_of_bearings(facing) - _lateral(heard - facing)
+    other_side = np.minimum(np.square(_apart(bearing) / _OTHER_SIDE_DEGREES), 1)
     return np.minimum(np.square(errors), _LARGEST_ERROR**2) + _OTHER_SIDE_COST * other_side
 
 
@@ -55,9 +64,9 @@ class Place:
         self.count = int(min(other.count, other._memory))
 
     def distance(self, errors: Floats) -> float:
-        """Return the degrees to another place, by how much more error it leaves to take both for one."""
+        """Return the degrees to a place with these `errors`, from the error that is added by taking both for one."""
         excess = (self.errors + errors).min() - self.errors.min() - errors.min()
-        return float(np.sqrt(2 * max(excess, 0)))
+        return math.sqrt(2 * max(excess, 0))
 
     @property
     def bearing(self) -> float:

@@ -83,13 +83,14 @@ def plot_traces(traces: Sequence[Trace], path: Path) -> None:
             colour = "tab:red" if "masker" in name else "gold"
             axes.hlines(angle, start, end, colour, lw=14, alpha=0.5, label=name, zorder=1)
         axes.plot(time, talkers, color="gray", lw=0.7, ls=":", label="talkers' tracks")
-        _draw_turns(axes, trace.finish())
-        axes.plot(time, bearing, ".", color="black", ms=1.2, mew=0, label="main talker")
+        if not trace.truth:  # the turns would hide it
+            _draw_turns(axes, trace.finish())
+        axes.plot(time, bearing, ".", color="black", ms=3.5 if trace.truth else 1.5, mew=0, label="main talker")
         axes.set(ylim=(-extent[3], extent[3]), yticks=range(-highest, highest + 1, highest // 3))
         axes.set(title=label(trace.name), ylabel=f"{'bearing' if trace.with_yaw else 'azimuth'} (°, left is up)")
         _label_time(axes, extent[1])
     legends = (zip(*axes.get_legend_handles_labels(), strict=True) for axes in figure.axes)
     unique = {name: handle for legend in legends for handle, name in legend}
-    figure.legend(unique.values(), unique.keys(), loc="outside lower center", ncols=7, frameon=False, markerscale=6)
+    figure.legend(unique.values(), unique.keys(), loc="outside lower center", ncols=7, frameon=False, markerscale=4)
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # a name may have letters that the font lacks
         save(figure, path)

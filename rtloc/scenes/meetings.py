@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rtloc.errors import RtlocError
 from rtloc.grid import AZIMUTHS, HOP, HOPS_PER_SECOND, RATE, Floats
 from rtloc.scenes.corpus import speaking
 from rtloc.scenes.heads import Head
@@ -46,6 +47,8 @@ class Meeting:
 def _seats(azimuths: Floats, count: int, rng: np.random.Generator) -> Floats:
     """Draw `count` of these azimuths that are far enough apart, or fewer if there is no room for them."""
     near_front = azimuths[np.abs(azimuths) <= _WIDEST_DEGREES]
+    if not len(near_front):
+        raise RtlocError(f"a room has no seat within {_WIDEST_DEGREES} degrees of ahead. Leave it out")
     for _ in range(_TRIES * (count <= len(near_front))):
         seats = rng.choice(near_front, count, replace=False)
         if np.diff(np.sort(seats)).min(initial=np.inf) >= _APART_DEGREES:

@@ -111,7 +111,7 @@ def test_aid_is_scored_in_crowds_in_places_and_with_four_microphones(full_data, 
     assert result["crowd, holding: SDR gain (dB)"] > 1
     assert result["real places, following: SDR gain (dB)"] > 3
     levels = [result[f"crowd, after {whom}: the talker's level (dB)"] for whom in ("nobody", "the wearer")]
-    assert levels[1] > levels[0] - 4
+    assert levels[1] > levels[0] - 3
 
 
 def test_aid_is_scored_on_a_warning_and_on_a_noise_that_is_none(own_data, tmp_path):
