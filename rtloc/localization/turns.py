@@ -42,6 +42,7 @@ _WALKER_DEGREES = 30.0  # a talker who has walked may go this far in a pause
 _TALKER_MEMORY_SECONDS = 10.0
 _SHORTEST_SECONDS = 0.25  # of a segment that counts
 _NEW_TALKER_SECONDS = 0.7  # for which a new talker must be the main one
+_LONE_WORD_CONFIDENCE = 0.6  # from which a shorter segment may be a new talker's, if it has no other talk around it
 _NUMBERING_SECONDS = 5.0  # a segment that is this long gets its talker without waiting for its end
 
 # The turns.
@@ -97,14 +98,15 @@ class _Segment:
         self.main_steps = 0
         self.summed_confidence = 0.0
         self.walks = False
+        self.is_lone_word = False
         self.is_stray = False  # it is too short for a new talker, and so far fits no known one
         self._first_yaw = step.yaw
         self._has_head_turned = False
 
     @property
     def may_be_new(self) -> bool:
-        """Whether it is long enough to be a new talker's first."""
-        return self.main_steps >= _NEW_TALKER_SECONDS * _STEPS_PER_SECOND
+        """Whether it may be a new talker's first. A short one amid other talk is mostly the tracker's mistake."""
+        return self.is_lone_word or self.main_steps >= _NEW_TALKER_SECONDS * _STEPS_PER_SECOND
 
     def distance(self, errors: Floats) -> float:
         """Return the degrees from where its talker is expected."""
@@ -243,6 +245,8 @@ class TurnFinder:
         for segment in [each for each in self._segments if each.is_stray]:
             if not self._may_go_on(segment, time):
                 segment.is_stray = False
+                is_clear = segment.summed_confidence > _LONE_WORD_CONFIDENCE * segment.whole.count
+                segment.is_lone_word = is_clear and not any(each.talker for each in self._neighbours(segment))
                 if not self._number(segment):
                     self._segments.remove(segment)
         while self._segments and self._is_final(self._segments[0], time):
@@ -251,6 +255,11 @@ class TurnFinder:
 
     def _undecided(self) -> list[_Segment]:
         return [each for each in self._segments if not (each.talker or each.is_stray)]
+
+    def _neighbours(self, segment: _Segment) -> list[_Segment]:
+        """List a segment, and those that are at most a pause away from it."""
+        gaps = {each: max(segment.start - each.end, each.start - segment.end) for each in self._segments}
+        return [each for each, gap in gaps.items() if gap <= _LONGEST_PAUSE_SECONDS]
 
     def _may_go_on(self, segment: _Segment, time: float) -> bool:
         latest_sequel = segment.end + _LONGEST_PAUSE_SECONDS
@@ -281,12 +290,7 @@ class TurnFinder:
         if not segment.talker:
             return False
         self._update_place(segment, segment.whole.errors, segment.whole.count)
-        first, *others = (
-            each
-            for each in self._segments
-            if each.talker == segment.talker
-            and max(segment.start - each.end, each.start - segment.end) <= _LONGEST_PAUSE_SECONDS
-        )
+        first, *others = (each for each in self._neighbours(segment) if each.talker == segment.talker)
         for other in others:
             first.absorb(other)
             self._segments.remove(other)

@@ -10,7 +10,7 @@ import rtloc
 from rtloc.grid import wrap
 from rtloc.localization.turns import TurnFinder
 from rtloc.scenes.heads import Head
-from scripts.support.helpers import RATE, at_array, ring, sentence
+from scripts.support.helpers import RATE, at_array, at_ears, ring, sentence
 
 SECONDS = 2.4  # of each turn
 # Each turn's start and bearing. The third overlaps the second by 0.7 s.
@@ -84,6 +84,13 @@ def test_talker_who_walks_keeps_their_number():
     path = np.interp(np.arange(LENGTH) / RATE, [1, 8], [-50, 50])
     turns = rtloc.locate(meeting([(start, path) for start in (0.5, 2.9, 5.3, 11)]), RATE).turns()
     assert [turn.talker for turn in turns] == [1, 1]
+
+
+def test_single_words_are_turns():
+    word = np.pad(dry_turn(0, 0)[: int(0.35 * RATE)], RATE)
+    turns = rtloc.locate(np.concatenate([at_ears(word, azimuth) for azimuth in (30, -20, 30)]), RATE).turns()
+    assert [turn.talker for turn in turns] == [1, 2, 1]
+    assert max(turn.end - turn.start for turn in turns) < 0.6
 
 
 @pytest.mark.parametrize("hops", [1, 7, 160])
