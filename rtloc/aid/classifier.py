@@ -70,7 +70,8 @@ class Spectrogram:
         features[LEVEL] = level
 
         cues[0] = floored
-        self._cue_sums = _CUE_RETENTION * self._cue_sums + cues / np.sqrt(floored)  # loud frames count by magnitude
+        # Loud frames count by their magnitude, and not their power. The last term avoids subnormal numbers.
+        self._cue_sums = _CUE_RETENTION * self._cue_sums + cues / np.sqrt(floored) + _SILENCE
         mean = self._cue_sums[1:] / self._cue_sums[0]
         features[COHERENCE] = 3 * np.linalg.norm(mean, axis=0) - 2
         features[DEVIATION] = 2 * np.linalg.norm(cues[1:] / floored - mean, axis=0) - 1
