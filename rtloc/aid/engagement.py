@@ -16,10 +16,11 @@ from rtloc.grid import Floats, Records
 from rtloc.jit.compile import kernel, record, subkernel
 
 # The log odds from which the classifier is believed. They were chosen on validation scenes.
-_TALK_STARTS = 7.0  # this and the next are of talk against music alone, since enhancing any other sound does no harm
+# The first two are of talk minus music alone, because music is the sound that a false start would harm.
+_TALK_STARTS = 7.0
 _TALK_GOES_ON = 5.0
-_ACTIVE_BONUS = 3.0  # added to those while the tracker hears a voice, which it does better in noise
-_TALK_UNHEARD = 2.0  # of talk, while the tracker hears no voice
+_ACTIVE_BONUS = 3.0  # added to that difference while the tracker hears a voice, which it does better in noise
+_TALK_UNHEARD = 2.0  # while the tracker hears no voice, the log odds of talk must also exceed this
 _WARNING_SOUNDS = 2.0
 _TALK_HOLD_HOPS = 150
 _WARNING_HOLD_HOPS = 200  # longer than the pause in a smoke alarm's pattern

@@ -26,7 +26,8 @@ _STEPS_PER_SECOND = HOPS_PER_SECOND / _STEP_HOPS
 _MISWIRED_CODES = [CONDITIONS.index(name) for name in MISWIRED]
 _UNCHECKED_SECONDS = 3.0  # this much talk may pass before faulty wiring is detected
 
-# The remaining constants were chosen on validation scenes. First, those of the segments.
+# The remaining constants were checked on validation meetings, which have no walkers and no single words.
+# The segments.
 _LONGEST_GAP_SECONDS = 0.2
 _SAME_SEGMENT_DEGREES = 8.0
 _MAIN_TRACK_DEGREES = 15.0  # a track this near to the main talker is theirs
